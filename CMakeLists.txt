@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tenon VERSION 0.0.0 LANGUAGES CXX
+        DESCRIPTION "Checked DNN primitives for training frameworks")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(TenonOptions)
+include(TenonTargets)
+
+add_subdirectory(dnn)
+if(TENON_INSTALL)
+  include(TenonInstall)
+endif()
+if(TENON_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(TENON_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(test)
+endif()

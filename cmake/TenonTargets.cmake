@@ -1,0 +1,38 @@
+# How Tenon's own targets are compiled.
+
+function(tenon_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    CXX_SCAN_FOR_MODULES OFF
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    CUDA_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow>")
+  if(TENON_SANITIZE)
+    set(flags -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+    target_link_options(${target} PUBLIC -fsanitize=${TENON_SANITIZE})
+  endif()
+endfunction()
+
+# One part of the library, as objects, which see the private headers.
+function(tenon_add_part target)
+  add_library(${target} OBJECT ${ARGN})
+  tenon_configure(${target})
+  target_include_directories(${target} PUBLIC
+    ${Tenon_SOURCE_DIR}/dnn/include ${Tenon_SOURCE_DIR}/dnn/src)
+endfunction()
+
+# The common part, which is told the backends that it will be linked with.
+function(tenon_add_common target with_cuda)
+  get_property(sources GLOBAL PROPERTY TENON_COMMON_SOURCES)
+  tenon_add_part(${target} ${sources})
+  target_compile_definitions(${target}
+    PUBLIC TENON_WITH_X86=$<BOOL:${TENON_WITH_X86}> TENON_WITH_CUDA=$<BOOL:${with_cuda}>
+    PRIVATE TENON_VERSION="${Tenon_VERSION}")
+  target_link_libraries(${target} PRIVATE fmt::fmt-header-only)
+endfunction()

@@ -1,0 +1,99 @@
+find_package(fmt 8 REQUIRED GLOBAL)
+
+# Each of these is a file in every one of src/common, src/naive, src/x86 and src/cuda, and a spec in
+# test/specs.
+set(operators
+  indexing/count_nonzero
+  indexing/csr_nnz
+  indexing/gather_nd
+  indexing/indexing_one_hot
+  indexing/nonzero)
+set_property(GLOBAL PROPERTY TENON_OPERATORS ${operators})
+
+# The paths of some files of one directory, named without their .cpp or .cu.
+function(sources_in directory result)
+  set(paths)
+  foreach(name IN LISTS ARGN)
+    set(stem ${CMAKE_CURRENT_SOURCE_DIR}/src/${directory}/${name})
+    if(EXISTS ${stem}.cu)
+      list(APPEND paths ${stem}.cu)
+    else()
+      list(APPEND paths ${stem}.cpp)
+    endif()
+  endforeach()
+  set(${result} ${paths} PARENT_SCOPE)
+endfunction()
+
+sources_in(common common_sources ${operators}
+  buffer device handle index_rule layout overlap report text validation)
+sources_in(naive naive_sources ${operators} device)
+sources_in(x86 simd_sources ${operators} repack
+  indexing/compaction indexing/gather_slices indexing/histogram indexing/offsets
+  indexing/scatter_slices)
+sources_in(cuda cuda_sources ${operators} device fault_slot faults repack
+  indexing/compaction indexing/slices)
+sources_in(checker checker_sources checker compare gradient host_tensor placement random trial)
+
+# The tests compile these two again, for the CUDA emulator.
+set_property(GLOBAL PROPERTY TENON_COMMON_SOURCES ${common_sources})
+set_property(GLOBAL PROPERTY TENON_CUDA_SOURCES ${cuda_sources})
+
+tenon_add_common(tenon_common ${TENON_WITH_CUDA})
+tenon_add_part(tenon_naive ${naive_sources})
+set(cpu_parts tenon_naive)
+set(cpu_libraries)
+
+if(TENON_WITH_X86)
+  find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
+  find_path(TENON_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED DOC "Highway 1.0.3 or later")
+  tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp)
+  target_link_libraries(tenon_x86 PRIVATE OpenMP::OpenMP_CXX)
+  list(APPEND cpu_parts tenon_x86)
+  list(APPEND cpu_libraries OpenMP::OpenMP_CXX)
+
+  # See src/x86/simd.h. Highway's assertions are off, so its headers are all that is needed.
+  foreach(isa SSE4 AVX2 AVX3)
+    tenon_add_part(tenon_x86_${isa} ${simd_sources})
+    target_include_directories(tenon_x86_${isa} SYSTEM PRIVATE ${TENON_HIGHWAY_INCLUDE_DIR})
+    target_compile_definitions(tenon_x86_${isa} PRIVATE HWY_BASELINE_TARGETS=HWY_${isa}
+      HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
+    # Kernels handle every dtype as unsigned integers of its size.
+    target_compile_options(tenon_x86_${isa} PRIVATE -fno-strict-aliasing)
+    list(APPEND cpu_parts tenon_x86_${isa})
+  endforeach()
+endif()
+set_property(GLOBAL PROPERTY TENON_CPU_PARTS ${cpu_parts})
+set_property(GLOBAL PROPERTY TENON_CPU_LIBRARIES ${cpu_libraries})
+
+set(parts tenon_common ${cpu_parts})
+set(libraries ${cpu_libraries})
+if(TENON_WITH_CUDA)
+  tenon_add_part(tenon_cuda ${cuda_sources})
+  # The standard is a plain flag because CMake 3.25.1 does not know that nvcc has it.
+  target_compile_options(tenon_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr>")
+  # The static runtime looks for the driver only when it is first used.
+  target_link_libraries(tenon_cuda PRIVATE CUDA::cudart_static)
+  list(APPEND parts tenon_cuda)
+  list(APPEND libraries CUDA::cudart_static)
+endif()
+
+list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(tenon ${objects})
+add_library(Tenon::tenon ALIAS tenon)
+tenon_configure(tenon)
+target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(tenon PRIVATE ${libraries})
+
+tenon_add_part(tenon_checker_objects ${checker_sources})
+add_library(tenon_checker $<TARGET_OBJECTS:tenon_checker_objects>)
+add_library(Tenon::checker ALIAS tenon_checker)
+tenon_configure(tenon_checker)
+target_link_libraries(tenon_checker PUBLIC tenon)
+
+set_target_properties(tenon tenon_checker PROPERTIES
+  LINKER_LANGUAGE CXX VERSION ${Tenon_VERSION} SOVERSION ${Tenon_VERSION_MAJOR}.${Tenon_VERSION_MINOR})
+set_target_properties(tenon_checker PROPERTIES EXPORT_NAME checker INSTALL_RPATH "$ORIGIN")
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(tenon_checker tenon_checker_objects PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

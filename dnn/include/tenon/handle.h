@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tenon/detail/export.h"
+
+struct CUstream_st;  // A cudaStream_t points to this; declaring it spares users the CUDA headers.
+
+namespace tenon {
+
+template <class Op>
+class Operator;
+
+namespace detail {
+class Device;
+}
+
+enum class Backend : uint8_t { naive, x86, cuda };
+
+constexpr std::array<std::string_view, 3> enum_names(Backend /*tag*/) {
+  return {"naive", "x86", "cuda"};
+}
+
+/// The instruction sets that x86 kernels are compiled for. At `baseline`, naive kernels run.
+enum class Isa : uint8_t { baseline, sse4, avx2, avx512 };
+
+constexpr std::array<std::string_view, 4> enum_names(Isa /*tag*/) {
+  return {"baseline", "sse4", "avx2", "avx512"};
+}
+
+struct X86Options {
+  int threads = 0;            ///< 0 takes OpenMP's current default.
+  Isa max_isa = Isa::avx512;  ///< The best that the processor has is used, up to this.
+  bool allow_tf32 = false;
+  bool allow_nondeterministic = false;
+  bool require_tuned = false;  ///< Throw UnsupportedError instead of running a naive kernel.
+};
+
+struct CudaOptions {
+  int device = 0;
+  CUstream_st* stream = nullptr;  ///< The caller's, and it must outlive the handle. Null: default.
+  bool allow_tf32 = false;
+  bool allow_nondeterministic = false;
+  bool require_tuned = false;  ///< Always met: CUDA never falls back.
+};
+
+/// A handle's options as they were resolved. Those of other backends keep their defaults.
+struct HandleInfo {
+  Backend backend = Backend::naive;
+  int threads = 1;
+  Isa isa = Isa::baseline;
+  int device = -1;
+  CUstream_st* stream = nullptr;
+  bool allow_tf32 = false;
+  bool allow_nondeterministic = false;
+  bool require_tuned = false;
+};
+
+/// A backend with its options. Copies are cheap and share state; any thread may use any of them.
+class TENON_API Handle {
+ public:
+  /// The single-threaded reference.
+  static Handle naive();
+  /// Throws UnsupportedError if Tenon was built without this backend.
+  static Handle x86(const X86Options& options = {});
+  /// Throws UnsupportedError if the backend, the driver or the device is missing.
+  static Handle cuda(const CudaOptions& options = {});
+
+  // There is no move, so a handle is never empty.
+  Handle(const Handle&) = default;
+  Handle& operator=(const Handle&) = default;
+  ~Handle() = default;
+
+  /// Throws LayoutError if a parameter is not a value of its enum.
+  template <class Op>
+  Operator<Op> create_operator(const Op& param = {}) const {
+    return Operator<Op>(*this, param);
+  }
+
+  const HandleInfo& info() const;
+
+  /// A CUDA handle on another stream that shares this one's cached state. Each stream has its own
+  /// pending error, which all such handles on that stream see.
+  Handle on_stream(CUstream_st* stream) const;
+
+  /// Throws and clears the stream's pending IndexError, if the device has reported one. It does
+  /// not wait. During graph capture the error stays pending. CPU handles never have one.
+  void check() const;
+  /// Waits for the stream, then does the same.
+  void sync() const;
+
+ private:
+  template <class Op>
+  friend class Operator;
+  friend class Buffer;
+
+  explicit Handle(std::shared_ptr<const detail::Device> device) : device_(std::move(device)) {}
+
+  std::shared_ptr<const detail::Device> device_;
+};
+
+/// As in "x86 (avx2, 2 threads)".
+TENON_API std::string to_string(const Handle& handle);
+
+/// As in "0.0.0".
+TENON_API std::string_view version();
+
+}  // namespace tenon

@@ -1,0 +1,212 @@
+#include <algorithm>
+
+#include "checker/trial.h"
+#include "common/text.h"
+#include "tenon/checker/subject.h"
+
+namespace tenon::detail {
+namespace {
+
+Handle x86_like(const Handle& handle, int threads, Isa isa) {
+  const HandleInfo& info = handle.info();
+  return Handle::x86({.threads = threads,
+                      .max_isa = isa,
+                      .allow_tf32 = info.allow_tf32,
+                      .allow_nondeterministic = info.allow_nondeterministic,
+                      .require_tuned = info.require_tuned});
+}
+
+void expect_same_outcome(const Signature& signature, const Outcome& got, const Outcome& want,
+                         const std::optional<Tolerance>& tolerance) {
+  const auto quoted = [](const std::string& error) {
+    return error.empty() ? "no error" : text("'{}'", error);
+  };
+  require<CheckFailure>(got.index_error == want.index_error, "it raised {}, not {}",
+                        quoted(got.index_error), quoted(want.index_error));
+  for (size_t field = 0; field < want.outputs.size(); ++field) {
+    for (size_t i = 0; i < want.outputs[field].size(); ++i) {
+      expect_same(signature.outputs[field], got.outputs[field][i], want.outputs[field][i],
+                  tolerance);
+    }
+  }
+}
+
+/// One call of `check`.
+class Check {
+ public:
+  Check(const Subject& subject, const Subject& reference, const Handle& handle,
+        const CheckSettings& settings, std::set<std::string>& reached)
+      : subject_(subject),
+        reference_(reference),
+        signature_(subject.signature()),
+        handle_(handle),
+        settings_(settings),
+        reached_(reached),
+        random_(settings.seed) {}
+
+  void run(const HostTensors& inputs) {
+    const Trial plain(subject_, handle_, inputs);
+    const Outcome want = expected(inputs, /*exact=*/false);
+    check_kernels(plain, want, settings_.contract);
+    if (subject_.has_exact_form()) check_exact(inputs);
+    if (settings_.contract) {
+      for (const Style style :
+           {Style::misaligned, Style::permuted, Style::sliced, Style::reversed}) {
+        check_kernels(restyled(plain, style), want);
+      }
+      check_kernels(restyled(plain, std::nullopt), want);
+      check_in_place(plain, want);
+      check_broadcast(inputs);
+    }
+    if (!want.index_error.empty()) throw IndexError(want.index_error);
+  }
+
+ private:
+  /// What naive gives: in f64 if there is a tolerance.
+  Outcome expected(const HostTensors& inputs, bool exact) const {
+    const HostTensors wide = map_items(inputs, [&](const HostTensor& tensor) {
+      return settings_.tolerance && is_float(tensor.dtype()) ? tensor.cast(DType::f64) : tensor;
+    });
+    const Handle naive = Handle::naive();
+    Trial trial(reference_, naive, wide);
+    trial.exact = exact;
+    return trial.run(reference_, {naive});
+  }
+
+  /// With every tensor in one style, or else each in a style of its own.
+  Trial restyled(Trial trial, std::optional<Style> style) {
+    const auto restyle = [&](const Placement& placement) {
+      const auto any = static_cast<Style>(random_.between(0, static_cast<int>(Style::reversed)));
+      return place(placement.layout, style.value_or(any), random_);
+    };
+    trial.inputs = map_items(trial.inputs, restyle);
+    if (!trial.exact) trial.outputs = map_items(trial.outputs, restyle);
+    return trial;
+  }
+
+  void check_exact(const HostTensors& inputs) {
+    Trial trial(subject_, handle_, inputs);
+    trial.exact = true;
+    const Outcome want = expected(inputs, /*exact=*/true);
+    check_kernels(trial, want);
+    if (settings_.contract) check_kernels(restyled(trial, Style::permuted), want);
+  }
+
+  void check_in_place(const Trial& plain, const Outcome& want) {
+    if (signature_.in_place.size() == 0) return;
+    for (Trial trial : {plain, restyled(plain, std::nullopt)}) {
+      trial.in_place = true;
+      for (size_t field = 0; field < trial.outputs.size(); ++field) {
+        const std::optional<size_t> partner = signature_.partner_of(field);
+        if (!partner || trial.inputs[*partner].size() != trial.outputs[field].size()) continue;
+        trial.outputs[field] = trial.inputs[*partner];
+      }
+      check_kernels(trial, want);
+    }
+  }
+
+  /// Broadcasting an input changes its values, and so the answer.
+  void check_broadcast(const HostTensors& inputs) {
+    HostTensors repeated = inputs;
+    Trial trial(subject_, handle_, repeated);
+    for (size_t field = 0; field < inputs.size(); ++field) {
+      for (size_t i = 0; i < inputs[field].size(); ++i) {
+        if (inputs.size() > 1 && random_.chance(0.4)) continue;
+        const HostTensor& given = inputs[field][i];
+        trial.inputs[field][i] = place(given.layout(), Style::broadcast, random_);
+        repeated[field][i] =
+            HostTensor(ConstTensorND(given.view().data, trial.inputs[field][i].layout));
+      }
+    }
+    check_kernels(trial, expected(repeated, /*exact=*/false));
+  }
+
+  void check_kernels(const Trial& trial, const Outcome& want, bool repeat = false) {
+    for (const Handle& handle : on_each_isa(handle_)) {
+      const auto kernels =
+          subject_.accepting(handle, trial.input_layouts(), trial.output_layouts());
+      require<UnsupportedError>(!kernels.empty(), "{}: no kernel of {} accepts {}",
+                                subject_.describe(), handle, trial.describe(signature_));
+      for (const std::string_view kernel : kernels) {
+        const Target target{handle, kernel};
+        try {
+          const Outcome got = trial.run(subject_, target, {}, settings_.launcher);
+          if (repeat) check_repeats(trial, target, got, want);
+          expect_same_outcome(signature_, got, want, settings_.tolerance);
+        } catch (const CheckFailure& failure) {
+          fail<CheckFailure>("{}: {}: {}\n  on {}, {}, seed {}", subject_.describe(), kernel,
+                             failure.what(), handle, trial.describe(signature_), settings_.seed);
+        }
+        reached_.insert(kernel_label(target));
+      }
+    }
+  }
+
+  /// Changes one condition at a time, so that a difference names its cause.
+  void check_repeats(const Trial& trial, const Target& target, const Outcome& first,
+                     const Outcome& want) const {
+    const HandleInfo& info = target.handle.info();
+    const auto again = [&](const char* cause, const Target& on, const Conditions& conditions) {
+      const Outcome got = trial.run(subject_, on, conditions, settings_.launcher);
+      if (info.allow_nondeterministic) {
+        return expect_same_outcome(signature_, got, want, settings_.tolerance);
+      }
+      try {
+        expect_same_outcome(signature_, got, first, std::nullopt);
+      } catch (const CheckFailure& difference) {
+        fail<CheckFailure>("{}: {} as in the first run", cause, difference.what());
+      }
+    };
+    again("the result varies from run to run", target, {});
+    again("the result depends on what the workspace held", target, {.workspace_poison = 0});
+    again("an output is unwritten, or read before it is written", target,
+          {.output_poison = 0x7f, .workspace_poison = 0xff, .guards = false});
+    if (info.backend == Backend::cuda) return;
+    again("the result depends on flush-to-zero", target, {.flush_to_zero = true});
+    if (info.backend != Backend::x86) return;
+    for (const int threads : {1, info.threads + 1}) {
+      const Target other{x86_like(target.handle, threads, info.isa), target.kernel};
+      again("the result depends on the thread count", other, {});
+    }
+  }
+
+  const Subject& subject_;
+  const Subject& reference_;
+  const Signature& signature_;
+  const Handle& handle_;
+  const CheckSettings& settings_;
+  std::set<std::string>& reached_;
+  Random random_;
+};
+
+}  // namespace
+
+void check(const Subject& subject, const Subject& reference, const Handle& handle,
+           const CheckSettings& settings, const HostTensors& inputs,
+           std::set<std::string>& reached) {
+  Check(subject, reference, handle, settings, reached).run(inputs);
+}
+
+HostTensors run(const Subject& subject, const Handle& handle, const HostTensors& inputs) {
+  Trial trial(subject, handle, inputs);
+  trial.exact = subject.has_exact_form();
+  Outcome outcome = trial.run(subject, {handle});
+  if (!outcome.index_error.empty()) throw IndexError(outcome.index_error);
+  return std::move(outcome.outputs);
+}
+
+std::vector<Handle> on_each_isa(const Handle& handle) {
+  std::vector<Handle> handles = {handle};
+  for (const Isa isa : {Isa::avx2, Isa::sse4}) {
+    if (isa < handle.info().isa) handles.push_back(x86_like(handle, handle.info().threads, isa));
+  }
+  return handles;
+}
+
+std::string kernel_label(const Target& target) {
+  const HandleInfo& info = target.handle.info();
+  return info.backend == Backend::x86 ? text("{} on {}", target.kernel, info.isa)
+                                      : std::string(target.kernel);
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,95 @@
+#include "checker/placement.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "tenon/checker/compare.h"
+
+namespace tenon::detail {
+namespace {
+
+constexpr int64_t kGuardBytes = 512;
+
+TensorLayout permuted(const TensorLayout& layout, Random& random) {
+  // Sattolo's shuffle, which moves every axis.
+  Dims order = layout.axis_order();
+  for (int i = order.size() - 1; i > 0; --i) {
+    std::swap(order[i], order[static_cast<int>(random.between(0, i - 1))]);
+  }
+  Strides strides = layout.strides();
+  int64_t stride = 1;
+  for (int i = order.size() - 1; i >= 0; --i) {
+    strides[static_cast<int>(order[i])] = stride;
+    stride *= layout.shape()[static_cast<int>(order[i])];
+  }
+  return {layout.shape(), strides, layout.dtype()};
+}
+
+/// Either every second element along `axis`, or the start of a longer axis.
+TensorLayout sliced(const TensorLayout& layout, int axis, Random& random) {
+  const int64_t extent = layout.shape()[axis];
+  const int64_t step = random.between(1, 2);
+  const Shape whole = layout.shape().with(axis, extent * step + random.between(1, 4));
+  return TensorLayout(whole, layout.dtype()).slice(axis, 0, extent * step, step).layout;
+}
+
+}  // namespace
+
+Placement place(const TensorLayout& like, Style style, Random& random) {
+  const TensorLayout plain(like.shape(), like.dtype());
+  if (style == Style::misaligned)
+    return {plain, plain.element_size() * (2 * random.between(0, 3) + 1)};
+  if (plain.rank() == 0 || plain.empty()) return {plain};
+  const int axis = static_cast<int>(random.between(0, plain.rank() - 1));
+  const int64_t extent = plain.shape()[axis];
+  switch (style) {
+    case Style::permuted: return {permuted(plain, random)};
+    case Style::sliced: return {sliced(plain, axis, random)};
+    case Style::reversed: return {plain.slice(axis, extent - 1, -1, -1).layout};
+    case Style::broadcast:
+      return {TensorLayout(plain.shape().with(axis, 1), plain.dtype()).broadcast(plain.shape())};
+    default: return {plain};
+  }
+}
+
+GuardedTensor::GuardedTensor(const Handle& handle, const Placement& placement, uint8_t poison,
+                             bool guards, const HostTensor* values)
+    : layout_(placement.layout),
+      origin_((guards ? kGuardBytes : 0) + placement.offset_bytes + layout_.bytes_before_origin()),
+      before_((guards ? 2 * kGuardBytes : 0) + placement.offset_bytes + layout_.span_bytes(),
+              poison),
+      buffer_(handle, before_.size()) {
+  if (values != nullptr) values->copy_to(view(before_.data()));
+  buffer_.upload(before_.data(), before_.size());
+}
+
+TensorND GuardedTensor::view(void* start) const {
+  return {static_cast<std::byte*>(start) + origin_, layout_};
+}
+
+std::vector<uint8_t> GuardedTensor::download() const {
+  std::vector<uint8_t> after(before_.size());
+  buffer_.download(after.data(), after.size());
+  return after;
+}
+
+void GuardedTensor::expect_unchanged(std::string_view name) const {
+  require<CheckFailure>(download() == before_, "it wrote to the memory of the input {}", name);
+}
+
+HostTensor GuardedTensor::read(std::string_view name) const {
+  std::vector<uint8_t> after = download();
+  HostTensor values(view(after.data()));
+  // With the elements put back as they were, any difference is a stray write.
+  const ConstTensorND original(before_.data() + origin_, layout_);
+  HostTensor(original).copy_to(view(after.data()));
+  if (after != before_) {
+    const int64_t at =
+        std::mismatch(after.begin(), after.end(), before_.begin()).first - after.begin();
+    fail<CheckFailure>("it wrote outside {} {}, at byte {} from its origin", name, layout_,
+                       at - origin_);
+  }
+  return values;
+}
+
+}  // namespace tenon::detail

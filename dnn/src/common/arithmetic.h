@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tenon/dtype.h"
+
+/// Marks a function that CPU and GPU kernels share.
+#ifdef __CUDACC__
+#define TENON_HOST_DEVICE __host__ __device__
+#else
+#define TENON_HOST_DEVICE
+#endif
+
+namespace tenon::detail {
+
+/// For a >= 0 and b > 0. Unlike (a + b - 1) / b, it cannot overflow.
+TENON_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+
+TENON_HOST_DEVICE inline uintptr_t address_of(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+/// The bytes from `pointer` up to the next multiple of `alignment`, a power of two.
+TENON_HOST_DEVICE inline int64_t bytes_to_alignment(const void* pointer, int64_t alignment) {
+  return static_cast<int64_t>(-address_of(pointer) & static_cast<uintptr_t>(alignment - 1));
+}
+
+/// An element is non-zero when it has any of these bits set: all but the sign of a float. Testing
+/// bits makes NaN and denormals count and -0.0 not, whatever the floating-point mode.
+constexpr uint64_t nonzero_bits(DType dtype) {
+  return ~uint64_t{0} >> (64 - 8 * size_of(dtype) + (is_float(dtype) ? 1 : 0));
+}
+
+/// Calls `f(U{})` with the unsigned integer of `size` bytes. Kernels that only move or test bits
+/// are instantiated by size, not by dtype.
+template <class F>
+decltype(auto) visit_size(int64_t size, F&& f) {
+  switch (size) {
+    case 1: return f(uint8_t{});
+    case 2: return f(uint16_t{});
+    case 4: return f(uint32_t{});
+    default: return f(uint64_t{});
+  }
+}
+
+/// Calls `f(int32_t{})` or `f(int64_t{})`.
+template <class F>
+decltype(auto) visit_index(DType dtype, F&& f) {
+  return dtype == DType::i32 ? f(int32_t{}) : f(int64_t{});
+}
+
+}  // namespace tenon::detail

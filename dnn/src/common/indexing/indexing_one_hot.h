@@ -1,0 +1,26 @@
+#pragma once
+
+#include "common/indexing/lookup.h"
+#include "common/kernel.h"
+#include "tenon/ops/indexing_one_hot.h"
+
+namespace tenon::detail {
+
+template <>
+struct Problem<IndexingOneHot> : Lookup {
+  using Op = IndexingOneHot;
+  static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
+                                            const HintsOf<Op>& hints);
+  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+};
+
+/// The table is `dst`.
+template <>
+struct Problem<IndexingSetOneHot> : Lookup {
+  using Op = IndexingSetOneHot;
+  static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
+                                            const HintsOf<Op>& hints);
+  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+};
+
+}  // namespace tenon::detail

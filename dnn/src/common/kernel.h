@@ -1,0 +1,108 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "common/arena.h"
+#include "common/device.h"
+#include "tenon/signature.h"
+
+// What a backend implements.
+
+namespace tenon::detail {
+
+/// An operator's analysis, specialised in its header under common/:
+///
+///   /// Checks the parameters and inputs, and gives dense outputs.
+///   static OutputsOf<Op, TensorLayout> deduce(const Op&, const InputsOf<Op>&, const HintsOf<Op>&);
+///   /// Normalises checked arguments for kernels: axes resolved, dimensions collapsed.
+///   Problem(const Op&, const InputsOf<Op>&, const OutputsOf<Op>&);
+///
+/// Both read layouts only: the pointers are null in a query. So neither the choice of a kernel nor
+/// its workspace can depend on alignment or on in-place use.
+template <class Op>
+struct Problem;
+
+template <class Op>
+class Pipeline;
+
+/// Arguments that have passed every check. Only the pipeline can make one, so no backend can run a
+/// kernel on anything else.
+template <class Op>
+class Call {
+ public:
+  const Op& param;
+  const InputsOf<Op>& in;
+  const OutputsOf<Op>& out;
+  const Problem<Op>& problem;
+  const Device& device;
+
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  /// The kernel's `Scratch`, carved from the workspace. See `reserve`.
+  template <class Scratch>
+  Scratch scratch() const {
+    Arena arena = arena_;
+    return Scratch(problem, device, arena);
+  }
+
+  /// A kernel with dynamic outputs calls this once, before it touches `out`. In the exact form it
+  /// allocates `out` for `count()` results; in the bounded form it does nothing.
+  void size_outputs(FunctionRef<int64_t()> count) const {
+    if (allocate_ != nullptr) (*allocate_)(count());
+  }
+
+ private:
+  friend class Pipeline<Op>;
+
+  Call(const Op& op, const InputsOf<Op>& inputs, const OutputsOf<Op>& outputs,
+       const Problem<Op>& analysis, const Device& on, Arena arena,
+       const FunctionRef<void(int64_t)>* allocate)
+      : param(op),
+        in(inputs),
+        out(outputs),
+        problem(analysis),
+        device(on),
+        arena_(arena),
+        allocate_(allocate) {}
+
+  Arena arena_;
+  const FunctionRef<void(int64_t)>* allocate_;
+};
+
+/// The layouts that a kernel needs, by tensor name. A tensor that has another is copied through the
+/// workspace, and the kernel sees only the copy. Lists are never copied.
+struct Packing {
+  Names contiguous{};  ///< Row-major.
+  Names dense{};       ///< Row-major under any order of the axes.
+};
+
+template <class Op>
+struct Kernel {
+  std::string_view name;
+  Packing packing{};
+  /// Why it cannot run this problem, or null if it can. Without one, it takes every problem.
+  const char* (*declines)(const Problem<Op>&, const Device&) = nullptr;
+  /// Takes from the arena what `run` will.
+  void (*workspace)(const Problem<Op>&, const Device&, Arena&) = nullptr;
+  /// After throwing IndexError, it has still defined every output as the contract says.
+  void (*run)(const Call<Op>&) = nullptr;
+};
+
+/// The `workspace` of a kernel whose scratch memory is a struct, built from the same arguments.
+template <class Scratch, class Op>
+void reserve(const Problem<Op>& problem, const Device& device, Arena& arena) {
+  static_cast<void>(Scratch(problem, device, arena));
+}
+
+template <class Op>
+using KernelTable = std::span<const Kernel<Op>>;
+
+/// A backend's kernels for an operator, best first, specialised in that backend's file. These are
+/// plain symbol references: a static library keeps them, and a missing one fails to link.
+/// An x86 file is compiled once for each instruction set, and gives a table each time.
+template <class Op, Backend kBackend, Isa kIsa = Isa::baseline>
+KernelTable<Op> kernel_table();
+
+}  // namespace tenon::detail

@@ -1,0 +1,114 @@
+#include "common/overlap.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <numeric>
+
+namespace tenon::detail {
+namespace {
+
+__extension__ using Wide = __int128;  // Two spans of up to 2^63 bytes are added.
+
+/// Decides whether sum(step[i] * x[i]) = target has a solution with each x[i] in 0..most[i].
+class Knapsack {
+ public:
+  void add(int64_t step, Wide most) {
+    if (step == 0 || most == 0) return;
+    // Largest step first. Equal steps, as in two slices of one buffer, become one term.
+    int i = 0;
+    while (i < count_ && terms_[i].step > step) ++i;
+    if (i == count_ || terms_[i].step != step) {
+      for (int j = count_++; j > i; --j) terms_[j] = terms_[j - 1];
+      terms_[i] = {step, 0};
+    }
+    terms_[i].most += most;
+  }
+
+  Overlap solve(Wide target) {
+    for (int i = count_ - 1; i >= 0; --i) {
+      reach_[i] = reach_[i + 1] + terms_[i].step * terms_[i].most;
+      divisor_[i] = std::gcd(divisor_[i + 1], terms_[i].step);
+    }
+    return search(0, target);
+  }
+
+ private:
+  struct Term {
+    int64_t step = 0;
+    Wide most = 0;
+  };
+  static constexpr int kMaxTerms = 2 * kMaxRank + 1;
+
+  Overlap search(int i, Wide target) {
+    if (target < 0 || target > reach_[i]) return Overlap::no;
+    if (i == count_) return Overlap::yes;
+    if (target % divisor_[i] != 0) return Overlap::no;
+    // Try only the values that leave a remainder which the smaller terms can reach. For views of
+    // one dense buffer those are one or two.
+    const Term& term = terms_[i];
+    Wide x = std::min(term.most, target / term.step);
+    for (; x >= 0 && target - x * term.step <= reach_[i + 1]; --x) {
+      if (--budget_ < 0) return Overlap::undecided;
+      const Overlap found = search(i + 1, target - x * term.step);
+      if (found != Overlap::no) return found;
+    }
+    return Overlap::no;
+  }
+
+  std::array<Term, kMaxTerms> terms_{};
+  std::array<Wide, kMaxTerms + 1> reach_{};       // The largest sum of the terms from i on.
+  std::array<int64_t, kMaxTerms + 1> divisor_{};  // What divides every such sum.
+  int count_ = 0;
+  int budget_ = 1 << 14;
+};
+
+}  // namespace
+
+Overlap find_overlap(const void* a_data, const TensorLayout& a, const void* b_data,
+                     const TensorLayout& b) {
+  const ByteRange a_range(a_data, a);
+  const ByteRange b_range(b_data, b);
+  if (!a_range.intersects(b_range)) return Overlap::no;
+
+  // Walk up from the lowest byte of a and down from the highest of b: can the two meet?
+  Knapsack knapsack;
+  for (const TensorLayout* layout : {&a, &b}) {
+    for (int axis = 0; axis < layout->rank(); ++axis) {
+      knapsack.add(std::abs(layout->strides()[axis]) * layout->element_size(),
+                   layout->shape()[axis] - 1);
+    }
+  }
+  // Elements are aligned to their size, so they meet in whole units of the smaller one.
+  const int64_t unit = std::min(a.element_size(), b.element_size());
+  knapsack.add(unit, (a.element_size() + b.element_size()) / unit - 2);
+  return knapsack.solve(Wide{b_range.end} - unit - a_range.begin);
+}
+
+Overlap find_self_overlap(const TensorLayout& layout) {
+  if (layout.is_contiguous()) return Overlap::no;
+
+  // Two coordinates collide when their difference d has sum(stride * d) = 0. Take as `first` the
+  // outermost axis on which they differ, with d > 0 there; on those inside, |d| < extent.
+  const TensorLayout sorted = layout.permute(layout.axis_order());
+  const auto step = [&](int axis) { return std::abs(sorted.strides()[axis]); };
+  for (int first = 0; first < sorted.rank(); ++first) {
+    if (sorted.shape()[first] == 1) continue;
+    Wide inner_reach = 0;
+    for (int axis = first + 1; axis < sorted.rank(); ++axis) {
+      inner_reach += Wide{step(axis)} * (sorted.shape()[axis] - 1);
+    }
+    if (inner_reach < step(first)) continue;
+
+    Knapsack knapsack;
+    knapsack.add(step(first), sorted.shape()[first] - 2);
+    for (int axis = first + 1; axis < sorted.rank(); ++axis) {
+      knapsack.add(step(axis), Wide{2} * (sorted.shape()[axis] - 1));
+    }
+    const Overlap found = knapsack.solve(inner_reach - step(first));
+    if (found != Overlap::no) return found;
+  }
+  return Overlap::no;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,208 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "common/kernel.h"
+#include "common/repacking.h"
+#include "common/report.h"
+#include "common/text.h"
+#include "common/validation.h"
+
+namespace tenon::detail {
+
+/// Runs `check`, and puts the operator's name in front of any LayoutError.
+template <class Op, class F>
+decltype(auto) naming_errors(F&& check) {
+  try {
+    return check();
+  } catch (const LayoutError& error) {
+    fail("{}: {}", Op::signature.name, error.what());
+  }
+}
+
+/// The way from a call's arguments to a kernel, the same for every operator and backend:
+/// deduce, check, select, repack, run.
+template <class Op>
+class Pipeline {
+ public:
+  using In = InputsOf<Op>;
+  using Out = OutputsOf<Op>;
+  using Layouts = OutputsOf<Op, TensorLayout>;
+  using AllocateOutputs = FunctionRef<void(int64_t count)>;
+
+  Pipeline(const Op& param, const Device& device, std::string_view pinned)
+      : param_(param), device_(device), pinned_(pinned) {}
+
+  Layouts deduce(const In& in, const HintsOf<Op>& hints) const {
+    return naming_errors<Op>([&] {
+      Layouts deduced = Problem<Op>::deduce(param_, in, hints);
+      check_hints(Op::signature, output_fields<Op>(deduced), output_fields<Op>(hints));
+      return deduced;
+    });
+  }
+
+  /// The given outputs serve as hints, so `exec` accepts exactly what `deduce` can be asked for.
+  void check_layouts(const In& in, const Out& out) const {
+    naming_errors<Op>([&] {
+      const Layouts deduced = Problem<Op>::deduce(param_, in, hints_from(out));
+      check_outputs(Op::signature, output_fields<Op>(deduced), output_fields<Op>(out));
+    });
+  }
+
+  void check_pointers(const In& in, Fields<TensorND> out, Workspace workspace) const {
+    naming_errors<Op>(
+        [&] { check_memory(Op::signature, device_, input_fields<Op>(in), out, workspace); });
+  }
+
+  size_t workspace_bytes(const In& in, const Out& out) const {
+    size_t bytes = 0;
+    select(in, out, {}, [&](const Choice& choice) { bytes = choice.workspace_bytes; });
+    return bytes;
+  }
+
+  static void check_workspace(size_t given, size_t needed) {
+    require(given >= needed, "{}: the workspace has {} bytes, but this call needs {}",
+            Op::signature.name, given, needed);
+  }
+
+  /// Runs checked arguments. In the exact form, `allocate` replaces `out` once the count is known.
+  void run(const In& in, const Out& out, Workspace workspace,
+           const AllocateOutputs* allocate = nullptr) const {
+    select(in, out, workspace, [&](const Choice& choice) {
+      check_workspace(workspace.size, choice.workspace_bytes);
+      const auto work = [&] { device_.run([&] { launch(choice, in, out, allocate); }); };
+      if (!device_.verbose) return work();
+      run_logged(device_, Op::signature, to_string(param_), choice.kernel.name,
+                 input_fields<Op>(in), output_fields<Op>(out), work);
+    });
+  }
+
+  Explanation explain(const In& in, const Out& out) const {
+    Explanation result;
+    for_each_kernel([&](const Kernel<Op>& kernel, Backend backend) {
+      Candidate candidate{kernel.name, backend, "", 0, {}};
+      const char* declined = offer(kernel, backend, in, out, {}, [&](const Choice& choice) {
+        candidate.workspace_bytes = choice.workspace_bytes;
+        if (choice.repacked != nullptr) candidate.repacked = choice.repacked->names();
+        if (result.kernel.empty()) result.kernel = kernel.name;
+      });
+      if (declined != nullptr) candidate.declined = declined;
+      result.candidates.push_back(std::move(candidate));
+      return false;
+    });
+    return result;
+  }
+
+  /// Calls `f(kernel, backend)` on the candidates, best first, until it returns true.
+  /// An x86 handle falls back to naive; CUDA never does.
+  bool for_each_kernel(FunctionRef<bool(const Kernel<Op>&, Backend)> f) const {
+    const auto any_of = [&](KernelTable<Op> table, Backend backend) {
+      return std::any_of(table.begin(), table.end(),
+                         [&](const Kernel<Op>& kernel) { return f(kernel, backend); });
+    };
+    const Backend backend = device_.info.backend;
+    if constexpr (TENON_WITH_CUDA) {
+      if (backend == Backend::cuda) return any_of(kernel_table<Op, Backend::cuda>(), backend);
+    }
+    if (backend == Backend::x86 && any_of(x86_table(), backend)) return true;
+    return any_of(kernel_table<Op, Backend::naive>(), Backend::naive);
+  }
+
+ private:
+  /// A kernel that accepts a call, with all it needs to run.
+  struct Choice {
+    const Kernel<Op>& kernel;
+    const Problem<Op>& problem;
+    const Repacked<Op>* repacked;
+    Arena arena;  // What repacking left for the kernel.
+    size_t workspace_bytes;
+  };
+  using Accept = FunctionRef<void(const Choice&)>;
+
+  /// At Isa::baseline this is a table whose kernels all decline, so that `explain` can say why.
+  KernelTable<Op> x86_table() const {
+    if constexpr (TENON_WITH_X86) {
+      return visit_isa(device_.info.isa,
+                       [](auto isa) { return kernel_table<Op, Backend::x86, isa>(); });
+    }
+    return {};
+  }
+
+  static HintsOf<Op> hints_from(const Out& out) {
+    HintsOf<Op> hints;
+    const auto given = output_fields<Op>(out);
+    for_each_member<Op::signature.outputs.size()>(hints, [&]<class Field>(size_t i, Field& hint) {
+      // A list follows its inputs and takes no hints: a vector of them would allocate.
+      if constexpr (!std::is_same_v<Field, List<LayoutHint>>) {
+        if (given[i].empty()) return;
+        hint = LayoutHint{given[i][0].layout.dtype(), given[i][0].layout.shape()};
+      }
+    });
+    return hints;
+  }
+
+  void select(const In& in, const Out& out, Workspace workspace, Accept accept) const {
+    const bool found = for_each_kernel([&](const Kernel<Op>& kernel, Backend backend) {
+      return offer(kernel, backend, in, out, workspace, accept) == nullptr;
+    });
+    if (!found) throw_no_kernel(Op::signature, explain(in, out));
+  }
+
+  /// Returns why `kernel` declines the call, or calls `accept` and returns null.
+  const char* offer(const Kernel<Op>& kernel, Backend backend, const In& in, const Out& out,
+                    Workspace workspace, Accept accept) const {
+    const HandleInfo& info = device_.info;
+    if (!pinned_.empty() && kernel.name != pinned_) return "another kernel is pinned";
+    if (backend == Backend::naive && info.require_tuned) return "the handle has require_tuned";
+    if (backend == Backend::x86 && info.isa == Isa::baseline) return "it needs SSE4.2";
+
+    Arena arena(workspace);
+    if (!Repacked<Op>::may_apply(in, out)) {
+      return offer(kernel, Problem<Op>(param_, in, out), nullptr, arena, accept);
+    }
+    const Repacked<Op> repacked =
+        naming_errors<Op>([&] { return Repacked<Op>(kernel.packing, in, out, arena); });
+    const Problem<Op> problem(param_, repacked.in, repacked.out);
+    return offer(kernel, problem, &repacked, arena, accept);
+  }
+
+  const char* offer(const Kernel<Op>& kernel, const Problem<Op>& problem,
+                    const Repacked<Op>* repacked, Arena arena, Accept accept) const {
+    if (kernel.declines != nullptr) {
+      if (const char* reason = kernel.declines(problem, device_)) return reason;
+    }
+    Arena whole = arena;
+    if (kernel.workspace != nullptr) {
+      naming_errors<Op>([&] { kernel.workspace(problem, device_, whole); });
+    }
+    accept({kernel, problem, repacked, arena, whole.bytes_needed()});
+    return nullptr;
+  }
+
+  void launch(const Choice& choice, const In& in, const Out& out,
+              const AllocateOutputs* allocate) const {
+    const auto run_on = [&](const In& inputs, const Out& outputs) {
+      choice.kernel.run(
+          Call<Op>(param_, inputs, outputs, choice.problem, device_, choice.arena, allocate));
+    };
+    const Repacked<Op>* repacked = choice.repacked;
+    if (repacked == nullptr) return run_on(in, out);
+
+    repacked->copy_in(device_);
+    try {
+      // The exact form's outputs are row-major, so never repacked, and do not exist yet.
+      run_on(repacked->in, allocate != nullptr ? out : repacked->out);
+    } catch (const IndexError&) {
+      repacked->copy_out(device_);
+      throw;
+    }
+    repacked->copy_out(device_);
+  }
+
+  const Op& param_;
+  const Device& device_;
+  std::string_view pinned_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "common/index_rule.h"
+#include "cuda/fault_slot.h"
+#include "cuda/primitives.cuh"
+
+namespace tenon::detail::cuda {
+
+/// An index tensor, its rule, and where to report a value that breaks it.
+struct IndexCheck {
+  IndexRule rule;
+  IndexArray values;
+  FaultSink sink;
+
+  __device__ bool allows(int64_t position) const {
+    return rule.allows(position, values[position], rule.previous(values, position));
+  }
+
+  /// Every lane of a warp calls this last, with whether it met a bad value in begin..end-1.
+  __device__ void report(bool met_bad, int64_t begin, int64_t end) const {
+    if (__any_sync(kAllLanes, met_bad)) report_first(begin, end);
+  }
+
+ private:
+  /// The one warp that claims the slot searches for the first bad position by itself. That is slow,
+  /// but a good call pays nothing for it: no second launch, no atomic, and no block waits.
+  [[gnu::noinline]] __device__ void report_first(int64_t begin, int64_t end) const {
+    const bool won = lane() == 0 && atomicCAS(sink.claimed, 0U, 1U) == 0;
+    if (!__any_sync(kAllLanes, won)) return;
+    for (int64_t first = begin; first < end; first += kWarp) {
+      const int64_t position = first + lane();
+      const unsigned bad = __ballot_sync(kAllLanes, position < end && !allows(position));
+      if (bad == 0) continue;
+      if (lane() == __ffs(static_cast<int>(bad)) - 1) publish(position);
+      return;
+    }
+  }
+
+  __device__ void publish(int64_t position) const {
+    // Byte by byte: as one assignment, the copy would raise every caller's register count.
+    const auto* from = reinterpret_cast<const unsigned char*>(&rule);
+    auto* to = reinterpret_cast<unsigned char*>(&sink.record->fault.rule);
+#pragma unroll 1
+    for (size_t i = 0; i < sizeof(rule); ++i) to[i] = from[i];
+    sink.record->fault.position = position;
+    sink.record->fault.value = values[position];
+    sink.record->fault.previous = rule.previous(values, position);
+    __threadfence_system();
+    *static_cast<volatile unsigned*>(&sink.record->published) = 1;
+  }
+};
+
+/// Enqueues a check of the first `size` values. If one is bad, it is reported, and `*failed`, if
+/// that is not null, is set for later kernels to see.
+void check_on_device(const CudaDevice& gpu, const IndexCheck& check, int64_t size,
+                     unsigned* failed);
+
+}  // namespace tenon::detail::cuda

@@ -1,0 +1,204 @@
+#include "common/indexing/count_nonzero.h"
+#include "cuda/divider.cuh"
+#include "cuda/indexing/zero_test.cuh"
+
+namespace tenon::detail {
+namespace cuda {
+namespace {
+
+using Axis = Problem<CountNonZero>::Axis;
+
+/// The problem, cut into tasks. A task is one output, or one tile of them, over one part of the
+/// terms. With several parts, tasks add into zeroed outputs; integer sums do not mind the order.
+struct Tasks {
+  OffsetMap<uint64_t> kept_src, kept_dst, reduced;
+  Axis lanes, steps;
+  int64_t terms, part = 0, count = 0;
+  Divider<uint64_t> parts{}, tiles{}, step_count;
+
+  explicit Tasks(const Problem<CountNonZero>& problem)
+      : kept_src(problem.kept.src),
+        kept_dst(problem.kept.dst),
+        reduced(problem.reduced),
+        lanes(problem.lanes),
+        steps(problem.steps),
+        terms(problem.terms()),
+        step_count(steps.extent) {}
+
+  /// Parts the terms, down to `smallest` each, until there are about `wanted` tasks.
+  void cut(int64_t outers, int64_t tiles_each, int64_t wanted, int64_t smallest) {
+    part = ceil_div(ceil_div(terms, ceil_div(wanted, outers * tiles_each)), smallest) * smallest;
+    parts = Divider<uint64_t>(ceil_div(terms, part));
+    tiles = Divider<uint64_t>(tiles_each);
+    count = outers * tiles_each * ceil_div(terms, part);
+  }
+
+  TENON_HOST_DEVICE bool is_parted() const { return part < terms; }
+
+  struct Task {
+    int64_t src, dst, tile, first_term, end_term;
+  };
+
+  __device__ Task operator[](uint64_t i) const {
+    const int64_t first_term = static_cast<int64_t>(parts.split(i)) * part;
+    const auto tile = static_cast<int64_t>(tiles.split(i));
+    return {kept_src(i), kept_dst(i), tile, first_term, std::min(first_term + part, terms)};
+  }
+
+  /// Calls `f(offset of the first step, steps)` for each run of a task's terms.
+  template <class F>
+  __device__ void for_each_run(const Task& task, const F& f) const {
+    auto outer = static_cast<uint64_t>(task.first_term);
+    auto step = static_cast<int64_t>(step_count.split(outer));
+    for (int64_t left = task.end_term - task.first_term; left > 0; step = 0, ++outer) {
+      const int64_t n = std::min(left, steps.extent - step);
+      f(task.src + reduced(outer) + step * steps.src_stride, n);
+      left -= n;
+    }
+  }
+
+  __device__ void put(int64_t* dst, const Task& task, int64_t lane, int64_t value) const {
+    int64_t* const out = dst + task.dst + lane * lanes.dst_stride;
+    if (is_parted()) {
+      atomic_add(out, value);
+    } else {
+      *out = value;
+    }
+  }
+};
+
+/// This member's share of the non-zeros in src[0..size-1], of any alignment.
+template <class T>
+__device__ int64_t count_run(const T* src, int64_t size, T bits, int member, int group) {
+  const int64_t step = int64_t{group} * kPerVector<T>;
+  int64_t i = member * kPerVector<T> - elements_past_alignment(src);
+  int64_t count = __popc(nonzero_flags_at(src, i, size, bits));
+  for (i += step; i + 3 * step + kPerVector<T> <= size; i += 4 * step) {
+    uint4 loaded[4];
+#pragma unroll
+    for (int k = 0; k < 4; ++k)
+      loaded[k] = __ldcs(reinterpret_cast<const uint4*>(src + i + k * step));
+#pragma unroll
+    for (const uint4& vector : loaded) count += __popc(nonzero_flags(vector, bits));
+  }
+  for (; i < size; i += step) count += __popc(nonzero_flags_at(src, i, size, bits));
+  return count;
+}
+
+/// `group` lanes, a power of two up to a warp, share each task.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    count_rows_kernel(const __grid_constant__ Tasks tasks, int group, const T* src, T bits,
+                      int64_t* dst) {
+  const int shift = __ffs(group) - 1;
+  const int member = lane() & (group - 1);
+  // Whole warps loop together, for the shuffles.
+  for (int64_t warp = thread_in_grid() - lane(); warp >> shift < tasks.count;
+       warp += grid_threads()) {
+    const int64_t i = (warp + lane()) >> shift;
+    const Tasks::Task task = tasks[i];
+    int64_t count = 0;
+    if (i < tasks.count) {
+      tasks.for_each_run(task, [&](int64_t offset, int64_t n) {
+        count +=
+            count_run(src + offset + task.tile * tasks.lanes.src_stride, n, bits, member, group);
+      });
+    }
+    count = warp_sum(count, group);
+    if (i < tasks.count && member == 0) tasks.put(dst, task, task.tile, count);
+  }
+}
+
+/// A block takes a task. It is `width` threads across, each with kColumns adjacent columns, and
+/// as many rows deep as that leaves.
+template <class T, int kColumns>
+__global__ void __launch_bounds__(kThreads)
+    count_columns_kernel(const __grid_constant__ Tasks tasks, int width, const T* src, T bits,
+                         int64_t* dst) {
+  auto& partial = shared<unsigned[kColumns][kThreads], struct Partial>();
+  const int thread = thread_in_block();
+  const int depth = kThreads / width;
+  for (int64_t i = blockIdx.x; i < tasks.count; i += gridDim.x) {
+    const Tasks::Task task = tasks[i];
+    const int64_t column = (task.tile * width + thread % width) * kColumns;
+    unsigned counts[kColumns] = {};
+    if (column < tasks.lanes.extent) {
+      tasks.for_each_run(task, [&](int64_t offset, int64_t n) {
+#pragma unroll 4
+        for (int64_t row = thread / width; row < n; row += depth) {
+          const T* const at = src + offset + row * tasks.steps.src_stride + column;
+          const unsigned flags =
+              kColumns > 1 ? nonzero_flags(__ldg(reinterpret_cast<const uint4*>(at)), bits)
+                           : (*at & bits) != 0;
+#pragma unroll
+          for (int c = 0; c < kColumns; ++c) counts[c] += flags >> c & 1;
+        }
+      });
+    }
+    __syncthreads();  // The previous task's sums have been read.
+#pragma unroll
+    for (int c = 0; c < kColumns; ++c) partial[c][thread] = counts[c];
+    __syncthreads();
+    for (int j = thread; j < width * kColumns; j += kThreads) {
+      const int64_t lane = task.tile * width * kColumns + j;
+      int64_t sum = 0;
+      for (int row = 0; row < depth; ++row)
+        sum += partial[j % kColumns][row * width + j / kColumns];
+      if (lane < tasks.lanes.extent) tasks.put(dst, task, lane, sum);
+    }
+  }
+}
+
+int power_of_two_for(int64_t n, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(n, most))));
+}
+
+template <class T>
+void count(const Call<CountNonZero>& call) {
+  const CudaDevice& gpu = gpu_of(call.device);
+  const Problem<CountNonZero>& problem = call.problem;
+  const T* const src = call.in.src.as<T>();
+  const auto bits = static_cast<T>(nonzero_bits(call.in.src.layout.dtype()));
+  const int64_t blocks = int64_t{16} * gpu.limits().multiprocessors;
+  const int64_t outers = problem.kept.src.size;
+  Tasks tasks(problem);
+  const auto enqueue = [&](auto kernel, Grid grid, int shape) {
+    if (tasks.is_parted()) gpu.clear(call.out.dst.data, call.out.dst.layout.span_bytes());
+    launch(gpu, kernel, grid, tasks, shape, src, bits, call.out.dst.as<int64_t>());
+  };
+
+  if (problem.along_rows) {
+    const int group = power_of_two_for(ceil_div(problem.steps.extent, kPerVector<T>), kWarp);
+    tasks.cut(outers, problem.lanes.extent, blocks * kThreads / group, 16 * group * kPerVector<T>);
+    return enqueue(count_rows_kernel<T>, grid_for(gpu, tasks.count, kThreads / group), group);
+  }
+  // In a dense tensor, every stride outside the lanes is a multiple of their extent.
+  const bool vectors = (address_of(src) | problem.lanes.extent * sizeof(T)) % 16 == 0;
+  const int64_t across = problem.lanes.extent / (vectors ? kPerVector<T> : 1);
+  const int width =
+      power_of_two_for(across, problem.steps.extent < kThreads / kWarp ? kThreads : kWarp);
+  // The second bound keeps a part within a thread's 32-bit counters.
+  const int64_t wanted = std::max(blocks, call.in.src.layout.numel() >> 28);
+  tasks.cut(outers, ceil_div(across, width), wanted, 16 * kThreads / width);
+  enqueue(vectors ? count_columns_kernel<T, kPerVector<T>> : count_columns_kernel<T, 1>,
+          grid_for(gpu, tasks.count, 1), width);
+}
+
+void count_nonzero(const Call<CountNonZero>& call) {
+  if (call.in.src.layout.empty()) {
+    return gpu_of(call.device).clear(call.out.dst.data, call.out.dst.layout.span_bytes());
+  }
+  visit_size(call.in.src.layout.element_size(), [&]<class T>(T) { count<T>(call); });
+}
+
+}  // namespace
+}  // namespace cuda
+
+template <>
+KernelTable<CountNonZero> kernel_table<CountNonZero, Backend::cuda>() {
+  static constexpr Kernel<CountNonZero> kTable[] = {
+      {.name = "cuda.count", .packing = {.dense = {"src", "dst"}}, .run = cuda::count_nonzero}};
+  return kTable;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,146 @@
+#pragma once
+
+// All that kernels use of CUDA beyond plain C++. The test emulator stands in for <cuda_runtime.h>,
+// so whatever is built on these runs on the host too.
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <tuple>
+
+#include "common/arithmetic.h"
+#include "cuda/device.h"
+#include "cuda/runtime.h"
+
+namespace tenon::detail::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xffffffff;
+inline constexpr int kThreads = 256;  ///< In a block, unless a kernel says otherwise.
+
+struct Grid {
+  int64_t blocks;
+  int threads = kThreads;
+  int shared_bytes = 0;
+};
+
+/// A grid for kernels that loop over `items` with `grid_threads()` as their step. It fills the
+/// device a few times over, which evens out the ends, and stays far inside CUDA's limits.
+inline Grid grid_for(const CudaDevice& gpu, int64_t items, int64_t items_per_block = kThreads) {
+  return {std::min(ceil_div(items, items_per_block), int64_t{64} * gpu.limits().multiprocessors)};
+}
+
+/// Enqueues a kernel, unless the grid is empty.
+template <class... Params>
+void launch(const CudaDevice& gpu, void (*kernel)(Params...), Grid grid,
+            const std::type_identity_t<Params>&... arguments) {
+  if (grid.blocks == 0) return;
+  if (grid.shared_bytes > (48 << 10)) {
+    // Always the device's maximum, so that concurrent callers cannot lower it for one another.
+    ensure(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                gpu.limits().shared_bytes),
+           "raising a kernel's shared memory");
+  }
+  std::array<void*, sizeof...(Params)> pointers = {const_cast<Params*>(&arguments)...};
+  ensure(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
+                          pointers.data(), grid.shared_bytes, gpu.stream()),
+         "launching a kernel");
+}
+
+// Grids and blocks are one-dimensional, and blocks are whole warps.
+
+__device__ inline int thread_in_block() { return static_cast<int>(threadIdx.x); }
+__device__ inline int block_threads() { return static_cast<int>(blockDim.x); }
+__device__ inline int lane() { return thread_in_block() % kWarp; }
+__device__ inline int64_t thread_in_grid() {
+  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+__device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+/// An uninitialised T in shared memory, one for each Tag. Use it in place of `__shared__`, which
+/// the emulator could neither poison nor count: `auto& sums = shared<int[32], struct Sums>();`
+template <class T, class Tag>
+__device__ T& shared() {
+#ifdef __CUDACC__
+  __shared__ T memory;
+  return memory;
+#else
+  static emulator::SharedVariable variable(sizeof(T));
+  return *static_cast<T*>(variable.get());
+#endif
+}
+
+template <class T>
+__device__ T* dynamic_shared() {
+#ifdef __CUDACC__
+  extern __shared__ uint4 memory[];
+  return reinterpret_cast<T*>(memory);
+#else
+  return static_cast<T*>(emulator::dynamic_shared());
+#endif
+}
+
+/// Calls `f(Unit{})` with a type of `bytes` bytes and that alignment: 1, 2, 4, 8 or 16.
+template <class F>
+void visit_unit(int64_t bytes, F&& f) {
+  if (bytes == 16) return f(uint4{});
+  visit_size(bytes, f);
+}
+
+/// The widest unit that divides all the addresses and sizes that were ORed into `bits`.
+inline int64_t widest_unit(uint64_t bits) { return int64_t{1} << std::countr_zero(bits | 16); }
+
+/// The sum over each aligned group of `width` lanes, a power of two, in all of its lanes.
+template <class T>
+__device__ T warp_sum(T value, int width = kWarp) {
+  for (int step = width / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
+template <class T>
+struct Scan {
+  T before;  ///< The sum over the threads before this one.
+  T total;
+};
+
+/// Every thread of the block calls it. It is also a barrier.
+template <class T>
+__device__ Scan<T> block_scan(T value) {
+  auto& warp_totals = shared<T[kWarp], struct WarpTotals>();
+  T inclusive = value;
+  for (int step = 1; step < kWarp; step *= 2) {
+    const T lower = __shfl_up_sync(kAllLanes, inclusive, step);
+    if (lane() >= step) inclusive += lower;
+  }
+  const int warp = thread_in_block() / kWarp;
+  __syncthreads();  // The previous call has read its totals.
+  if (lane() == kWarp - 1) warp_totals[warp] = inclusive;
+  __syncthreads();
+  Scan<T> scan{inclusive - value, 0};
+  for (int i = 0; i < block_threads() / kWarp; ++i) {
+    if (i < warp) scan.before += warp_totals[i];
+    scan.total += warp_totals[i];
+  }
+  return scan;
+}
+
+/// Every thread of the block calls it, and gets the sum. It is also a barrier.
+template <class T>
+__device__ T block_sum(T value) {
+  auto& warp_totals = shared<T[kWarp], struct WarpTotals>();
+  value = warp_sum(value);
+  __syncthreads();  // The previous call has read its totals.
+  if (lane() == 0) warp_totals[thread_in_block() / kWarp] = value;
+  __syncthreads();
+  T total = 0;
+  for (int i = 0; i < block_threads() / kWarp; ++i) total += warp_totals[i];
+  return total;
+}
+
+__device__ inline void atomic_add(int64_t* counter, int64_t value) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(counter), static_cast<unsigned long long>(value));
+}
+
+}  // namespace tenon::detail::cuda

@@ -1,0 +1,45 @@
+#include "x86/parallel.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "common/arithmetic.h"
+#include "common/float_mode.h"
+
+namespace tenon::detail::x86 {
+namespace {
+
+// A forked child inherits OpenMP's record of a thread pool but not its threads, and would wait for
+// them for ever. The caller may have started that pool, so watch from the moment of loading.
+bool in_forked_child = false;
+[[maybe_unused]] const int kWatchingForks =
+    pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+
+}  // namespace
+
+int default_threads() { return omp_get_max_threads(); }
+
+void run_chunks(const Device& device, int64_t size, int64_t chunk,
+                FunctionRef<void(int64_t, int64_t)> body) {
+  const int64_t chunks = ceil_div(size, chunk);
+  std::atomic<int64_t> next = 0;
+  const auto work = [&] {
+    for (int64_t i = 0; (i = next.fetch_add(1, std::memory_order_relaxed)) < chunks;) {
+      body(i * chunk, i * chunk + std::min(chunk, size - i * chunk));
+    }
+  };
+  if (device.info.threads == 1 || in_forked_child) return work();
+
+    // Always ask for the whole team: OpenMP ends and restarts threads when the count changes.
+    // It may grant fewer, as inside a caller's parallel region.
+#pragma omp parallel num_threads(device.info.threads)
+  {
+    const DefaultFloatMode mode;
+    work();
+  }
+}
+
+}  // namespace tenon::detail::x86

@@ -1,0 +1,123 @@
+#pragma once
+
+#include "x86/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// An ordinary store first reads its cache line, which doubles the traffic of an output. A
+/// streaming store does not, but leaves nothing in the cache for the next operator. It wins once
+/// the output would not have stayed there anyway.
+inline bool should_stream(int64_t output_bytes) { return output_bytes >= (8 << 20); }
+
+/// Writes one contiguous run of output, which may have any alignment.
+///
+/// Producers fill a small buffer, where they may overshoot by whole vectors, and so need no tail
+/// loops. The buffer mirrors the output's position in its cache line, and only complete lines are
+/// streamed: a partly streamed line costs the memory controller a read after all.
+class Writer {
+ public:
+  static constexpr int64_t kCapacity = 4096;  ///< The most bytes in one `commit`.
+  static constexpr int64_t kOvershoot = 2 * kLine;
+
+  Writer() = default;  // NOLINT(*-member-init): clearing the buffer would dominate a tiny call.
+  Writer(void* dst, bool stream) { open(dst, stream); }  // NOLINT(*-member-init)
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer() { close(); }
+
+  void open(void* dst, bool stream) {
+    dst_ = static_cast<uint8_t*>(dst);
+    stream_ = stream;
+    begin_ = end_ = stream ? static_cast<int64_t>(address_of(dst) % kLine) : 0;
+  }
+
+  /// Where to put the next bytes.
+  template <class T = uint8_t>
+  T* next() {
+    return reinterpret_cast<T*>(buffer_.data() + end_);
+  }
+
+  void commit(int64_t bytes) {
+    if (!stream_) return store(buffer_.data(), bytes);
+    end_ += bytes;
+    if (end_ < kLine) return;
+    // The start of the first line belongs to someone else.
+    const int64_t first = begin_ > 0 ? kLine : 0;
+    if (begin_ > 0) store(buffer_.data() + begin_, kLine - begin_);
+    const int64_t whole = end_ / kLine * kLine;
+    stream_lines(buffer_.data() + first, whole - first);
+    std::memcpy(buffer_.data(), buffer_.data() + whole, kLine);
+    begin_ = 0;
+    end_ -= whole;
+  }
+
+  /// Copies bytes that already lie in memory, bypassing the buffer with all the whole lines.
+  void append(const void* data, int64_t bytes) {
+    const auto* src = static_cast<const uint8_t*>(data);
+    if (!stream_) return store(src, bytes);
+    if (end_ > 0) {
+      const int64_t head = std::min(bytes, kLine - end_);
+      std::memcpy(next(), src, head);
+      commit(head);
+      src += head;
+      bytes -= head;
+    }
+    const int64_t whole = bytes / kLine * kLine;
+    stream_lines(src, whole);
+    if (bytes == whole) return;
+    std::memcpy(next(), src + whole, bytes - whole);
+    end_ += bytes - whole;
+  }
+
+  template <class T>
+  void fill(T value, int64_t count) {
+    constexpr int64_t kBatch = kCapacity / sizeof(T);
+    for (; count > 0; count -= kBatch) {
+      const int64_t n = std::min(count, kBatch);
+      for (int64_t i = 0; i < n; i += kLanes<T>) {
+        hn::StoreU(hn::Set(Tag<T>(), value), Tag<T>(), next<T>() + i);
+      }
+      commit(n * int64_t{sizeof(T)});
+    }
+  }
+
+ private:
+  void store(const uint8_t* src, int64_t bytes) {
+    std::memcpy(dst_, src, bytes);
+    dst_ += bytes;
+  }
+
+  void stream_lines(const uint8_t* src, int64_t bytes) {
+    const Tag<uint8_t> d;
+    uint8_t* const dst = dst_;
+    for (int64_t i = 0; i < bytes; i += kLine) {
+      for (int64_t j = i; j < i + kLine; j += kLanes<uint8_t>) {
+        hn::Stream(hn::LoadU(d, src + j), d, dst + j);
+      }
+    }
+    dst_ = dst + bytes;
+  }
+
+  void close() {
+    if (!stream_) return;
+    store(buffer_.data() + begin_, end_ - begin_);
+    hwy::FlushStream();
+  }
+
+  alignas(kLine) std::array<uint8_t, kLine + kCapacity + kOvershoot> buffer_;
+  uint8_t* dst_ = nullptr;
+  int64_t begin_ = 0, end_ = 0;  // The bytes of the buffer that are not written yet.
+  bool stream_ = false;
+};
+
+template <class T>
+void parallel_fill(const Device& device, T* dst, int64_t count, T value) {
+  const bool stream = should_stream(count * int64_t{sizeof(T)});
+  parallel_for(device, count, kTaskBytes / sizeof(T), [&](int64_t begin, int64_t end) {
+    Writer(dst + begin, stream).fill(value, end - begin);
+  });
+}
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
