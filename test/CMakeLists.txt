@@ -1,0 +1,71 @@
+# tenon_tests runs everything, with the CUDA backend on the emulator. In a CUDA build,
+# tenon_gpu_tests is the same tests with the real backend.
+
+find_package(GTest REQUIRED)
+find_package(Boost REQUIRED COMPONENTS context CONFIG)
+include(GoogleTest)
+
+get_property(operators GLOBAL PROPERTY TENON_OPERATORS)
+get_property(cuda_sources GLOBAL PROPERTY TENON_CUDA_SOURCES)
+get_property(cpu_parts GLOBAL PROPERTY TENON_CPU_PARTS)
+get_property(cpu_libraries GLOBAL PROPERTY TENON_CPU_LIBRARIES)
+
+function(configure_test_target target)
+  tenon_configure(${target})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest ${cpu_libraries})
+  # Tests spend their time in the library, and optimising them would only slow the build.
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+add_library(tenon_emulator STATIC emulator/grid.cpp emulator/runtime.cpp)
+tenon_configure(tenon_emulator)
+target_include_directories(tenon_emulator PUBLIC emulator/include)
+target_link_libraries(tenon_emulator PRIVATE Boost::context)
+
+# A source's language is set for each directory, so here the .cu files can be C++.
+set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+tenon_add_part(tenon_cuda_emulated ${cuda_sources})
+target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
+target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+set(common tenon_common)
+if(NOT TENON_WITH_CUDA)
+  set(common tenon_common_emulated)
+  tenon_add_common(${common} ON)
+endif()
+
+list(TRANSFORM operators REPLACE ".+" "specs/\\0.cpp" OUTPUT_VARIABLE specs)
+add_library(tenon_test_objects OBJECT ${specs}
+  checker/broken_kernels_test.cpp
+  checker/checker_test.cpp
+  contract/arguments_test.cpp
+  contract/environment_test.cpp
+  contract/large_test.cpp
+  core/dtype_test.cpp
+  core/fields_test.cpp
+  core/layout_test.cpp
+  core/operator_test.cpp
+  core/overlap_test.cpp
+  drivers/drivers.cpp
+  drivers/inputs.cpp
+  support/backends.cpp)
+configure_test_target(tenon_test_objects)
+target_link_libraries(tenon_test_objects PRIVATE ${common})
+
+function(add_test_program target)
+  add_executable(${target} cuda/streams_test.cpp support/graph.cpp ${ARGN})
+  configure_test_target(${target})
+  target_link_libraries(${target} PRIVATE
+    tenon_test_objects tenon_checker_objects ${common} ${cpu_parts} GTest::gtest_main)
+endfunction()
+
+add_test_program(tenon_tests emulator/emulator_test.cpp)
+target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)
+gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
+
+if(TENON_WITH_CUDA)
+  add_test_program(tenon_gpu_tests cuda/no_driver_test.cpp)
+  target_link_libraries(tenon_gpu_tests PRIVATE tenon_cuda CUDA::cudart_static)
+  gtest_discover_tests(tenon_gpu_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+                       TEST_PREFIX gpu. TEST_FILTER "*cuda*:Cuda*")
+endif()

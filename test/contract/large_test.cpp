@@ -1,0 +1,75 @@
+#include <sys/mman.h>
+
+#include <deque>
+
+#include "support/backends.h"
+#include "support/literals.h"
+
+// Real tensors on both sides of 2^31 and past 2^32 elements.
+
+namespace tenon::test {
+namespace {
+
+/// u8 zeros with a one at each end. On the host, the untouched pages take no memory.
+class Ends {
+ public:
+  Ends(const Handle& handle, int64_t size) : layout_({size}, DType::u8), buffer_(handle, 0) {
+    void* const pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    host_ = {static_cast<uint8_t*>(pages), [size](uint8_t* start) { munmap(start, size); }};
+    madvise(pages, size, MADV_HUGEPAGE);
+    host_.get()[0] = host_.get()[size - 1] = 1;
+    if (handle.info().backend != Backend::cuda) return;
+    buffer_ = Buffer(handle, size);
+    buffer_.upload(host_.get(), size);
+  }
+
+  ConstTensorND tensor() const {
+    return {buffer_.size() > 0 ? buffer_.data() : host_.get(), layout_};
+  }
+
+ private:
+  TensorLayout layout_;
+  std::shared_ptr<uint8_t> host_;
+  Buffer buffer_;
+};
+
+class Large : public OnEachBackend {
+ protected:
+  /// The first output of a call that allocates.
+  template <class Op>
+  HostTensor first_output(const Op& param, const InputsOf<Op>& in,
+                          const InputsOf<Op, TensorLayout>& layouts) {
+    const auto op = handle().create_operator(param);
+    const Buffer scratch(handle(), op.get_workspace_in_bytes(layouts));
+    std::deque<DeviceTensor> outputs;
+    const auto allocate = [&](const TensorLayout& layout) {
+      return outputs.emplace_back(handle(), zeros(layout.shape(), layout.dtype())).tensor().data;
+    };
+    op.exec(in, allocate, scratch.workspace());
+    handle().sync();
+    return outputs.front().read();
+  }
+
+  void expect_both_ends(int64_t size) {
+    const Ends ends(handle(), size);
+    const ConstTensorND src = ends.tensor();
+    EXPECT_EQ(first_output(NonZero{}, {src}, {src.layout}), i64({1, 2}, {0, size - 1}));
+
+    const DeviceTensor index(handle(), i64({3, 1}, {size - 1, size - 2, -size}));
+    EXPECT_EQ(first_output(GatherND{}, {src, index.tensor()}, {src.layout, index.layout()}),
+              HostTensor({3}, DType::u8, {1, 0, 1}));
+    if (GetParam() == Backend::naive) return;  // It counts as it finds: one element at a time.
+    EXPECT_EQ(first_output(CountNonZero{}, {src}, {src.layout}), i64({}, {2}));
+  }
+};
+
+TEST_P(Large, JustBelow2To31) { expect_both_ends((int64_t{1} << 31) - 2); }
+TEST_P(Large, JustPast2To31) { expect_both_ends((int64_t{1} << 31) + 1); }
+TEST_P(Large, JustPast2To32) { expect_both_ends((int64_t{1} << 32) + 1); }
+
+INSTANTIATE_TEST_SUITE_P(, Large, all_backends(), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace tenon::test

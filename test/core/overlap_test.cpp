@@ -1,0 +1,75 @@
+#include "common/overlap.h"
+
+#include <set>
+
+#include "common/strided.h"
+#include "support/backends.h"
+
+namespace tenon::detail {
+namespace {
+
+alignas(8) std::array<std::byte, 8192> memory;
+
+Overlap overlap(const TensorND& a, const TensorND& b) {
+  return find_overlap(a.data, a.layout, b.data, b.layout);
+}
+
+std::set<const std::byte*> bytes_of(const TensorND& tensor) {
+  std::set<const std::byte*> bytes;
+  const int64_t size = tensor.layout.element_size();
+  for (int64_t i = 0; i < tensor.layout.numel() * size; ++i) {
+    const int64_t element = tensor.layout.offset_of(unravel(i / size, tensor.layout.shape()));
+    bytes.insert(tensor.as<std::byte>() + element * size + i % size);
+  }
+  return bytes;
+}
+
+TensorND random_tensor(Random& random) {
+  const DType dtype = kAllDTypes.at(random.between(0, 9));
+  Shape shape;
+  Strides strides;
+  for (int64_t axes = random.between(0, 3); axes > 0; --axes) {
+    shape.push_back(random.between(0, 4));
+    strides.push_back(random.between(-12, 12));
+  }
+  return {&memory[4096] + size_of(dtype) * random.between(-9, 9), {shape, strides, dtype}};
+}
+
+TEST(Overlap, AgreesWithBruteForce) {
+  Random random(1);
+  for (int round = 0; round < 5000; ++round) {
+    const TensorND a = random_tensor(random);
+    const TensorND b = random_tensor(random);
+    std::set<const std::byte*> both = bytes_of(a);
+    const bool repeats = std::ssize(both) < a.layout.numel() * a.layout.element_size();
+    ASSERT_EQ(find_self_overlap(a.layout), repeats ? Overlap::yes : Overlap::no)
+        << to_string(a.layout);
+
+    std::set<const std::byte*> shared = bytes_of(b);
+    both.merge(shared);  // Leaves behind what was already there.
+    ASSERT_EQ(overlap(a, b), shared.empty() ? Overlap::no : Overlap::yes)
+        << to_string(a.layout) << " and " << to_string(b.layout);
+  }
+}
+
+TEST(Overlap, SeparatesLargeViewsOfOneBuffer) {
+  // Only addresses are compared, so the memory need not exist.
+  const TensorND packed(memory.data(), {{64, 4096, 3, 16, 64}, DType::bf16});
+  const auto third = [&](int64_t i) { return packed.slice(2, i, i + 1).permute({0, 3, 1, 2, 4}); };
+  EXPECT_EQ(overlap(third(0), third(1)), Overlap::no);
+  EXPECT_EQ(overlap(third(2), third(0).slice(2, 1, 4000, 7)), Overlap::no);
+  EXPECT_EQ(overlap(third(1), packed.slice(1, 4095, 4096)), Overlap::yes);
+  EXPECT_EQ(overlap(packed.slice(4, 0, 64, 2), packed.slice(4, 63, 0, -2)), Overlap::no);
+  EXPECT_EQ(find_self_overlap(third(1).layout), Overlap::no);
+}
+
+TEST(Overlap, GivesUpOnAHardSearch) {
+  const TensorLayout knapsack({9, 9, 9, 9, 9, 9, 9, 9},
+                              {90000000019, 83741928377, 77123456791, 71919191917, 65432109871,
+                               59876543219, 53535353531, 47000000033},
+                              DType::u8);
+  EXPECT_EQ(find_self_overlap(knapsack), Overlap::undecided);
+}
+
+}  // namespace
+}  // namespace tenon::detail

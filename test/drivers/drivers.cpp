@@ -1,0 +1,221 @@
+#include <cerrno>
+#include <cstdlib>
+#include <set>
+
+#include "drivers/spec.h"
+#include "support/backends.h"
+#include "support/graph.h"
+
+// Each driver is one test for each operator and backend, named like GatherND.check/x86.
+// TENON_SEED changes the random data, TENON_CASES the number of generated cases, and TENON_CASE
+// picks the cases whose name has that text.
+
+namespace tenon::test {
+namespace {
+
+uint64_t setting(const char* name, uint64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::stoull(value) : otherwise;
+}
+
+/// FNV-1a. Seeding a case by its name lets it be run alone.
+uint64_t seed_of(const std::string& name) {
+  uint64_t hash = 0xcbf29ce484222325 + setting("TENON_SEED", 0);
+  for (const char c : name) hash = (hash ^ static_cast<uint8_t>(c)) * 0x100000001b3;
+  return hash;
+}
+
+class Driver : public WithHandle {
+ public:
+  using Body = void (Driver::*)();
+
+  Driver(std::shared_ptr<const AnySpec> spec, Backend backend, Body body)
+      : spec_(std::move(spec)), backend_(backend), body_(body) {}
+
+  void SetUp() override { open(backend_); }
+  void TestBody() override { (this->*body_)(); }
+
+  /// Every case in every dtype, on every accepting kernel and instruction set.
+  void check() {
+    for (const AnyCase& given : all_cases()) {
+      for (const DType dtype : dtypes_of(given))
+        check_case(given, dtype, handle(), {.contract = false});
+    }
+    if (only_ != nullptr) return;
+    // Otherwise a fallback could pass for a kernel, and naive be compared with naive.
+    for (const Handle& each : detail::on_each_isa(handle())) {
+      for (const std::string_view kernel : spec_->cases.at(0).subject->kernels(each)) {
+        EXPECT_THAT(reached_, testing::Contains(detail::kernel_label({each, kernel})))
+            << "no case reached this kernel";
+      }
+    }
+  }
+
+  /// Every case, in one of its dtypes, under all the conditions of the contract.
+  void contract() {
+    for (const AnyCase& given : all_cases()) check_case(given, one_dtype_of(given), handle(), {});
+  }
+
+  /// Every case captured into a graph, which is launched twice: the replay meets a used workspace.
+  void graph() {
+    const auto stream = make_stream();
+    const Handle on_stream = handle().on_stream(stream.get());
+    const auto launcher = [&](const Handle& /*same*/, const std::function<void()>& enqueue) {
+      const std::function<void()> launch = capture(stream.get(), enqueue);
+      launch();
+      launch();
+    };
+    for (const AnyCase& given : all_cases()) {
+      check_case(given, one_dtype_of(given), on_stream, {.contract = false, .launcher = launcher});
+    }
+  }
+
+  void answers() {
+    ASSERT_FALSE(spec_->answers.empty());
+    for (const AnyCase& given : spec_->answers) {
+      attempt(given.name, [&](Random& random) {
+        const detail::HostTensors inputs = make(given, DType::f32, random);
+        const detail::HostTensors got = detail::run(*given.subject, handle(), inputs);
+        for (size_t field = 0; field < got.size(); ++field) {
+          ASSERT_EQ(got[field].size(), given.outputs[field].size());
+          for (size_t i = 0; i < got[field].size(); ++i) {
+            expect_same(given.subject->signature().outputs[field], got[field][i],
+                        given.outputs[field][i], spec_->tolerance);
+          }
+        }
+        hold(given, handle(), {.seed = random.bits()}, inputs);
+      });
+    }
+  }
+
+  /// The same message on every backend, with the outputs as the contract says.
+  void refuse() {
+    ASSERT_FALSE(spec_->layout_errors.empty());
+    for (const AnyCase& given : spec_->layout_errors) {
+      attempt(given.name,
+              [&](Random& random) { expect_refused(given, make(given, DType::f32, random)); });
+    }
+    for (const AnyCase& given : spec_->index_errors) {
+      attempt(given.name, [&](Random& random) {
+        const detail::HostTensors inputs = make(given, DType::f32, random);
+        EXPECT_THAT([&] { hold(given, handle(), {.seed = random.bits()}, inputs); },
+                    testing::ThrowsMessage<IndexError>(spec_->name + ": " + given.name));
+      });
+    }
+  }
+
+  void laws() { check_laws(spec_->laws, 20); }
+  void gradient() { check_laws(spec_->gradients, 3); }
+
+ private:
+  static detail::HostTensors make(const AnyCase& given, DType dtype, Random& random) {
+    return detail::map_items(given.inputs,
+                             [&](const Input& input) { return input(dtype, random); });
+  }
+
+  std::vector<AnyCase> all_cases() const {
+    std::vector<AnyCase> cases = spec_->cases;
+    for (uint64_t i = 0; i < setting("TENON_CASES", 60); ++i) {
+      const std::string name = "generated " + std::to_string(i) + ".";
+      Random random(seed_of(name));
+      cases.push_back(spec_->generate(random));
+      cases.back().name = name;
+      cases.back().dtypes = {spec_->dtypes[i % spec_->dtypes.size()]};
+    }
+    return cases;
+  }
+
+  const std::vector<DType>& dtypes_of(const AnyCase& given) const {
+    return given.dtypes.empty() ? spec_->dtypes : given.dtypes;
+  }
+
+  DType one_dtype_of(const AnyCase& given) const {
+    return dtypes_of(given)[seed_of(given.name) % dtypes_of(given).size()];
+  }
+
+  void hold(const AnyCase& given, const Handle& on, detail::CheckSettings settings,
+            const detail::HostTensors& inputs) {
+    settings.tolerance = spec_->tolerance;
+    detail::check(*given.subject, *given.subject, on, settings, inputs, reached_);
+  }
+
+  void check_case(const AnyCase& given, DType dtype, const Handle& on,
+                  detail::CheckSettings settings) {
+    attempt(given.name + " in " + to_string(dtype), [&](Random& random) {
+      settings.seed = random.bits();
+      hold(given, on, settings, make(given, dtype, random));
+    });
+  }
+
+  void check_laws(const std::vector<Law>& all, int rounds) {
+    for (const Law& law : all) {
+      attempt(law.name, [&](Random& random) {
+        for (int i = 0; i < rounds; ++i) law.check(handle(), random);
+      });
+    }
+  }
+
+  void expect_refused(const AnyCase& given, const detail::HostTensors& values) const {
+    const auto refused = testing::ThrowsMessage<LayoutError>(spec_->name + ": " + given.name);
+    const auto inputs =
+        detail::map_items(values, [&](const HostTensor& x) { return DeviceTensor(handle(), x); });
+    const auto layouts =
+        detail::map_items(inputs, [](const DeviceTensor& x) { return x.layout(); });
+    EXPECT_THAT([&] { given.subject->deduce(handle(), layouts); }, refused);
+
+    const HostTensor canary = iota({64});
+    const DeviceTensor output(handle(), canary);
+    const auto in =
+        detail::map_items(inputs, [](const DeviceTensor& x) { return ConstTensorND(x.tensor()); });
+    const detail::OwnedFields<TensorND> out(given.subject->signature().outputs.size(),
+                                            {output.tensor()});
+    EXPECT_THAT([&] { given.subject->exec({handle()}, in, out, {}); }, refused);
+    EXPECT_EQ(output.read(), canary);
+  }
+
+  /// Runs one case. A failure comes with the command that repeats it.
+  void attempt(const std::string& name, const std::function<void(Random&)>& body) const {
+    if (only_ != nullptr && name.find(only_) == std::string::npos) return;
+    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+    SCOPED_TRACE(testing::Message()
+                 << "TENON_SEED=" << setting("TENON_SEED", 0)
+                 << " TENON_CASES=" << setting("TENON_CASES", 60) << " TENON_CASE='" << name << "' "
+                 << program_invocation_name << " --gtest_filter=" << test.test_suite_name() << "."
+                 << test.name());
+    Random random(seed_of(name));
+    try {
+      body(random);
+    } catch (const Error& error) {
+      ADD_FAILURE() << error.what();
+    }
+  }
+
+  std::shared_ptr<const AnySpec> spec_;
+  Backend backend_;
+  Body body_;
+  const char* only_ = std::getenv("TENON_CASE");
+  std::set<std::string> reached_;
+};
+
+}  // namespace
+
+bool register_drivers(const AnySpec& spec) {
+  const auto shared = std::make_shared<const AnySpec>(spec);
+  for (const Backend backend : {Backend::naive, Backend::x86, Backend::cuda}) {
+    const auto add = [&](const std::string& driver, Driver::Body body) {
+      testing::RegisterTest(spec.name.c_str(), (driver + "/" + to_string(backend)).c_str(), nullptr,
+                            nullptr, __FILE__, __LINE__,
+                            [=] { return new Driver(shared, backend, body); });
+    };
+    add("check", &Driver::check);
+    add("contract", &Driver::contract);
+    add("answers", &Driver::answers);
+    add("refuse", &Driver::refuse);
+    if (!spec.laws.empty()) add("laws", &Driver::laws);
+    if (!spec.gradients.empty()) add("gradient", &Driver::gradient);
+    if (backend == Backend::cuda) add("graph", &Driver::graph);
+  }
+  return true;
+}
+
+}  // namespace tenon::test

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/literals.h"
+#include "tenon/checker.h"
+
+// An operator's spec is data. The drivers apply it on every backend.
+
+namespace tenon::test {
+
+/// One input of a case: a fixed tensor, or a way to make one for the dtype under test.
+class Input {
+ public:
+  Input() = default;
+  Input(const HostTensor& fixed) : make_([fixed](DType, Random&) { return fixed; }) {}
+  explicit Input(std::function<HostTensor(DType, Random&)> make) : make_(std::move(make)) {}
+
+  HostTensor operator()(DType dtype, Random& random) const { return make_(dtype, random); }
+
+ private:
+  std::function<HostTensor(DType, Random&)> make_;
+};
+
+/// Of the dtype under test.
+Input data(const Shape& shape, const Rng& rng = any_bits());
+/// i32 or i64, at random, with values in lowest..highest.
+Input indices(const Shape& shape, int64_t lowest, int64_t highest);
+
+/// Mostly small extents, with an occasional 0 or 1, and one that may span several vectors.
+Shape random_shape(Random& random, int min_rank, int max_rank);
+
+/// Past 2^16, where a GPU grid's second and third dimensions end.
+inline constexpr int64_t kPastGridLimit = 65537;
+
+/// One dtype of each size.
+inline const std::vector<DType> kEachSize = {DType::boolean, DType::bf16, DType::f32, DType::i64};
+
+template <class Op>
+struct Case {
+  std::string name;
+  Op param;
+  InputsOf<Op, Input> inputs;
+  std::vector<DType> dtypes{};  ///< Large cases name a few; by default, all of the spec's.
+};
+
+/// An answer known from elsewhere. Naive shares its analysis with the other backends, so agreeing
+/// with it is not enough.
+template <class Op>
+struct Answer {
+  std::string name;
+  Op param;
+  InputsOf<Op, HostTensor> inputs;
+  OutputsOf<Op, HostTensor> outputs;
+};
+
+template <class Op>
+struct Refusal {
+  Op param;
+  InputsOf<Op, HostTensor> inputs;
+  std::string message;  ///< All of it, after the operator's name.
+};
+
+/// Throws CheckFailure if it does not hold.
+struct Law {
+  std::string name;
+  std::function<void(const Handle&, Random&)> check;
+};
+
+template <class Op>
+struct Spec {
+  std::vector<DType> dtypes{kAllDTypes.begin(), kAllDTypes.end()};
+  std::optional<Tolerance> tolerance{};  ///< None: bit for bit.
+  std::vector<Case<Op>> cases;
+  std::function<Case<Op>(Random&)> generate;
+  std::vector<Answer<Op>> answers;
+  std::vector<Refusal<Op>> layout_errors;
+  std::vector<Refusal<Op>> index_errors{};
+  std::vector<Law> laws{};
+  std::vector<Law> gradients{};  ///< Calls of check_gradient with the backward operator.
+};
+
+/// A case, answer or refusal without its operator's type.
+struct AnyCase {
+  std::string name;
+  std::shared_ptr<const detail::Subject> subject;
+  detail::OwnedFields<Input> inputs;
+  std::vector<DType> dtypes{};
+  detail::HostTensors outputs{};
+};
+
+struct AnySpec {
+  std::string name;
+  std::vector<DType> dtypes;
+  std::optional<Tolerance> tolerance;
+  std::function<AnyCase(Random&)> generate;
+  std::vector<Law> laws, gradients;
+  std::vector<AnyCase> cases{}, answers{}, layout_errors{}, index_errors{};
+};
+
+/// Registers a test for each driver and backend.
+bool register_drivers(const AnySpec& spec);
+
+template <class Op, class T>
+AnyCase erase(const std::string& name, const Op& param, const InputsOf<Op, T>& inputs) {
+  return {
+      name, std::make_shared<detail::TypedSubject<Op>>(param),
+      detail::map_items(detail::input_fields<Op, T>(inputs), [](const T& x) { return Input(x); })};
+}
+
+template <class Op>
+bool register_spec(const Spec<Op>& spec) {
+  const auto erase_case = [](const Case<Op>& given) {
+    AnyCase erased = erase<Op, Input>(given.name, given.param, given.inputs);
+    erased.dtypes = given.dtypes;
+    return erased;
+  };
+  AnySpec any{
+      Op::signature.name,
+      spec.dtypes,
+      spec.tolerance,
+      [=, generate = spec.generate](Random& random) { return erase_case(generate(random)); },
+      spec.laws,
+      spec.gradients};
+  for (const Case<Op>& given : spec.cases) any.cases.push_back(erase_case(given));
+  for (const Answer<Op>& answer : spec.answers) {
+    any.answers.push_back(erase<Op, HostTensor>(answer.name, answer.param, answer.inputs));
+    any.answers.back().outputs = detail::copy_items(detail::output_fields<Op>(answer.outputs));
+  }
+  for (const auto& [param, inputs, message] : spec.layout_errors) {
+    any.layout_errors.push_back(erase<Op, HostTensor>(message, param, inputs));
+  }
+  for (const auto& [param, inputs, message] : spec.index_errors) {
+    any.index_errors.push_back(erase<Op, HostTensor>(message, param, inputs));
+  }
+  return register_drivers(any);
+}
+
+/// For laws: the outputs of one call on `handle`.
+template <class Op>
+OutputsOf<Op, HostTensor> run(const Handle& handle, const Op& param,
+                              const InputsOf<Op, HostTensor>& inputs) {
+  return Checker<Op>(handle).set_param(param).run(inputs);
+}
+
+}  // namespace tenon::test

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "tenon/handle.h"
+
+// Streams and graphs for tests. The implementation is built against both the real CUDA runtime
+// and the emulator's.
+
+namespace tenon::test {
+
+/// A new stream on the current device.
+std::shared_ptr<CUstream_st> make_stream();
+
+/// Waits through the runtime, so that a pending index error stays pending.
+void wait_for(CUstream_st* stream);
+
+/// Captures what `enqueue` puts on `stream`, and returns a function that launches it there. Throws
+/// if `enqueue` waited or allocated.
+std::function<void()> capture(CUstream_st* stream, const std::function<void()>& enqueue);
+
+}  // namespace tenon::test
