@@ -1,0 +1,68 @@
+#include <emmintrin.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "machine.h"
+
+namespace tenon::bench {
+namespace {
+
+void library_copy(char* dst, const char* src, size_t bytes) { std::memcpy(dst, src, bytes); }
+
+void streaming_copy(char* dst, const char* src, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(dst + i),
+                     _mm_load_si128(reinterpret_cast<const __m128i*>(src + i)));
+  }
+  _mm_sfence();
+}
+
+class Cpu final : public Machine {
+ public:
+  Cpu() : Machine(Handle::x86({.require_tuned = true}), 1, 64) {
+    std::memset(src_.data(), 1, src_.size());
+    std::memset(dst_.data(), 2, dst_.size());
+  }
+
+  std::string name() const override { return to_string(handle); }
+
+  double seconds(const std::function<void()>& work) const override {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  /// Which copy is faster depends on the processor and the C library, so the floor takes both.
+  double copy_bandwidth() const override {
+    return std::max(bandwidth_of(library_copy), bandwidth_of(streaming_copy));
+  }
+
+ private:
+  static size_t copy_bytes() {
+    return std::max<int64_t>(128 << 20, 4 * sysconf(_SC_LEVEL3_CACHE_SIZE));
+  }
+
+  double bandwidth_of(void (*copy)(char*, const char*, size_t)) const {
+    const int threads = handle.info().threads;
+    const size_t share = src_.size() / threads / 64 * 64;
+    return 2.0 * static_cast<double>(share * threads) / seconds([&] {
+#pragma omp parallel for num_threads(threads)
+             for (int i = 0; i < threads; ++i) {
+               copy(static_cast<char*>(dst_.data()) + i * share,
+                    static_cast<const char*>(src_.data()) + i * share, share);
+             }
+           });
+  }
+
+  Buffer src_{handle, copy_bytes()};
+  Buffer dst_{handle, copy_bytes()};
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> make_cpu() { return std::make_unique<Cpu>(); }
+
+}  // namespace tenon::bench

@@ -1,0 +1,71 @@
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "workload.h"
+
+namespace tenon::bench {
+namespace {
+
+constexpr int kRuns = 15;
+
+bool any_failed = false;
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+/// Alternates the call with a copy: the call then starts with cold caches, and the floor drifts
+/// with the machine as the call does.
+void measure(benchmark::State& state, const Machine* machine, const Workload& workload) try {
+  const Prepared call = workload.prepare(*machine);
+  std::vector<double> times;
+  std::vector<double> bandwidths;
+  for (int run = 0; run < kRuns; ++run) {
+    bandwidths.push_back(machine->copy_bandwidth());
+    times.push_back(machine->seconds(call.run));
+  }
+  while (state.KeepRunning()) state.SetIterationTime(median(times));
+  const double rate = static_cast<double>(call.floor_bytes) / median(times);
+  state.counters["GB/s"] = rate / 1e9;
+  state.counters["copy GB/s"] = median(bandwidths) / 1e9;
+  state.counters["% of floor"] = 100 * rate / median(bandwidths);
+} catch (const std::exception& error) {
+  any_failed = true;
+  state.SkipWithError(error.what());
+}
+
+std::unique_ptr<Machine> add_machine(const std::string& prefix,
+                                     std::unique_ptr<Machine> (*make)()) try {
+  std::unique_ptr<Machine> machine = make();
+  benchmark::AddCustomContext(prefix, machine->name());
+  for (const Workload& workload : indexing_workloads()) {
+    benchmark::RegisterBenchmark((prefix + "/" + workload.name).c_str(), measure, machine.get(),
+                                 workload)
+        ->Iterations(1)
+        ->UseManualTime()
+        ->Unit(benchmark::kMillisecond);
+  }
+  return machine;
+} catch (const UnsupportedError& error) {
+  std::fprintf(stderr, "No %s rows: %s\n", prefix.c_str(), error.what());
+  return nullptr;
+}
+
+}  // namespace
+}  // namespace tenon::bench
+
+int main(int argc, char** argv) {
+  namespace bench = tenon::bench;
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  const auto cpu = bench::add_machine("cpu", bench::make_cpu);
+#ifdef TENON_BENCH_GPU
+  const auto gpu = bench::add_machine("gpu", bench::make_gpu);
+#endif
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return bench::any_failed ? 1 : 0;
+}

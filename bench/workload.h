@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "machine.h"
+#include "tenon/checker.h"
+
+namespace tenon::bench {
+
+/// A call that is ready to repeat.
+struct Prepared {
+  std::function<void()> run;
+  int64_t floor_bytes;  ///< Each input read once, and each output written once.
+};
+
+struct Workload {
+  std::string name;
+  std::function<Prepared(const Machine&)> prepare;
+};
+
+std::vector<Workload> indexing_workloads();
+
+/// Tensors on a device, and the buffers that keep them alive.
+class Storage {
+ public:
+  explicit Storage(const Handle& handle) : handle_(handle) {}
+
+  TensorND allocate(const TensorLayout& layout) {
+    return buffers_.emplace_back(handle_, layout.span_bytes()).tensor(layout);
+  }
+  TensorND upload(const HostTensor& values) {
+    TensorND tensor = allocate(values.layout());
+    buffers_.back().upload(values.view().data, buffers_.back().size());
+    return tensor;
+  }
+  HostTensor download(const TensorND& tensor) const {
+    HostTensor values(tensor.layout.shape(), tensor.layout.dtype());
+    for (const Buffer& buffer : buffers_) {
+      if (buffer.data() == tensor.data) buffer.download(values.view().data, buffer.size());
+    }
+    return values;
+  }
+
+ private:
+  Handle handle_;
+  std::vector<Buffer> buffers_;
+};
+
+/// Puts a call on the machine, runs it once, and checks its result against another backend.
+/// With `in_place`, the first output replaces the first input.
+template <class Op>
+Prepared prepare(const Machine& machine, const Op& param, const InputsOf<Op, HostTensor>& inputs,
+                 int64_t floor_bytes, bool in_place = false) {
+  using detail::map_items;
+  const auto op = machine.handle.create_operator(param);
+  const auto host = detail::input_fields<Op>(inputs);
+  const auto layouts = detail::make_inputs<Op>(map_items(host, [](auto& x) { return x.layout(); }));
+  const auto deduced = op.deduce_layout(layouts);
+
+  Storage storage(machine.handle);
+  const auto in = map_items(host, [&](const HostTensor& x) { return storage.upload(x); });
+  auto out =
+      map_items(detail::output_fields<Op>(deduced), [&](auto& x) { return storage.allocate(x); });
+  if (in_place) out[0] = in[0];
+  const Buffer scratch(machine.handle, op.get_workspace_in_bytes(layouts, deduced));
+  const auto run = [op, storage, scratch, outputs = detail::make_outputs<Op>(out),
+                    tensors = detail::make_inputs<Op>(map_items(in, [](auto& x) {
+                      return ConstTensorND(x);
+                    }))] { op.exec(tensors, outputs, scratch.workspace()); };
+  run();
+
+  // Naive is too slow for the GPU's sizes.
+  const bool on_gpu = machine.handle.info().backend == Backend::cuda;
+  const auto want =
+      Checker<Op>(on_gpu ? Handle::x86() : Handle::naive()).set_param(param).run(inputs);
+  const auto wanted = detail::output_fields<Op>(want);
+  for (size_t i = 0; i < out.size(); ++i) {
+    expect_same(Op::signature.outputs[i], storage.download(out[i].at(0)), wanted[i][0]);
+  }
+  return {run, floor_bytes};
+}
+
+}  // namespace tenon::bench
