@@ -47,10 +47,12 @@ class Call {
     return Scratch(problem, device, arena);
   }
 
-  /// A kernel with dynamic outputs calls this once, before it touches `out`. In the exact form it
-  /// allocates `out` for `count()` results; in the bounded form it does nothing.
+  bool is_exact() const { return allocate_ != nullptr; }
+
+  /// In the exact form, this allocates `out` for `count()` results, and a kernel must call it once
+  /// before it touches `out`. In the bounded form it does nothing.
   void size_outputs(FunctionRef<int64_t()> count) const {
-    if (allocate_ != nullptr) (*allocate_)(count());
+    if (is_exact()) (*allocate_)(count());
   }
 
  private:

@@ -4,25 +4,25 @@ namespace tenon::detail::cuda {
 namespace {
 
 constexpr int kInFlight = 4;
+using Offsets = OffsetMap<uint64_t>;
 
 /// Threads follow dst's order in memory, so that stores coalesce.
-template <class Unit, class U>
+template <class Unit>
 __global__ void __launch_bounds__(kThreads)
-    repack_kernel(const std::byte* __restrict__ src, const __grid_constant__ OffsetMap<U> from,
-                  std::byte* __restrict__ dst, const __grid_constant__ OffsetMap<U> to,
-                  int64_t units) {
+    repack_kernel(const std::byte* __restrict__ src, const __grid_constant__ Offsets from,
+                  std::byte* __restrict__ dst, const __grid_constant__ Offsets to, int64_t units) {
   const int64_t start = int64_t{blockIdx.x} * kInFlight * kThreads + thread_in_block();
   for (int64_t first = start; first < units; first += kInFlight * grid_threads()) {
     Unit values[kInFlight];
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       const int64_t i = first + int64_t{k} * kThreads;
-      if (i < units) values[k] = *reinterpret_cast<const Unit*>(src + from(static_cast<U>(i)));
+      if (i < units) values[k] = *reinterpret_cast<const Unit*>(src + from(i));
     }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       const int64_t i = first + int64_t{k} * kThreads;
-      if (i < units) *reinterpret_cast<Unit*>(dst + to(static_cast<U>(i))) = values[k];
+      if (i < units) *reinterpret_cast<Unit*>(dst + to(i)) = values[k];
     }
   }
 }
@@ -44,12 +44,8 @@ void CudaDevice::repack(const ConstTensorND& src, const TensorND& dst) const {
   const Strided from = in_units(space.src, size, unit);
   const Strided to = in_units(space.dst, size, unit);
   visit_unit(unit, [&]<class Unit>(Unit) {
-    const auto enqueue = [&]<class U>(U) {
-      launch(*this, repack_kernel<Unit, U>, grid_for(*this, to.size, kInFlight * kThreads),
-             src.as<std::byte>(), OffsetMap<U>(from), dst.as<std::byte>(), OffsetMap<U>(to),
-             to.size);
-    };
-    fits_32_bits(to.size) ? enqueue(uint32_t{}) : enqueue(uint64_t{});
+    launch(*this, repack_kernel<Unit>, grid_for(*this, to.size, kInFlight * kThreads),
+           src.as<std::byte>(), Offsets(from), dst.as<std::byte>(), Offsets(to), to.size);
   });
 }
 

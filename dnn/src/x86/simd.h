@@ -36,6 +36,10 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
 inline constexpr int64_t kLine = 64;  ///< Bytes in a cache line.
 
+/// A core reads memory fastest from several places at once, since its prefetcher runs only so far
+/// ahead in each. Software prefetching of a single stream does not match that.
+inline constexpr int64_t kStreams = 4;
+
 /// Bit i is lane i of `mask`.
 template <class D>
 HWY_INLINE uint64_t bits_of(D d, hn::Mask<D> mask) {

@@ -20,8 +20,8 @@ class Writer {
   static constexpr int64_t kCapacity = 4096;  ///< The most bytes in one `commit`.
   static constexpr int64_t kOvershoot = 2 * kLine;
 
-  Writer() = default;  // NOLINT(*-member-init): clearing the buffer would dominate a tiny call.
-  Writer(void* dst, bool stream) { open(dst, stream); }  // NOLINT(*-member-init)
+  Writer() = default;
+  Writer(void* dst, bool stream) { open(dst, stream); }
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer() { close(); }
@@ -70,16 +70,32 @@ class Writer {
     end_ += bytes - whole;
   }
 
+  /// Writes `count` elements, where `vector_at(i)` gives those from i on. Stores retire in order,
+  /// so passing through the buffer would hold the streaming ones up: only the ends do.
+  template <class T, class VectorAt>
+  HWY_INLINE void generate(int64_t count, const VectorAt& vector_at) {
+    constexpr int64_t kSize = sizeof(T);
+    const Tag<T> d;
+    const auto buffered = [&](int64_t first, int64_t n) {
+      for (int64_t i = 0; i < n; i += kLanes<T>) hn::StoreU(vector_at(first + i), d, next<T>() + i);
+      commit(n * kSize);
+    };
+    const int64_t head = end_ > 0 ? std::min(count, (kLine - end_) / kSize) : 0;
+    if (head > 0) buffered(0, head);
+    const int64_t body = (count - head) / (kLine / kSize) * (kLine / kSize);
+    T* const dst = reinterpret_cast<T*>(dst_);
+    if (stream_) {
+      for (int64_t i = 0; i < body; i += kLanes<T>) hn::Stream(vector_at(head + i), d, dst + i);
+    } else {
+      for (int64_t i = 0; i < body; i += kLanes<T>) hn::StoreU(vector_at(head + i), d, dst + i);
+    }
+    dst_ += body * kSize;
+    if (head + body < count) buffered(head + body, count - head - body);
+  }
+
   template <class T>
   void fill(T value, int64_t count) {
-    constexpr int64_t kBatch = kCapacity / sizeof(T);
-    for (; count > 0; count -= kBatch) {
-      const int64_t n = std::min(count, kBatch);
-      for (int64_t i = 0; i < n; i += kLanes<T>) {
-        hn::StoreU(hn::Set(Tag<T>(), value), Tag<T>(), next<T>() + i);
-      }
-      commit(n * int64_t{sizeof(T)});
-    }
+    generate<T>(count, [value](int64_t /*i*/) { return hn::Set(Tag<T>(), value); });
   }
 
  private:
@@ -105,7 +121,7 @@ class Writer {
     hwy::FlushStream();
   }
 
-  alignas(kLine) std::array<uint8_t, kLine + kCapacity + kOvershoot> buffer_;
+  alignas(kLine) std::array<uint8_t, kLine + kCapacity + kOvershoot> buffer_;  // Not cleared.
   uint8_t* dst_ = nullptr;
   int64_t begin_ = 0, end_ = 0;  // The bytes of the buffer that are not written yet.
   bool stream_ = false;

@@ -1,5 +1,8 @@
 #include "x86/indexing/compaction.h"
 
+#include <mutex>
+#include <utility>
+
 #include "x86/indexing/zero_test.h"
 
 namespace tenon::detail::x86 {
@@ -7,10 +10,10 @@ namespace {
 
 /// For each byte, the positions of its set bits.
 alignas(64) constexpr auto kSetBits = [] {
-  std::array<std::array<uint16_t, 8>, 256> table{};
+  std::array<std::array<uint8_t, 8>, 256> table{};
   for (int byte = 0; byte < 256; ++byte) {
     for (int bit = 0, found = 0; bit < 8; ++bit) {
-      if ((byte >> bit & 1) != 0) table[byte][found++] = static_cast<uint16_t>(bit);
+      if ((byte >> bit & 1) != 0) table[byte][found++] = static_cast<uint8_t>(bit);
     }
   }
   return table;
@@ -23,18 +26,19 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kBlockWords = Compaction::kBlock / 64;
-
-/// One table look-up and one store for every eight bits, with no branch to mispredict.
-void list_dense(const uint64_t* words, int64_t count, uint16_t* HWY_RESTRICT out) {
+/// One table look-up and one store for every eight bits, with no branch to mispredict. It
+/// prefetches a line of `upcoming` for each word, unless that is null.
+void list_dense(std::span<const uint64_t> words, uint16_t* HWY_RESTRICT out, const void* upcoming) {
   const hn::Full128<uint16_t> d;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(words);
+  const hn::Full64<uint8_t> entry;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(words.data());
   auto base = hn::Zero(d);
-  for (int64_t word = 0; word < count; ++word) {
+  for (int64_t word = 0; word < std::ssize(words); ++word) {
+    if (upcoming != nullptr) prefetch(upcoming, word * kLine);
 #pragma GCC unroll 8
     for (int64_t i = 0; i < 8; ++i) {
-      const unsigned byte = bytes[8 * word + i];
-      hn::StoreU(hn::Add(base, hn::Load(d, kSetBits[byte].data())), d, out);
+      const uint64_t byte = bytes[8 * word + i];
+      hn::StoreU(hn::Add(base, hn::PromoteTo(d, hn::Load(entry, kSetBits[byte].data()))), d, out);
       out += std::popcount(byte);
       base = hn::Add(base, hn::Set(d, 8));
     }
@@ -43,11 +47,12 @@ void list_dense(const uint64_t* words, int64_t count, uint16_t* HWY_RESTRICT out
 
 /// Finds the occupied words with vector compares first. Most then hold a single bit, so the inner
 /// loop predicts well.
-void list_sparse(const uint64_t* words, int64_t count, uint16_t* HWY_RESTRICT out) {
+void list_sparse(std::span<const uint64_t> words, uint16_t* HWY_RESTRICT out) {
+  const int64_t count = std::ssize(words);
   const ZeroTest<uint64_t> test(DType::i64);
   for (int64_t first = 0; first < count; first += 64) {
-    uint64_t occupied = count - first >= 64 ? test.word(words + first)
-                                            : test.partial_word(words + first, count - first);
+    uint64_t occupied = count - first >= 64 ? test.word(&words[first])
+                                            : test.partial_word(&words[first], count - first);
     for (; occupied != 0; occupied &= occupied - 1) {
       const int64_t word = first + std::countr_zero(occupied);
       for (uint64_t bits = words[word]; bits != 0; bits &= bits - 1) {
@@ -59,32 +64,77 @@ void list_sparse(const uint64_t* words, int64_t count, uint16_t* HWY_RESTRICT ou
 
 }  // namespace
 
-int64_t Compaction::mark(const Device& device, const ConstTensorND& src) const {
-  visit_size(src.layout.element_size(), [&]<class T>(T) {
-    const ZeroTest<T> test(src.layout.dtype());
-    parallel_for(device, blocks_, kTaskBytes / kBlock / sizeof(T), [&](int64_t begin, int64_t end) {
-      for (int64_t block = begin; block < end; ++block) {
-        const int64_t first = block * kBlock;
-        starts_[block + 1] =
-            test.mark(src.as<T>() + first, std::min(kBlock, size_ - first), words_ + first / 64);
-      }
-    });
-  });
-  starts_[0] = 0;
-  for (int64_t block = 0; block < blocks_; ++block) starts_[block + 1] += starts_[block];
-  return starts_[blocks_];
+bool Compaction::Listing::next() {
+  do {
+    if (++block_ == end_) return false;
+  } while (count() == 0);
+  const std::span<const uint64_t> words = mask_.words_of(block_);
+  if (count() <= std::ssize(words)) {
+    list_sparse(words, positions_.data());
+    return true;
+  }
+  list_dense(words, positions_.data(), upcoming_.empty() ? nullptr : upcoming_.data());
+  upcoming_ = upcoming_.subspan(std::min(upcoming_.size(), words.size() * kLine));
+  return true;
 }
 
-int64_t Compaction::list(int64_t block, Positions& positions) const {
-  const int64_t found = starts_[block + 1] - starts_[block];
-  const uint64_t* words = words_ + block * kBlockWords;
-  const int64_t count = std::min(kBlockWords, ceil_div(size_, 64) - block * kBlockWords);
-  if (found > count) {
-    list_dense(words, count, positions.data());
-  } else if (found > 0) {
-    list_sparse(words, count, positions.data());
+std::span<const uint64_t> Compaction::words_of(int64_t block) const {
+  const int64_t first = block * kBlock;
+  return {words_ + first / 64, static_cast<size_t>(ceil_div(std::min(kBlock, size_ - first), 64))};
+}
+
+void Compaction::mark_blocks(const ConstTensorND& src, int64_t begin, int64_t end) const {
+  const int64_t first = begin * kBlock;
+  visit_size(src.layout.element_size(), [&]<class T>(T) {
+    ZeroTest<T>(src.layout.dtype())
+        .mark(src.as<T>() + first, std::min(end * kBlock, size_) - first, words_ + first / 64);
+  });
+  for (int64_t block = begin; block < end; ++block) {
+    int64_t count = 0;
+#pragma GCC unroll 4
+    for (const uint64_t word : words_of(block)) count += std::popcount(word);
+    starts_[block + 1] = count;
   }
-  return found;
+}
+
+void Compaction::scan(int64_t begin, int64_t end) const {
+  if (begin == 0) starts_[0] = 0;
+  for (int64_t block = begin; block < end; ++block) starts_[block + 1] += starts_[block];
+}
+
+void Compaction::mark(const Device& device, const ConstTensorND& src, int64_t task) const {
+  parallel_for(device, blocks_, task,
+               [&](int64_t begin, int64_t end) { mark_blocks(src, begin, end); });
+  scan(0, blocks_);
+}
+
+// Memory serves a mix of reads and writes faster than either alone, and a mask that was just made
+// is still cached. A task can be expanded once all before it are marked, but no thread waits for
+// that: it expands the oldest tasks that are ready, if any, and then marks a new one.
+int64_t Compaction::mark_and_expand(const Device& device, const ConstTensorND& src, int64_t task,
+                                    Expand expand) const {
+  const auto byte_of = [&](int64_t block) {
+    return src.as<uint8_t>() + std::min(block * kBlock, size_) * src.layout.element_size();
+  };
+  std::fill_n(marked_, blocks_, false);
+  std::mutex mutex;
+  int64_t scanned = 0;
+  int64_t claimed = 0;
+  parallel_for(device, blocks_, task, [&](int64_t begin, int64_t end) {
+    std::unique_lock lock(mutex);
+    const int64_t first = claimed;
+    claimed = std::min(claimed + 2 * task, scanned);  // Two, to work off a backlog.
+    Listing ready(*this, first, claimed, {byte_of(begin), byte_of(end)});
+    lock.unlock();
+    expand(ready);
+    mark_blocks(src, begin, end);
+
+    lock.lock();
+    std::fill(marked_ + begin, marked_ + end, true);
+    const int64_t reached = std::find(marked_ + scanned, marked_ + blocks_, false) - marked_;
+    scan(std::exchange(scanned, reached), reached);
+  });
+  return claimed;
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

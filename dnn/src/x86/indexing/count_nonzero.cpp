@@ -11,15 +11,37 @@ namespace {
 
 constexpr int64_t kTile = 4096;  // The most counts that a task accumulates, on its stack.
 
-template <class T>
-int64_t count_run(const ZeroTest<T> test, const T* src, int64_t length) {
-  int64_t count = 0;
+/// counts[r] += the non-zeros among the first `length` elements of each of kRows rows.
+template <int64_t kRows, class T>
+HWY_INLINE void count_together(const ZeroTest<T> test, const T* src, int64_t length, int64_t pitch,
+                               int64_t* HWY_RESTRICT counts) {
   int64_t i = 0;
   for (; i + 64 <= length; i += 64) {
-    prefetch_ahead(src + i, 64);
-    count += std::popcount(test.word(src + i));
+    for (int64_t r = 0; r < kRows; ++r) counts[r] += std::popcount(test.word(src + r * pitch + i));
   }
-  return count + std::popcount(test.partial_word(src + i, length - i));
+  for (int64_t r = 0; r < kRows && i < length; ++r) {
+    counts[r] += std::popcount(test.partial_word(src + r * pitch + i, length - i));
+  }
+}
+
+template <class T>
+void count_long_rows(const ZeroTest<T> test, const T* src, int64_t rows, int64_t length,
+                     int64_t pitch, int64_t* HWY_RESTRICT counts) {
+  // The streams are distant rows, and then the parts of each row that is left over.
+  const int64_t share = rows / kStreams;
+  for (int64_t r = 0; r < share; ++r) {
+    std::array<int64_t, kStreams> sums{};
+    count_together<kStreams>(test, src + r * pitch, length, share * pitch, sums.data());
+    for (int64_t k = 0; k < kStreams; ++k) counts[r + k * share] += sums[k];
+  }
+  const int64_t part = length / (64 * kStreams) * 64;
+  for (int64_t r = kStreams * share; r < rows; ++r) {
+    std::array<int64_t, kStreams> sums{};
+    count_together<kStreams>(test, src + r * pitch, part, part, sums.data());
+    count_together<1>(test, src + r * pitch + kStreams * part, length - kStreams * part, 0,
+                      sums.data());
+    for (const int64_t sum : sums) counts[r] += sum;
+  }
 }
 
 /// counts[r] += the non-zeros among the first `length` elements of row r.
@@ -28,8 +50,7 @@ void count_rows(const ZeroTest<T> test, const T* src, int64_t rows, int64_t leng
                 int64_t* HWY_RESTRICT counts) {
   constexpr int64_t kShort = 57;  // What an unaligned 64-bit load of a bit mask always covers.
   if (length > kShort || pitch != length) {
-    for (int64_t r = 0; r < rows; ++r) counts[r] += count_run(test, src + r * pitch, length);
-    return;
+    return count_long_rows(test, src, rows, length, pitch, counts);
   }
   // Short rows would waste the vectors. Mark many at once, and count each one's bits.
   constexpr int64_t kBatch = 256;
@@ -56,7 +77,6 @@ HWY_INLINE void add_zeros(const ZeroTest<T> test, const T* src, int64_t width, i
   for (; c + kLanes<T> <= width; c += kLanes<T>) {
     auto sum = hn::LoadU(d, zeros + c);
     for (int r = 0; r < kRows; ++r) {
-      prefetch(src + r * pitch + c, kRows * pitch * int64_t{sizeof(T)});
       sum = hn::Sub(sum, hn::VecFromMask(d, test.zeros(src + r * pitch + c)));
     }
     hn::StoreU(sum, d, zeros + c);
@@ -76,9 +96,13 @@ void count_wide_columns(const ZeroTest<T> test, const T* src, int64_t rows, int6
   for (int64_t first = 0; first < rows; first += kBatch) {
     const int64_t last = std::min(first + kBatch, rows);
     std::fill_n(zeros.begin(), width, T{0});
-    int64_t r = first;
-    for (; r + 4 <= last; r += 4) add_zeros<4>(test, src + r * pitch, width, pitch, zeros.data());
-    for (; r < last; ++r) add_zeros<1>(test, src + r * pitch, width, pitch, zeros.data());
+    const int64_t share = (last - first) / kStreams;
+    for (int64_t r = first; r < first + share; ++r) {
+      add_zeros<kStreams>(test, src + r * pitch, width, share * pitch, zeros.data());
+    }
+    for (int64_t r = first + kStreams * share; r < last; ++r) {
+      add_zeros<1>(test, src + r * pitch, width, 0, zeros.data());
+    }
     for (int64_t fold = 0; fold < width; fold += period) {
       for (int64_t c = 0; c < period; ++c) counts[c] += last - first - zeros[fold + c];
     }

@@ -26,36 +26,43 @@ class Digits {
     return pivot_ == 0 ? INT64_MAX : period_ - origin % period_;
   }
 
-  /// Calls `emit(axis, base, digits)` for each axis: element i has the coordinate base + digits[i].
-  /// It overwrites `offsets` up to a whole vector past `count`.
+  static constexpr int64_t kBatch = 1024;  ///< The largest `count`.
+
+  /// Calls `emit(axis, base, digits)` for each axis: the element that lies offsets[i] + bias past
+  /// `origin` has the coordinate base + digits[i]. It reads up to a whole vector past `count`.
   template <class Emit>
-  HWY_INLINE void split(const Dims& origin, uint16_t* offsets, int64_t count, uint16_t* digits,
+  HWY_INLINE void split(const Dims& origin, const uint16_t* offsets, int64_t bias, int64_t count,
                         const Emit& emit) const {
+    alignas(kLine) std::array<uint16_t, kPadded> carries;
+    alignas(kLine) std::array<uint16_t, kPadded> digits;
     for (int axis = shape_.size() - 1; axis > pivot_; --axis) {
-      if (shape_[axis] > 1) add(origin[axis], shape_[axis], offsets, digits, count);
-      emit(axis, 0, shape_[axis] > 1 ? digits : kZeros.data());
+      if (shape_[axis] > 1) {
+        add(origin[axis] + bias, offsets, count, shape_[axis], digits.data(), carries.data());
+        offsets = carries.data();
+        bias = 0;
+      }
+      emit(axis, 0, shape_[axis] > 1 ? digits.data() : kZeros.data());
     }
-    emit(pivot_, origin[pivot_], offsets);
+    emit(pivot_, origin[pivot_] + bias, offsets);
     for (int axis = 0; axis < pivot_; ++axis) emit(axis, origin[axis], kZeros.data());
   }
 
-  static constexpr int64_t kBatch = 512;  ///< The largest `count`.
-
  private:
+  static constexpr int64_t kPadded = kBatch + kLanes<uint16_t>;
   static constexpr int64_t kSmall = 1 << 14;
-  static constexpr std::array<uint16_t, kBatch> kZeros{};
+  static constexpr std::array<uint16_t, kPadded> kZeros{};
 
   /// With 2^s < extent <= 2^(s+1) and m = ceil(2^(16+s) / extent), the product t * m exceeds
   /// t * 2^(16+s) / extent by less than t. For t < 2^15 that cannot reach the next multiple of
   /// 2^(16+s), so the high half, shifted by s, is exactly t / extent.
-  static HWY_INLINE void add(int64_t start, int64_t extent, uint16_t* carries, uint16_t* digits,
-                             int64_t count) {
+  static HWY_INLINE void add(int64_t start, const uint16_t* offsets, int64_t count, int64_t extent,
+                             uint16_t* digits, uint16_t* carries) {
     const Tag<uint16_t> d;
     const auto n = static_cast<uint32_t>(extent);
     const int shift = 31 - std::countl_zero(n - 1);
     const auto magic = hn::Set(d, static_cast<uint16_t>(((1U << (16 + shift)) + n - 1) / n));
     for (int64_t i = 0; i < count; i += kLanes<uint16_t>) {
-      const auto sum = hn::Add(hn::LoadU(d, carries + i), hn::Set(d, static_cast<uint16_t>(start)));
+      const auto sum = hn::Add(hn::LoadU(d, offsets + i), hn::Set(d, static_cast<uint16_t>(start)));
       const auto carry = hn::ShiftRightSame(hn::MulHigh(sum, magic), shift);
       hn::StoreU(carry, d, carries + i);
       hn::StoreU(hn::Sub(sum, hn::Mul(carry, hn::Set(d, static_cast<uint16_t>(n)))), d, digits + i);
@@ -84,30 +91,23 @@ class CoordinateWriter {
   }
 
   /// Writes the elements at origin + positions[i].
-  void write(int64_t origin, uint16_t* positions, int64_t count) {
+  void write(int64_t origin, const uint16_t* positions, int64_t count) {
     const int64_t room = digits_.room_after(origin);
     const int64_t before = positions[count - 1] < room
                                ? count
                                : std::lower_bound(positions, positions + count, room) - positions;
     write_run(origin, positions, before, 0);
-    if (before < count) write_run(origin + room, positions + before, count - before, room);
+    if (before < count) write_run(origin + room, positions + before, count - before, -room);
   }
 
  private:
-  void write_run(int64_t origin, const uint16_t* positions, int64_t count, int64_t rebase) {
-    const Tag<uint16_t> d;
+  void write_run(int64_t origin, const uint16_t* positions, int64_t count, int64_t bias) {
     const int rank = shape_.size();
-    const int64_t batch = interleaved_ ? Digits::kBatch / rank : Digits::kBatch;
+    const int64_t batch = interleaved_ ? Writer::kCapacity / 8 / rank : Digits::kBatch;
     const Dims at = unravel(origin, shape_);
-    alignas(kLine) std::array<uint16_t, Digits::kBatch> offsets;
-    alignas(kLine) std::array<uint16_t, Digits::kBatch> digits;
     for (int64_t done = 0; done < count; done += batch) {
       const int64_t n = std::min(batch, count - done);
-      for (int64_t i = 0; i < n; i += kLanes<uint16_t>) {
-        const auto shift = hn::Set(d, static_cast<uint16_t>(rebase));
-        hn::Store(hn::Sub(hn::LoadU(d, positions + done + i), shift), d, offsets.data() + i);
-      }
-      digits_.split(at, offsets.data(), n, digits.data(),
+      digits_.split(at, positions + done, bias, n,
                     [&](int axis, int64_t base, const uint16_t* values) {
                       put(axis, static_cast<Index>(base), values, n);
                     });
@@ -123,15 +123,10 @@ class CoordinateWriter {
       for (int64_t i = 0; i < n; ++i) out[i * rank] = base + values[i];
       return;
     }
-    const Tag<Index> d;
-    Index* const out = rows_[axis].template next<Index>();
-    for (int64_t i = 0; i < n; i += kLanes<Index>) {
-      hn::StoreU(hn::Add(load_widened<Index>(values + i), hn::Set(d, base)), d, out + i);
-    }
-    rows_[axis].commit(n * int64_t{sizeof(Index)});
+    rows_[axis].template generate<Index>(n, [=](int64_t i) {
+      return hn::Add(load_widened<Index>(values + i), hn::Set(Tag<Index>(), base));
+    });
   }
-
-  static_assert(Digits::kBatch * sizeof(Index) <= Writer::kCapacity);
 
   const Shape& shape_;
   Digits digits_;
@@ -145,19 +140,16 @@ struct Scratch : Compaction {
 };
 
 template <class Index>
-void expand(const Call<NonZero>& call, const Compaction& mask, int64_t written) {
-  const int64_t bytes = written * call.in.src.layout.rank() * int64_t{sizeof(Index)};
-  // Size tasks by their average traffic: a block's share of the output, and its mask.
-  const int64_t chunk = 1 + 2 * kTaskBytes / (bytes / mask.blocks() + Compaction::kBlock / 8);
-  parallel_for(call.device, mask.blocks(), chunk, [&](int64_t begin, int64_t end) {
-    if (mask.start(begin) >= written) return;
-    CoordinateWriter<Index> writer(call, mask.start(begin), should_stream(bytes));
-    Compaction::Positions positions;
-    for (int64_t block = begin; block < end && mask.start(block) < written; ++block) {
-      const int64_t count = std::min(mask.list(block, positions), written - mask.start(block));
-      if (count > 0) writer.write(block * Compaction::kBlock, positions.data(), count);
-    }
-  });
+void expand(const Call<NonZero>& call, Compaction::Listing& listing) {
+  const TensorND& index = call.out.index;
+  if (index.layout.empty() || !listing.next()) return;
+  const auto room = [&] { return call.problem.capacity(index) - listing.first_result(); };
+  if (room() <= 0) return;
+  CoordinateWriter<Index> writer(call, listing.first_result(),
+                                 should_stream(index.layout.span_bytes()));
+  do {
+    writer.write(listing.origin(), listing.positions(), std::min(listing.count(), room()));
+  } while (listing.next() && room() > 0);
 }
 
 template <class Index>
@@ -175,16 +167,12 @@ void pad(const Call<NonZero>& call, int64_t written, int64_t capacity) {
 
 void nonzero(const Call<NonZero>& call) {
   const auto mask = call.scratch<Scratch>();
-  const int64_t total = mask.mark(call.device, call.in.src);
-  call.size_outputs([&] { return total; });
-  *call.out.count.as<int64_t>() = total;
-  if (call.out.index.layout.empty()) return;
-
-  const int64_t capacity = call.problem.capacity(call.out.index);
-  const int64_t written = std::min(total, capacity);
   visit_index(call.param.index_dtype, [&]<class Index>(Index) {
-    if (written > 0) expand<Index>(call, mask, written);
-    if (written < capacity) pad<Index>(call, written, capacity);
+    const auto write = [&](Compaction::Listing& listing) { expand<Index>(call, listing); };
+    const int64_t total = mask.run(call, call.in.src, write);
+    *call.out.count.as<int64_t>() = total;
+    const int64_t capacity = call.problem.capacity(call.out.index);
+    if (total < capacity && !call.out.index.layout.empty()) pad<Index>(call, total, capacity);
   });
 }
 

@@ -22,7 +22,6 @@ class OffsetBatches {
   static constexpr int64_t kBatch = 256;
   static constexpr int64_t kAhead = 64;
 
-  // NOLINTNEXTLINE(*-member-init): clearing the offsets would dominate a tiny call.
   OffsetBatches(const Lookup& lookup, IndexArray index, int64_t begin, int64_t end)
       : lookup_(lookup), index_(index), first_(begin), resolved_(begin), end_(end) {}
 

@@ -38,20 +38,19 @@ class ZeroTest {
     return ~zero & ((uint64_t{1} << count) - 1);
   }
 
-  /// Writes a bit for each of `count` elements, in whole words, and returns how many are set.
-  HWY_INLINE int64_t mark(const T* src, int64_t count, uint64_t* HWY_RESTRICT words) const {
+  /// Writes a bit for each of `count` elements, in whole words.
+  HWY_INLINE void mark(const T* src, int64_t count, uint64_t* HWY_RESTRICT words) const {
     const ZeroTest test = *this;  // A local, which the stores below cannot alias.
-    int64_t set = 0;
-    for (int64_t i = 0; i < count / 64; ++i) {
-      prefetch_ahead(src + 64 * i, 64);
-      words[i] = test.word(src + 64 * i);
-      set += std::popcount(words[i]);
+    const int64_t share = count / 64 / kStreams;
+    for (int64_t i = 0; i < share; ++i) {
+      for (int64_t word = i; word < kStreams * share; word += share) {
+        words[word] = test.word(src + 64 * word);
+      }
     }
-    if (count % 64 != 0) {
-      words[count / 64] = test.partial_word(src + count / 64 * 64, count % 64);
-      set += std::popcount(words[count / 64]);
+    for (int64_t word = kStreams * share; word < count / 64; ++word) {
+      words[word] = test.word(src + 64 * word);
     }
-    return set;
+    if (count % 64 != 0) words[count / 64] = test.partial_word(src + count / 64 * 64, count % 64);
   }
 
  private:
