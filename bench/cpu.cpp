@@ -1,5 +1,5 @@
+#include <benchmark/benchmark.h>
 #include <emmintrin.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -42,7 +42,11 @@ class Cpu final : public Machine {
 
  private:
   static size_t copy_bytes() {
-    return std::max<int64_t>(128 << 20, 4 * sysconf(_SC_LEVEL3_CACHE_SIZE));
+    size_t bytes = 128 << 20;
+    for (const auto& cache : benchmark::CPUInfo::Get().caches) {
+      bytes = std::max(bytes, size_t{4} * cache.size);
+    }
+    return bytes;
   }
 
   double bandwidth_of(void (*copy)(char*, const char*, size_t)) const {

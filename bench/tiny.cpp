@@ -19,10 +19,10 @@ void tiny(benchmark::State& state, const Op& param, const InputsOf<Op, HostTenso
   while (state.KeepRunning()) call.run();
 }
 
-const HostTensor kData = make({4, 4}, DType::f32);
+const HostTensor kData({4, 4}, DType::f32, {0, 1, 2, 3, 1, 0, 2, 3, 1, 2, 0, 3, 1, 2, 3, 0});
 const HostTensor kIndex = make({4}, DType::i64);
 
-BENCHMARK_CAPTURE(tiny, NonZero, NonZero{}, {kData});
+BENCHMARK_CAPTURE(tiny, NonZero, NonZero{.capacity = 12}, {kData});
 BENCHMARK_CAPTURE(tiny, CountNonZero, CountNonZero{}, {kData});
 BENCHMARK_CAPTURE(tiny, CsrNnz, (CsrNnz{0, 4}),
                   {HostTensor({3}, DType::i64, {0, 9, 16}), make({16}, DType::i64)});

@@ -1,8 +1,9 @@
 # tenon_tests runs everything, with the CUDA backend on the emulator. In a CUDA build,
 # tenon_gpu_tests is the same tests with the real backend.
 
+option(TENON_TEST_EMULATOR "Build tenon_tests, with the CUDA emulator (needs Boost.Context)" ON)
+
 find_package(GTest REQUIRED)
-find_package(Boost REQUIRED COMPONENTS context CONFIG)
 include(GoogleTest)
 
 get_property(operators GLOBAL PROPERTY TENON_OPERATORS)
@@ -18,16 +19,6 @@ function(configure_test_target target)
   target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
-add_library(tenon_emulator STATIC emulator/grid.cpp emulator/runtime.cpp)
-tenon_configure(tenon_emulator)
-target_include_directories(tenon_emulator PUBLIC emulator/include)
-target_link_libraries(tenon_emulator PRIVATE Boost::context)
-
-# A source's language is set for each directory, so here the .cu files can be C++.
-set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
-tenon_add_part(tenon_cuda_emulated ${cuda_sources})
-target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
-target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
 set(common tenon_common)
 if(NOT TENON_WITH_CUDA)
   set(common tenon_common_emulated)
@@ -59,9 +50,25 @@ function(add_test_program target)
     tenon_test_objects tenon_checker_objects ${common} ${cpu_parts} GTest::gtest_main)
 endfunction()
 
-add_test_program(tenon_tests emulator/emulator_test.cpp)
-target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)
-gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
+if(TENON_TEST_EMULATOR)
+  find_package(Boost REQUIRED COMPONENTS context CONFIG)
+  add_library(tenon_emulator STATIC emulator/grid.cpp emulator/runtime.cpp)
+  tenon_configure(tenon_emulator)
+  target_include_directories(tenon_emulator PUBLIC emulator/include)
+  target_link_libraries(tenon_emulator PRIVATE Boost::context)
+
+  # A source's language is set for each directory, so here the .cu files can be C++.
+  set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+  tenon_add_part(tenon_cuda_emulated ${cuda_sources})
+  target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
+  target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+
+  add_test_program(tenon_tests emulator/emulator_test.cpp drivers/support_table_test.cpp)
+  target_compile_definitions(tenon_tests PRIVATE TENON_DOCS="${PROJECT_SOURCE_DIR}/docs")
+  target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)
+  gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
+                       NO_PRETTY_VALUES)
+endif()
 
 if(TENON_WITH_CUDA)
   add_test_program(tenon_gpu_tests cuda/no_driver_test.cpp)

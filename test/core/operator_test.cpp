@@ -58,7 +58,9 @@ TEST_F(X86Selection, PinsByName) {
               throws<UnsupportedError>("no kernel 'fast'; it has x86.bitmask, naive"));
 }
 
-TEST_F(X86Selection, RunsNaiveOnAnyProcessor) {
+TEST(AnyProcessor, AnX86HandleRunsNaiveBelowSse4) {
+  if (!TENON_WITH_X86) GTEST_SKIP() << "there is no x86 backend";
+  EXPECT_EQ(Checker<NonZero>(Handle::x86()).run({f32({3}, {0, 5, 0})}).index, i64({1, 1}, {1}));
   Checker<NonZero> old(Handle::x86({.max_isa = Isa::baseline}));
   EXPECT_EQ(old.run({f32({3}, {0, 5, 0})}).index, i64({1, 1}, {1}));
   const auto op = Handle::x86({.max_isa = Isa::baseline}).create_operator<NonZero>();

@@ -199,8 +199,13 @@ class Driver : public WithHandle {
 
 }  // namespace
 
+std::map<std::string, std::shared_ptr<const AnySpec>>& all_specs() {
+  static std::map<std::string, std::shared_ptr<const AnySpec>> specs;
+  return specs;
+}
+
 bool register_drivers(const AnySpec& spec) {
-  const auto shared = std::make_shared<const AnySpec>(spec);
+  const auto shared = all_specs()[spec.name] = std::make_shared<const AnySpec>(spec);
   for (const Backend backend : {Backend::naive, Backend::x86, Backend::cuda}) {
     const auto add = [&](const std::string& driver, Driver::Body body) {
       testing::RegisterTest(spec.name.c_str(), (driver + "/" + to_string(backend)).c_str(), nullptr,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -103,6 +104,9 @@ struct AnySpec {
 
 /// Registers a test for each driver and backend.
 bool register_drivers(const AnySpec& spec);
+
+/// The specs registered so far, by the name of their operator.
+std::map<std::string, std::shared_ptr<const AnySpec>>& all_specs();
 
 template <class Op, class T>
 AnyCase erase(const std::string& name, const Op& param, const InputsOf<Op, T>& inputs) {

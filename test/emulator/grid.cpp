@@ -124,7 +124,7 @@ class Scheduler {
   unsigned at_barrier_ = 0, finished_ = 0;
   size_t static_shared_bytes_ = 0;
   uint64_t blocks_run_ = 0;
-  std::minstd_rand random_{1};  // NOLINT(cert-msc*): the order must repeat.
+  std::minstd_rand random_{1};  // The order must repeat.
   std::string error_;
 };
 

@@ -18,7 +18,7 @@ inline constexpr unsigned kWarp = 32;
 inline constexpr size_t kStaticSharedBytes = 48 << 10;
 
 // One grid runs at a time, so these need not be per thread.
-inline dim3 threadIdx, blockIdx, blockDim, gridDim;  // NOLINT(readability-identifier-naming)
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 struct Launch {
   dim3 grid, block;

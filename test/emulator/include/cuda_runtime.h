@@ -13,7 +13,7 @@
 #include "../runtime.h"
 #include "cuda_runtime_api.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): these are CUDA's names.
+// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names.
 
 #define __global__
 #define __device__
@@ -120,7 +120,7 @@ T atomicCAS(T* address, T expected, T value) {
   return std::exchange(*address, *address == expected ? value : *address);
 }
 
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(bugprone-reserved-identifier)
 
 template <class... Params>
 cudaError_t cudaFuncSetAttribute(void (*kernel)(Params...), cudaFuncAttribute /*only one*/,

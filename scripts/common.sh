@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# What the other scripts share. Sourcing it moves to the root of the repository.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# shellcheck disable=SC2034
+{
+  LIBRARY_PACKAGES=(g++ cmake ninja-build libfmt-dev libhwy-dev)
+  TEST_PACKAGES=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-dev zlib1g-dev)
+  JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+}
+export CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
+
+say() { printf '\n== %s\n' "$*"; }
+has() { command -v "$1" >/dev/null; }
+
+has_header() {
+  local prefix flags=()
+  for prefix in ${CMAKE_PREFIX_PATH:+${CMAKE_PREFIX_PATH//:/ }}; do flags+=("-I$prefix/include"); done
+  echo "#include <$1>" | "${CXX:-c++}" -std=c++20 "${flags[@]}" -E -x c++ - &>/dev/null
+}
+
+# Whether a machine without apt has what a Debian package provides.
+provides() {
+  case $1 in
+    g++) has "${CXX:-c++}" ;;
+    ninja-build) has ninja ;;
+    libfmt-dev) has_header fmt/core.h ;;
+    libhwy-dev) [[ $(uname -m) != x86_64 ]] || has_header hwy/base.h ;;
+    libgtest-dev) has_header gtest/gtest.h ;;
+    libgmock-dev) has_header gmock/gmock.h ;;
+    libboost-context-dev) has_header boost/context/fiber.hpp ;;
+    libbenchmark-dev) has_header benchmark/benchmark.h ;;
+    libomp-dev) has_header omp.h ;;
+    zlib1g-dev) has_header zlib.h ;;
+    dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
+    qemu-user) has qemu-x86_64 ;;
+    *) has "$1" ;;
+  esac
+}
+
+# Installs the Debian packages that are missing or, without apt, names them and stops.
+need() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if has apt-get; then
+      [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] && continue
+    else
+      provides "$package" && continue
+    fi
+    missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ! has apt-get; then
+    echo "Install your system's counterparts of these Debian packages: ${missing[*]}" >&2
+    exit 1
+  fi
+  say "Installing with apt: ${missing[*]}"
+  if ((EUID != 0)); then
+    has sudo || { echo "There is no sudo. As root, run: apt-get install ${missing[*]}" >&2; exit 1; }
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+has_gpu() { has nvidia-smi && nvidia-smi -L &>/dev/null; }
+
+# Settings for every build: CUDA from its usual place, for one architecture, and ccache if present.
+prepare_build() {
+  if ! has nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH+=:/usr/local/cuda/bin; fi
+  if has_gpu; then export CUDAARCHS=${CUDAARCHS:-native}; else export CUDAARCHS=${CUDAARCHS:-90}; fi
+  if has ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache; fi
+}
+
+# configure PRESET [CMAKE OPTION...]. Warnings are errors when CI is set.
+configure() {
+  prepare_build
+  cmake --log-level=NOTICE --preset "$1" -DTENON_WERROR="${CI:-OFF}" "${@:2}" >/dev/null
+}

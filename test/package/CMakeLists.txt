@@ -1,0 +1,43 @@
+# A project outside Tenon's build. It finds the installed package or, given TENON_SOURCE, adds that
+# directory. It builds and runs every C++ block of the README and the docs that has a main().
+
+cmake_minimum_required(VERSION 3.25)
+project(TenonConsumer CXX)
+enable_testing()
+
+if(TENON_SOURCE)
+  add_subdirectory(${TENON_SOURCE} tenon)
+  set(Tenon_WITH_CUDA ${TENON_WITH_CUDA})
+else()
+  find_package(Tenon REQUIRED)
+endif()
+
+function(add_program name source)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+add_program(api api.cpp Tenon::tenon)
+target_compile_definitions(api PRIVATE HAS_CUDA=$<BOOL:${Tenon_WITH_CUDA}>)
+
+file(GLOB pages ../../README.md ../../docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+  file(READ ${page} text)
+  get_filename_component(stem ${page} NAME_WE)
+  set(number 0)
+  while(text MATCHES "```cpp\n([^`]*int main[^`]*)```(.*)")
+    set(code "${CMAKE_MATCH_1}")
+    set(text "${CMAKE_MATCH_2}")
+    math(EXPR number "${number} + 1")
+    file(CONFIGURE OUTPUT ${stem}_${number}.cpp CONTENT "@code@" @ONLY)
+    set(library Tenon::tenon)
+    if(code MATCHES "tenon/checker.h")
+      set(library Tenon::checker)
+    endif()
+    add_program(${stem}_${number} ${CMAKE_BINARY_DIR}/${stem}_${number}.cpp ${library})
+  endwhile()
+endforeach()
+set_tests_properties(README_1 PROPERTIES PASS_REGULAR_EXPRESSION "^12 13\n$")
