@@ -1,4 +1,9 @@
-find_package(fmt 8 REQUIRED GLOBAL)
+find_package(fmt 8 QUIET GLOBAL)
+if(NOT fmt_FOUND)
+  message(FATAL_ERROR "Tenon needs fmt 8 or later (on Debian: apt install libfmt-dev)")
+endif()
+set(build_info "{\"Compiler\",\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"}"
+               "{\"fmt\",\"${fmt_VERSION}\"}")
 
 # Each of these is a file in every one of src/common, src/naive, src/x86 and src/cuda, and a spec in
 # test/specs.
@@ -40,12 +45,18 @@ set_property(GLOBAL PROPERTY TENON_CUDA_SOURCES ${cuda_sources})
 
 tenon_add_common(tenon_common ${TENON_WITH_CUDA})
 tenon_add_part(tenon_naive ${naive_sources})
-set(cpu_parts tenon_naive)
+tenon_add_part(tenon_version src/common/version.cpp)
+set(cpu_parts tenon_naive tenon_version)
 set(cpu_libraries)
 
 if(TENON_WITH_X86)
   find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
-  find_path(TENON_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED DOC "Highway 1.0.3 or later")
+  find_package(hwy CONFIG QUIET)
+  if(NOT hwy_FOUND OR hwy_VERSION VERSION_LESS 1.0.3)
+    message(FATAL_ERROR "Tenon's x86 backend needs Highway 1.0.3 or later "
+                        "(on Debian: apt install libhwy-dev), or set TENON_WITH_X86=OFF")
+  endif()
+  list(APPEND build_info "{\"Highway\",\"${hwy_VERSION}\"}" "{\"OpenMP\",\"${OpenMP_CXX_VERSION}\"}")
   tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp)
   target_link_libraries(tenon_x86 PRIVATE OpenMP::OpenMP_CXX)
   list(APPEND cpu_parts tenon_x86)
@@ -54,7 +65,8 @@ if(TENON_WITH_X86)
   # See src/x86/simd.h. Highway's assertions are off, so its headers are all that is needed.
   foreach(isa SSE4 AVX2 AVX3)
     tenon_add_part(tenon_x86_${isa} ${simd_sources})
-    target_include_directories(tenon_x86_${isa} SYSTEM PRIVATE ${TENON_HIGHWAY_INCLUDE_DIR})
+    target_include_directories(tenon_x86_${isa} SYSTEM PRIVATE
+      $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
     target_compile_definitions(tenon_x86_${isa} PRIVATE HWY_BASELINE_TARGETS=HWY_${isa}
       HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
     # Kernels handle every dtype as unsigned integers of its size.
@@ -76,7 +88,13 @@ if(TENON_WITH_CUDA)
   target_link_libraries(tenon_cuda PRIVATE CUDA::cudart_static)
   list(APPEND parts tenon_cuda)
   list(APPEND libraries CUDA::cudart_static)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+  list(APPEND build_info "{\"CUDA\",\"${CUDAToolkit_VERSION} for ${architectures}\"}")
 endif()
+
+list(JOIN build_info "," build_info)
+set_source_files_properties(src/common/version.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TENON_VERSION=\"${Tenon_VERSION}\";TENON_BUILD_INFO=${build_info}")
 
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_library(tenon ${objects})

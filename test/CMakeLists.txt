@@ -62,6 +62,8 @@ if(TENON_TEST_EMULATOR)
   tenon_add_part(tenon_cuda_emulated ${cuda_sources})
   target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
   target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+  set_property(GLOBAL PROPERTY TENON_EMULATED_PARTS
+    ${common} ${cpu_parts} tenon_cuda_emulated ${cpu_libraries})
 
   add_test_program(tenon_tests emulator/emulator_test.cpp drivers/support_table_test.cpp)
   target_compile_definitions(tenon_tests PRIVATE TENON_DOCS="${PROJECT_SOURCE_DIR}/docs")

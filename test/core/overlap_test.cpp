@@ -63,6 +63,33 @@ TEST(Overlap, SeparatesLargeViewsOfOneBuffer) {
   EXPECT_EQ(find_self_overlap(third(1).layout), Overlap::no);
 }
 
+TEST(Overlap, SeparatesSteppedSlicesOfOneBuffer) {
+  // Two slices of one buffer are disjoint exactly when they are along some axis.
+  const TensorND whole(memory.data(), {{100000, 48, 64}, DType::f32});
+  Random random(2);
+  for (int round = 0; round < 3000; ++round) {
+    std::array<TensorND, 2> parts = {whole, whole};
+    bool meet = true;
+    for (int axis = 0; axis < 3; ++axis) {
+      std::array<int64_t, 2> begin{}, end{}, step{};
+      for (size_t i = 0; i < 2; ++i) {
+        begin[i] = random.between(0, whole.layout.shape()[axis] - 1);
+        end[i] = random.between(begin[i] + 1, whole.layout.shape()[axis]);
+        step[i] = random.between(1, 3);
+        parts[i] = parts[i].slice(axis, begin[i], end[i], step[i]);
+      }
+      bool shared = false;
+      for (int64_t at = std::max(begin[0], begin[1]), left = 6;
+           left > 0 && at < std::min(end[0], end[1]); ++at, --left) {
+        shared |= (at - begin[0]) % step[0] == 0 && (at - begin[1]) % step[1] == 0;
+      }
+      meet &= shared;
+    }
+    ASSERT_EQ(overlap(parts[0], parts[1]) == Overlap::no, !meet)
+        << to_string(parts[0].layout) << " and " << to_string(parts[1].layout);
+  }
+}
+
 TEST(Overlap, GivesUpOnAHardSearch) {
   const TensorLayout knapsack({9, 9, 9, 9, 9, 9, 9, 9},
                               {90000000019, 83741928377, 77123456791, 71919191917, 65432109871,

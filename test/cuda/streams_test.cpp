@@ -78,14 +78,24 @@ TEST_F(CudaStreams, AReplayReportsItsOwnBadIndex) {
   const auto replay = capture(stream(), [&] { lookup.enqueue(); });
   for (const int64_t position : {1, 5, 4, 2}) {
     lookup.index.write(i64({1}, {position}));
-    replay();
+    replay(stream());
   }
   EXPECT_THAT(
       [&] { side().sync(); },
       throws<IndexError>("GatherND: index[0] = 5 is out of range for axis 0 of src f32[3]"));
   EXPECT_EQ(lookup.dst.read(), f32({}, {2}));
-  replay();
+  replay(stream());
   EXPECT_NO_THROW(side().sync());
+}
+
+TEST_F(CudaStreams, AReplayOnAnotherStreamReportsThere) {
+  const Lookup lookup(side(), 5);
+  const auto replay = capture(stream(), [&] { lookup.enqueue(); });
+  for (int round = 0; round < 2; ++round) {
+    replay(handle().info().stream);
+    EXPECT_THAT([&] { handle().sync(); }, throws<IndexError>("index[0] = 5"));
+    EXPECT_NO_THROW(side().sync());
+  }
 }
 
 TEST_F(CudaStreams, NonZeroThenGatherReplaysOnNewData) {
@@ -106,7 +116,7 @@ TEST_F(CudaStreams, NonZeroThenGatherReplaysOnNewData) {
   });
   const auto select = [&](const std::vector<double>& data) {
     x.write(f32({2, 2}, data));
-    replay();
+    replay(stream());
     side().sync();
     return values.read();
   };
@@ -128,7 +138,7 @@ TEST_F(CudaStreams, WhatWaitsIsRefusedDuringCaptureWithoutSpoilingIt) {
     EXPECT_THROW(side().sync(), UnsupportedError);
     lookup.enqueue();
   });
-  replay();
+  replay(stream());
   EXPECT_EQ(lookup.dst.read(), f32({}, {1}));
 }
 

@@ -61,9 +61,9 @@ class Driver : public WithHandle {
     const auto stream = make_stream();
     const Handle on_stream = handle().on_stream(stream.get());
     const auto launcher = [&](const Handle& /*same*/, const std::function<void()>& enqueue) {
-      const std::function<void()> launch = capture(stream.get(), enqueue);
-      launch();
-      launch();
+      const auto launch = capture(stream.get(), enqueue);
+      launch(stream.get());
+      launch(stream.get());
     };
     for (const AnyCase& given : all_cases()) {
       check_case(given, one_dtype_of(given), on_stream, {.contract = false, .launcher = launcher});

@@ -14,7 +14,8 @@ std::shared_ptr<CUstream_st> make_stream() {
 
 void wait_for(CUstream_st* stream) { ensure(cudaStreamSynchronize(stream), "waiting"); }
 
-std::function<void()> capture(CUstream_st* stream, const std::function<void()>& enqueue) {
+std::function<void(CUstream_st*)> capture(CUstream_st* stream,
+                                          const std::function<void()>& enqueue) {
   cudaGraph_t graph = nullptr;
   ensure(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "starting a capture");
   try {
@@ -30,7 +31,8 @@ std::function<void()> capture(CUstream_st* stream, const std::function<void()>& 
   ensure(status, "instantiating a graph");
   const std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> owner(instance,
                                                                       cudaGraphExecDestroy);
-  return [owner, stream] { ensure(cudaGraphLaunch(owner.get(), stream), "launching a graph"); };
+  return
+      [owner](CUstream_st* on) { ensure(cudaGraphLaunch(owner.get(), on), "launching a graph"); };
 }
 
 }  // namespace tenon::test

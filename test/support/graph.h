@@ -16,8 +16,9 @@ std::shared_ptr<CUstream_st> make_stream();
 /// Waits through the runtime, so that a pending index error stays pending.
 void wait_for(CUstream_st* stream);
 
-/// Captures what `enqueue` puts on `stream`, and returns a function that launches it there. Throws
-/// if `enqueue` waited or allocated.
-std::function<void()> capture(CUstream_st* stream, const std::function<void()>& enqueue);
+/// Captures what `enqueue` puts on `stream`, and returns a function that launches it on a stream.
+/// Throws if `enqueue` waited or allocated.
+std::function<void(CUstream_st*)> capture(CUstream_st* stream,
+                                          const std::function<void()>& enqueue);
 
 }  // namespace tenon::test

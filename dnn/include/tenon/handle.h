@@ -88,7 +88,8 @@ class TENON_API Handle {
   Handle on_stream(CUstream_st* stream) const;
 
   /// Throws and clears the stream's pending IndexError, if the device has reported one. It does
-  /// not wait. During graph capture the error stays pending. CPU handles never have one.
+  /// not wait. A graph may run on any stream, so its errors are pending on every stream's handle.
+  /// During graph capture the error stays pending. CPU handles never have one.
   void check() const;
   /// Waits for the stream, then does the same.
   void sync() const;
@@ -105,8 +106,5 @@ class TENON_API Handle {
 
 /// As in "x86 (avx2, 2 threads)".
 TENON_API std::string to_string(const Handle& handle);
-
-/// As in "0.0.0".
-TENON_API std::string_view version();
 
 }  // namespace tenon

@@ -68,7 +68,8 @@ class TENON_API Operator final {
   /// Runs the operator into outputs that it requests, in order, from
   /// `void* allocate([std::string_view name,] const TensorLayout& layout)`. Outputs whose size
   /// depends on the data take the exact form, which ignores `capacity` and waits once for the
-  /// count. Whatever `allocate` throws passes through.
+  /// count. `allocate` may find the handle's GPU current and the default floating-point mode
+  /// set. Whatever it throws passes through.
   template <class Allocate>
   auto exec(const Inputs& inputs, Allocate&& allocate, Workspace workspace = {},
             const Hints& hints = {}) const

@@ -10,3 +10,4 @@
 #include "tenon/ops/gather_nd.h"
 #include "tenon/ops/indexing_one_hot.h"
 #include "tenon/ops/nonzero.h"
+#include "tenon/version.h"

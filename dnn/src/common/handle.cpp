@@ -38,6 +38,4 @@ std::string to_string(const Handle& handle) {
   }
 }
 
-std::string_view version() { return TENON_VERSION; }
-
 }  // namespace tenon

@@ -12,28 +12,36 @@ namespace detail {
 template <class Op>
 class Query {
  public:
-  explicit Query(const InputsOf<Op, TensorLayout>& inputs)
-      : inputs_(map_items(input_fields<Op>(inputs), without_data<ConstTensorND>)),
-        in(make_inputs<Op>(inputs_)) {}
-
+  explicit Query(const InputsOf<Op, TensorLayout>& inputs) {
+    convert<Op::signature.inputs.size()>(inputs, in, input_lists_);
+  }
   Query(const InputsOf<Op, TensorLayout>& inputs, const OutputsOf<Op, TensorLayout>& outputs)
-      : inputs_(map_items(input_fields<Op>(inputs), without_data<ConstTensorND>)),
-        outputs_(map_items(output_fields<Op>(outputs), without_data<TensorND>)),
-        in(make_inputs<Op>(inputs_)),
-        out(make_outputs<Op>(outputs_)) {}
+      : Query(inputs) {
+    convert<Op::signature.outputs.size()>(outputs, out, output_lists_);
+  }
+  Query(const Query&) = delete;
+  Query& operator=(const Query&) = delete;
+
+  InputsOf<Op> in;
+  OutputsOf<Op> out;
 
  private:
-  template <class Tensor>
-  static Tensor without_data(const TensorLayout& layout) {
-    return {nullptr, layout};
+  template <size_t N, class Layouts, class Tensors, class Tensor>
+  static void convert(const Layouts& layouts, Tensors& tensors, OwnedFields<Tensor>& lists) {
+    for_each_pair<N>(layouts, tensors, [&]<class Field>(size_t, const auto& given, Field& field) {
+      if constexpr (std::is_same_v<Field, List<Tensor>>) {
+        std::vector<Tensor>& list = lists.emplace_back();
+        for (const TensorLayout& layout : given) list.emplace_back(nullptr, layout);
+        field = list;
+      } else {
+        for (const TensorLayout& layout : items_of<TensorLayout>(given))
+          field = Tensor(nullptr, layout);
+      }
+    });
   }
 
-  OwnedFields<ConstTensorND> inputs_;
-  OwnedFields<TensorND> outputs_;
-
- public:
-  const InputsOf<Op> in;
-  const OutputsOf<Op> out{};
+  OwnedFields<ConstTensorND> input_lists_;
+  OwnedFields<TensorND> output_lists_;
 };
 
 /// `param` with another capacity, if it has one.

@@ -30,7 +30,7 @@ class Knapsack {
       reach_[i] = reach_[i + 1] + terms_[i].step * terms_[i].most;
       divisor_[i] = std::gcd(divisor_[i + 1], terms_[i].step);
     }
-    return search(0, target);
+    return search(0, terms_[0].most, target);
   }
 
  private:
@@ -40,24 +40,36 @@ class Knapsack {
   };
   static constexpr int kMaxTerms = 2 * kMaxRank + 1;
 
-  Overlap search(int i, Wide target) {
-    if (target < 0 || target > reach_[i]) return Overlap::no;
-    if (i == count_) return Overlap::yes;
-    if (target % divisor_[i] != 0) return Overlap::no;
-    // Try only the values that leave a remainder which the smaller terms can reach. For views of
-    // one dense buffer those are one or two.
-    const Term& term = terms_[i];
-    Wide x = std::min(term.most, target / term.step);
-    for (; x >= 0 && target - x * term.step <= reach_[i + 1]; --x) {
-      if (--budget_ < 0) return Overlap::undecided;
-      const Overlap found = search(i + 1, target - x * term.step);
-      if (found != Overlap::no) return found;
-    }
-    return Overlap::no;
+  /// Solves for the terms from i on, with x[i] at most `most`.
+  Overlap search(int i, Wide most, Wide target) {
+    if (i == count_) return target == 0 ? Overlap::yes : Overlap::no;
+    if (target < 0 || target % divisor_[i] != 0) return Overlap::no;
+    const int64_t step = terms_[i].step;
+    const Term next = terms_[i + 1];
+
+    // Try only the values that leave a remainder which the smaller terms can reach.
+    const auto try_between = [&](Wide lowest, Wide highest, Wide next_most) {
+      const Wide reach = next.step * next_most + reach_[i + 2];
+      for (Wide x = std::min(highest, target / step); x >= lowest && target - x * step <= reach;
+           --x) {
+        if (--budget_ < 0) return Overlap::undecided;
+        const Overlap found = search(i + 1, next_most, target - x * step);
+        if (found != Overlap::no) return found;
+      }
+      return Overlap::no;
+    };
+    // Where the next term has enough steps to make a multiple of this one, they can be traded for
+    // steps of this one until it is nearly full or the next is nearly empty. Searching only those
+    // two cases leaves a handful of values for any slices of one dense buffer.
+    const int64_t common = std::gcd(step, next.step);
+    const Wide nearly_full = std::max<Wide>(most - next.step / common + 1, 0);
+    const Overlap found = try_between(nearly_full, most, next.most);
+    if (found != Overlap::no) return found;
+    return try_between(0, nearly_full - 1, std::min<Wide>(next.most, step / common - 1));
   }
 
-  std::array<Term, kMaxTerms> terms_{};
-  std::array<Wide, kMaxTerms + 1> reach_{};       // The largest sum of the terms from i on.
+  std::array<Term, kMaxTerms + 1> terms_{};       // Then one of nothing.
+  std::array<Wide, kMaxTerms + 2> reach_{};       // The largest sum of the terms from i on.
   std::array<int64_t, kMaxTerms + 1> divisor_{};  // What divides every such sum.
   int count_ = 0;
   int budget_ = 1 << 14;

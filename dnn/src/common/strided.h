@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 
 #include "tenon/layout.h"
 
@@ -35,6 +36,15 @@ struct Strided {
   int64_t inner_extent() const { return shape.empty() ? 1 : shape.back(); }
   int64_t inner_stride() const { return shape.empty() ? 1 : strides.back(); }
   bool is_contiguous() const { return rank() <= 1 && inner_stride() == 1; }
+
+  /// The axis with the smallest steps: the last, unless another that is not broadcast has smaller.
+  int finest_axis() const {
+    int finest = rank() - 1;
+    for (int axis = 0; axis < rank(); ++axis) {
+      if (strides[axis] != 0 && std::abs(strides[axis]) < std::abs(strides[finest])) finest = axis;
+    }
+    return finest;
+  }
 
   /// The offset of the element at a row-major position below `size`.
   int64_t offset_at(int64_t position) const {

@@ -28,6 +28,14 @@ class CudaDevice::Shared {
     return faults_.try_emplace(stream).first->second;
   }
 
+  FaultSlot* pending_in_a_graph() {
+    const std::lock_guard lock(mutex_);
+    for (auto& [stream, slot] : faults_) {
+      if (slot.in_graph && slot.is_pending()) return &slot;
+    }
+    return nullptr;
+  }
+
   Limits limits;
 
  private:
@@ -40,6 +48,15 @@ CudaDevice::CudaDevice(const HandleInfo& resolved, std::shared_ptr<Shared> share
     : Device(resolved), shared_(std::move(shared)), faults_(shared_->faults_of(resolved.stream)) {}
 
 const Limits& CudaDevice::limits() const { return shared_->limits; }
+
+FaultSink CudaDevice::fault_sink() const {
+  if (is_capturing()) faults_.in_graph = true;
+  return faults_.sink();
+}
+
+FaultSlot* CudaDevice::pending() const {
+  return faults_.is_pending() ? &faults_ : shared_->pending_in_a_graph();
+}
 
 void CudaDevice::clear(void* dst, size_t bytes) const {
   if (bytes > 0) ensure(cudaMemsetAsync(dst, 0, bytes, stream()), "clearing memory");
@@ -82,13 +99,14 @@ void CudaDevice::wait() const {
 }
 
 void CudaDevice::check() const {
-  if (!faults_.is_pending() || is_capturing()) return;
-  run([&] { faults_.throw_pending(stream(), /*wait=*/false); });
+  FaultSlot* const slot = pending();
+  if (slot != nullptr && !is_capturing())
+    run([&] { slot->throw_pending(stream(), /*wait=*/false); });
 }
 
 void CudaDevice::sync() const {
   wait();
-  run([&] { faults_.throw_pending(stream(), /*wait=*/true); });
+  if (FaultSlot* const slot = pending()) run([&] { slot->throw_pending(stream(), /*wait=*/true); });
 }
 
 std::shared_ptr<const Device> CudaDevice::on_stream(CUstream_st* stream) const {

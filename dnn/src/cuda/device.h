@@ -25,7 +25,7 @@ class CudaDevice final : public Device {
 
   cudaStream_t stream() const { return info.stream; }
   const Limits& limits() const;
-  FaultSink fault_sink() const { return faults_.sink(); }
+  FaultSink fault_sink() const;
 
   /// Enqueues zeroing.
   void clear(void* dst, size_t bytes) const;
@@ -43,6 +43,9 @@ class CudaDevice final : public Device {
   void transfer(void* dst, const void* src, size_t bytes) const override;
 
  private:
+  /// The stream's own slot if it holds an error, else any graph's that does, else null.
+  FaultSlot* pending() const;
+
   std::shared_ptr<Shared> shared_;
   FaultSlot& faults_;
 };

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -29,6 +30,9 @@ class FaultSlot {
 
   FaultSink sink() const { return {claimed_.get(), device_record_}; }
   bool is_pending() const;
+
+  /// Set once a graph points to this slot. A graph may be launched on any stream.
+  std::atomic<bool> in_graph = false;
 
   /// Throws the pending error, if there is one, and re-arms the slot in stream order. Work that was
   /// enqueued before cannot report again, so one bad call never raises twice.

@@ -16,6 +16,21 @@ struct IndexCheck {
     return rule.allows(position, values[position], rule.previous(values, position));
   }
 
+  /// Whether it allows kCount values, `step` apart. They are all loaded before any is tested.
+  template <int kCount>
+  __device__ bool allows_all(int64_t first, int64_t step) const {
+    int64_t loaded[kCount];
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) loaded[k] = values[first + k * step];
+    bool all = true;
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      const int64_t position = first + k * step;
+      all &= rule.allows(position, loaded[k], rule.previous(values, position));
+    }
+    return all;
+  }
+
   /// Every lane of a warp calls this last, with whether it met a bad value in begin..end-1.
   __device__ void report(bool met_bad, int64_t begin, int64_t end) const {
     if (__any_sync(kAllLanes, met_bad)) report_first(begin, end);
@@ -27,7 +42,13 @@ struct IndexCheck {
   [[gnu::noinline]] __device__ void report_first(int64_t begin, int64_t end) const {
     const bool won = lane() == 0 && atomicCAS(sink.claimed, 0U, 1U) == 0;
     if (!__any_sync(kAllLanes, won)) return;
-    for (int64_t first = begin; first < end; first += kWarp) {
+    // Skip good values with many loads in flight, since each round trip costs a memory latency.
+    constexpr int kInFlight = 8;
+    int64_t first = begin;
+    for (; end - first > kInFlight * kWarp; first += kInFlight * kWarp) {
+      if (__any_sync(kAllLanes, !allows_all<kInFlight>(first + lane(), kWarp))) break;
+    }
+    for (; first < end; first += kWarp) {
       const int64_t position = first + lane();
       const unsigned bad = __ballot_sync(kAllLanes, position < end && !allows(position));
       if (bad == 0) continue;

@@ -1,7 +1,5 @@
 #include "x86/repack.h"
 
-#include <cstdlib>
-
 #include "common/strided.h"
 #include "x86/writer.h"
 
@@ -76,16 +74,6 @@ void copy_tiles(const Device& device, const StridedPair& space, int across, cons
   });
 }
 
-/// The axis along which `space` takes its smallest steps; the last, unless another has smaller.
-int finest_axis(const Strided& space) {
-  int finest = space.rank() - 1;
-  for (int axis = 0; axis < space.rank(); ++axis) {
-    const int64_t step = std::abs(space.strides[axis]);
-    if (step != 0 && step < std::abs(space.strides[finest])) finest = axis;
-  }
-  return finest;
-}
-
 void copy(const Device& device, const ConstTensorND& src, const TensorND& dst) {
   if (dst.layout.empty()) return;
   const StridedPair space = StridedPair::for_copy(src.layout, dst.layout);
@@ -93,7 +81,7 @@ void copy(const Device& device, const ConstTensorND& src, const TensorND& dst) {
     return copy_bytes(device, src.as<uint8_t>(), dst.as<uint8_t>(), dst.layout.span_bytes());
   }
   visit_size(dst.layout.element_size(), [&]<class T>(T) {
-    const int across = finest_axis(space.src);
+    const int across = space.src.finest_axis();
     if (across == space.src.rank() - 1) return copy_rows(device, space, src.as<T>(), dst.as<T>());
     copy_tiles(device, space, across, src.as<T>(), dst.as<T>());
   });

@@ -131,7 +131,8 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Params...), cudaFuncAttribute /*
 template <class... Params>
 cudaError_t cudaLaunchKernel(void (*kernel)(Params...), dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
-  static_assert((sizeof(Params) + ... + 0) <= 4096, "a kernel's parameters are limited to 4 KiB");
+  static_assert(sizeof(std::tuple<Params...>) <= 4096,
+                "a kernel's parameters are limited to 4 KiB");
   static_assert((std::is_trivially_copyable_v<Params> && ...));
   std::tuple<Params...> copies = [&]<size_t... kI>(std::index_sequence<kI...>) {
     return std::tuple<Params...>(*static_cast<const Params*>(arguments[kI])...);

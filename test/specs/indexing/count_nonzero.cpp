@@ -24,6 +24,8 @@ std::vector<Case<CountNonZero>> cases() {
   for (const int64_t length : {1, 3, 57, 58, 64, 300}) add({300, length}, {1}, kEachSize);
   for (const int64_t width : {2, 32, 64, 129}) add({300, width}, {0}, kEachSize);
   add({5, 4097}, {0}, kEachSize);
+  add({3000, 2, 3}, {1}, {DType::f32});
+  add({200, 2, 2, 3}, {0, 2}, {DType::f32});
   add({4200, 2}, {1}, {DType::f32});
   // Narrow counters overflow when nothing, or everything, is counted.
   add({600, 130}, {0}, {DType::u8}, 0);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <tuple>
+#include <utility>
 
 namespace tenon::detail {
 
@@ -60,6 +61,15 @@ constexpr void for_each_member(Struct& object, F&& f) {
         (f(position++, member), ...);
       },
       tie<N>(object));
+}
+
+/// Calls `f(position, member of a, member of b)` for two structs with N members each.
+template <size_t N, class A, class B, class F>
+constexpr void for_each_pair(A& a, B& b, F&& f) {
+  [&]<size_t... kI>(std::index_sequence<kI...>) {
+    (f(kI, std::get<kI>(tie<N>(a)), std::get<kI>(tie<N>(b))), ...);
+  }
+  (std::make_index_sequence<N>());
 }
 
 }  // namespace tenon::detail

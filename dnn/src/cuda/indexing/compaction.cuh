@@ -28,8 +28,8 @@ class Compaction {
   /// among the first `capacity`, and returns the total of all segments. Every thread calls it.
   template <class Emit>
   __device__ int64_t expand(int64_t capacity, const Emit& emit) const {
-    // Listing a tile's positions first gives neighbouring threads neighbouring results, so stores
-    // coalesce at any density.
+    // Listing a tile's positions first gives neighbouring threads neighbouring results, so a
+    // warp's stores lie together at any density.
     auto& listed = shared<uint16_t[kTile], struct Listed>();
     const int thread = thread_in_block();
     uint64_t next = words_[first_tile() * kThreads + thread];

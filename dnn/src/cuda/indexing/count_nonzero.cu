@@ -149,6 +149,24 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+/// A thread takes a task, which is one output. For columns too few and short to occupy a block.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    count_short_columns_kernel(const __grid_constant__ Tasks tasks, const T* src, T bits,
+                               int64_t* dst) {
+  for (int64_t i = thread_in_grid(); i < tasks.count; i += grid_threads()) {
+    const Tasks::Task task = tasks[i];
+    int64_t count = 0;
+    tasks.for_each_run(task, [&](int64_t offset, int64_t n) {
+#pragma unroll 4
+      for (int64_t row = 0; row < n; ++row) {
+        count += (src[offset + row * tasks.steps.src_stride + task.tile] & bits) != 0 ? 1 : 0;
+      }
+    });
+    tasks.put(dst, task, task.tile, count);
+  }
+}
+
 int power_of_two_for(int64_t n, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(n, most))));
 }
@@ -162,15 +180,19 @@ void count(const Call<CountNonZero>& call) {
   const int64_t blocks = int64_t{16} * gpu.limits().multiprocessors;
   const int64_t outers = problem.kept.src.size;
   Tasks tasks(problem);
-  const auto enqueue = [&](auto kernel, Grid grid, int shape) {
+  const auto enqueue = [&](auto kernel, Grid grid, auto... shape) {
     if (tasks.is_parted()) gpu.clear(call.out.dst.data, call.out.dst.layout.span_bytes());
-    launch(gpu, kernel, grid, tasks, shape, src, bits, call.out.dst.as<int64_t>());
+    launch(gpu, kernel, grid, tasks, shape..., src, bits, call.out.dst.as<int64_t>());
   };
 
   if (problem.along_rows) {
     const int group = power_of_two_for(ceil_div(problem.steps.extent, kPerVector<T>), kWarp);
     tasks.cut(outers, problem.lanes.extent, blocks * kThreads / group, 16 * group * kPerVector<T>);
     return enqueue(count_rows_kernel<T>, grid_for(gpu, tasks.count, kThreads / group), group);
+  }
+  if (problem.steps.extent * problem.lanes.extent < 2 * kThreads) {
+    tasks.cut(outers, problem.lanes.extent, blocks * kThreads, 64);
+    return enqueue(count_short_columns_kernel<T>, grid_for(gpu, tasks.count));
   }
   // In a dense tensor, every stride outside the lanes is a multiple of their extent.
   const bool vectors = (address_of(src) | problem.lanes.extent * sizeof(T)) % 16 == 0;

@@ -74,7 +74,7 @@ struct Stored {
 
 /// Counts straight into dst, or only checks if that is null. Lanes with one column add once, so a
 /// popular column does not serialise the device.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     global_histogram_kernel(const __grid_constant__ Stored stored, int64_t* dst) {
   stored.for_each(thread_in_grid(), grid_threads(), [&](int64_t column) {
     if (dst == nullptr) return;
