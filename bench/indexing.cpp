@@ -48,7 +48,7 @@ Prepared nonzero(const Machine& machine, DType dtype, double density, const Shap
 }
 
 Prepared count_nonzero(const Machine& machine, const Axes& axes) {
-  const Shape shape = machine.scale == 1 ? Shape{4096, 4096} : Shape{8192, 16384};
+  const Shape shape = machine.scale == 8 ? Shape{8192, 16384} : Shape{4096 * machine.scale, 4096};
   const HostTensor src = with_density(shape, DType::f32, 0.5);
   const int64_t outputs = axes.is_all() ? 1 : shape[1 - static_cast<int>(axes.list()[0])];
   return prepare(machine, CountNonZero{axes}, {src}, bytes_of(src) + 8 * outputs);

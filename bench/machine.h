@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 
@@ -7,11 +9,17 @@
 
 namespace tenon::bench {
 
+/// TENON_BENCH_SCALE multiplies the size of every workload, to show how costs grow.
+inline int64_t requested_scale() {
+  const char* value = std::getenv("TENON_BENCH_SCALE");
+  return value != nullptr ? std::max(std::atoll(value), 1LL) : 1;
+}
+
 /// A backend under measurement, with its clock and its memory limit.
 class Machine {
  public:
   Machine(const Handle& on, int64_t size_scale, int64_t line)
-      : handle(on), scale(size_scale), line_bytes(line) {}
+      : handle(on), scale(size_scale * requested_scale()), line_bytes(line) {}
   virtual ~Machine() = default;
 
   const Handle handle;

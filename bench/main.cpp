@@ -29,6 +29,7 @@ void measure(benchmark::State& state, const Machine* machine, const Workload& wo
   }
   while (state.KeepRunning()) state.SetIterationTime(median(times));
   const double rate = static_cast<double>(call.floor_bytes) / median(times);
+  state.counters["workspace MB"] = static_cast<double>(call.workspace_bytes) / 1e6;
   state.counters["GB/s"] = rate / 1e9;
   state.counters["copy GB/s"] = median(bandwidths) / 1e9;
   state.counters["% of floor"] = 100 * rate / median(bandwidths);

@@ -13,6 +13,7 @@ namespace tenon::bench {
 struct Prepared {
   std::function<void()> run;
   int64_t floor_bytes;  ///< Each input read once, and each output written once.
+  size_t workspace_bytes;
 };
 
 struct Workload {
@@ -79,7 +80,7 @@ Prepared prepare(const Machine& machine, const Op& param, const InputsOf<Op, Hos
   for (size_t i = 0; i < out.size(); ++i) {
     expect_same(Op::signature.outputs[i], storage.download(out[i].at(0)), wanted[i][0]);
   }
-  return {run, floor_bytes};
+  return {run, floor_bytes, scratch.size()};
 }
 
 }  // namespace tenon::bench

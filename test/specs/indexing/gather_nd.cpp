@@ -48,7 +48,8 @@ std::vector<Case<GatherND>> cases() {
       gather(kSkip, {5, 3, 200}, {9}, 1, kEachSize),
       gather({}, {100}, {40000}, 1, kEachSize),
       gather(kSkip, {2, 131077}, {3}, 1, {DType::f64}),   // Slices that are themselves split.
-      gather(kSkip, {50, 13}, {81000}, 1, {DType::f64}),  // Streamed, short and long.
+      gather(kSkip, {50, 13}, {81000}, 1, {DType::f64}),  // Streamed, short, in units and long.
+      gather(kSkip, {50, 22}, {48000}, 1, {DType::f64}),
       gather(kSkip, {50, 131}, {8100}, 1, {DType::f64}),
   };
   for (const int64_t width : {2, 3, 7, 8, 15, 16, 17, 32, 48, 64, 65, 128, 512, 513}) {

@@ -44,7 +44,10 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Pick&)) {
       {{4, 21, 9, 7}, 1},
       {{2, 3, 2, 3, 2, 3, 2, 3}, 4},
       {{70, 3, 300}, 1, Bounds::wrap, kEachSize},
-      {{16500, 64}, 1, Bounds::wrap, {DType::f64}},  // Its copy is streamed.
+      // A streamed copy: of small planes, of long rows in strips, and of neither.
+      {{16700, 21, 3}, 1, Bounds::skip, {DType::f64}},
+      {{3, 86, 4099}, 1, Bounds::skip, {DType::f64}},
+      {{1100, 1000}, 1, Bounds::wrap, {DType::f64}},
   };
   for (int axis = 0; axis < 3; ++axis) {
     picks.push_back({Shape{1, 1, 1}.with(axis, kPastGridLimit), 1, Bounds::wrap, {DType::f32}});

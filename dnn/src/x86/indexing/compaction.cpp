@@ -79,17 +79,20 @@ bool Compaction::Listing::next() {
 }
 
 std::span<const uint64_t> Compaction::words_of(int64_t block) const {
-  const int64_t first = block * kBlock;
-  return {words_ + first / 64, static_cast<size_t>(ceil_div(std::min(kBlock, size_ - first), 64))};
+  const int64_t size = std::min(kBlock, size_ - block * kBlock);
+  return {words_ + places_[block] * (kBlock / 64), static_cast<size_t>(ceil_div(size, 64))};
 }
 
-void Compaction::mark_blocks(const ConstTensorND& src, int64_t begin, int64_t end) const {
+void Compaction::mark_blocks(const ConstTensorND& src, int64_t begin, int64_t end,
+                             int64_t place) const {
   const int64_t first = begin * kBlock;
   visit_size(src.layout.element_size(), [&]<class T>(T) {
     ZeroTest<T>(src.layout.dtype())
-        .mark(src.as<T>() + first, std::min(end * kBlock, size_) - first, words_ + first / 64);
+        .mark(src.as<T>() + first, std::min(end * kBlock, size_) - first,
+              words_ + place * (kBlock / 64));
   });
   for (int64_t block = begin; block < end; ++block) {
+    places_[block] = place + block - begin;
     int64_t count = 0;
 #pragma GCC unroll 4
     for (const uint64_t word : words_of(block)) count += std::popcount(word);
@@ -104,7 +107,7 @@ void Compaction::scan(int64_t begin, int64_t end) const {
 
 void Compaction::mark(const Device& device, const ConstTensorND& src, int64_t task) const {
   parallel_for(device, blocks_, task,
-               [&](int64_t begin, int64_t end) { mark_blocks(src, begin, end); });
+               [&](int64_t begin, int64_t end) { mark_blocks(src, begin, end, begin); });
   scan(0, blocks_);
 }
 
@@ -120,16 +123,23 @@ int64_t Compaction::mark_and_expand(const Device& device, const ConstTensorND& s
   std::mutex mutex;
   int64_t scanned = 0;
   int64_t claimed = 0;
+  int64_t free_count = 0;
   parallel_for(device, blocks_, task, [&](int64_t begin, int64_t end) {
     std::unique_lock lock(mutex);
     const int64_t first = claimed;
-    claimed = std::min(claimed + 2 * task, scanned);  // Two, to work off a backlog.
-    Listing ready(*this, first, claimed, {byte_of(begin), byte_of(end)});
+    const int64_t last = claimed =
+        std::min(claimed + 2 * task, scanned);  // Two, to work off a backlog.
+    Listing ready(*this, first, last, {byte_of(begin), byte_of(end)});
+    // The place of a mask that is done with is still cached; the task's own would have to be read.
+    const int64_t place = free_count > 0 ? free_places_[--free_count] : begin;
     lock.unlock();
     expand(ready);
-    mark_blocks(src, begin, end);
+    mark_blocks(src, begin, end, place);
 
     lock.lock();
+    for (int64_t block = first; block + task <= last && block + task < blocks_; block += task) {
+      free_places_[free_count++] = places_[block];
+    }
     std::fill(marked_ + begin, marked_ + end, true);
     const int64_t reached = std::find(marked_ + scanned, marked_ + blocks_, false) - marked_;
     scan(std::exchange(scanned, reached), reached);

@@ -49,6 +49,8 @@ class Compaction {
       : size_(size),
         blocks_(ceil_div(size, kBlock)),
         words_(arena.take<uint64_t>(ceil_div(size, 64))),
+        places_(arena.take<int64_t>(blocks_)),
+        free_places_(arena.take<int64_t>(blocks_)),
         starts_(arena.take<int64_t>(blocks_ + 1)),
         marked_(arena.take<bool>(blocks_)) {}
 
@@ -73,8 +75,8 @@ class Compaction {
 
  private:
   std::span<const uint64_t> words_of(int64_t block) const;
-  /// Leaves each block's count where its end will be.
-  void mark_blocks(const ConstTensorND& src, int64_t begin, int64_t end) const;
+  /// Puts the blocks' masks from `place` on, and each block's count where its end will be.
+  void mark_blocks(const ConstTensorND& src, int64_t begin, int64_t end, int64_t place) const;
   void scan(int64_t begin, int64_t end) const;
 
   /// Marks and scans all blocks, `task` at a time.
@@ -85,6 +87,8 @@ class Compaction {
 
   int64_t size_, blocks_;
   uint64_t* words_;
+  int64_t* places_;  // Where in words_ each block's mask is, counted in blocks.
+  int64_t* free_places_;
   int64_t* starts_;
   bool* marked_;
 };

@@ -60,6 +60,33 @@ void copy_short(OffsetBatches& batches, const uint8_t* table, int64_t bytes, Wri
   copy_short<kPiece, true>(batches, table, bytes, writer);
 }
 
+/// Contiguous slices of whole 16-byte units, streamed straight to `dst`, which is so aligned.
+/// Consecutive units complete their cache lines, so this needs no writer.
+void stream_units(OffsetBatches& batches, const uint8_t* table, int64_t bytes, uint8_t* dst) {
+  const hn::Full128<uint8_t> d;
+  const int64_t ahead =
+      std::clamp<int64_t>(2048 / std::max(bytes, kLine), 1, OffsetBatches::kAhead);
+  while (batches.next()) {
+    const int64_t* const offsets = batches.offsets();
+    for (int64_t i = 0, size = batches.size(); i < size; ++i, dst += bytes) {
+      const int64_t next = offsets[i + ahead];
+      const bool outside = offsets[i] == kOutside;
+      const uint8_t* const src = outside ? kZeros.data() : table + offsets[i];
+      const int64_t moves = outside ? 0 : -1;  // Zeros come from one place.
+      int64_t at = 0;
+      for (; at + kLine <= bytes; at += kLine) {
+        prefetch(table, next + at);
+        for (int64_t k = 0; k < kLine; k += 16)
+          hn::Stream(hn::LoadU(d, src + (at & moves) + k), d, dst + at + k);
+      }
+      if (at < bytes) prefetch(table, next + at);
+      prefetch(table, next + bytes - 1);
+      for (; at < bytes; at += 16) hn::Stream(hn::LoadU(d, src + (at & moves)), d, dst + at);
+    }
+  }
+  hwy::FlushStream();
+}
+
 /// Bytes begin..end-1 of each of some long contiguous slices.
 void copy_long(OffsetBatches& batches, const uint8_t* table, int64_t begin, int64_t end,
                Writer& writer) {
@@ -132,14 +159,21 @@ void gather_slices(const Device& device, const Lookup& lookup, const void* table
   const int64_t parts = ceil_div(slice, part);
   const int64_t chunk = parts > 1 ? 1 : ceil_div(4 * kTaskBytes, std::max(slice * size, kLine));
   const bool stream = should_stream(lookup.moved() * size);
+  const bool in_units = stream && parts == 1 && lookup.slice.is_contiguous() &&
+                        (address_of(dst) | slice * size) % 16 == 0;
   const bool inside =
       parallel_all(device, lookup.count() * parts, chunk, [&](int64_t a, int64_t b) {
         const int64_t first = a / parts;
         const int64_t begin = a % parts * part;
         OffsetBatches batches(lookup, index, first, first + (b - a));
-        Writer writer(static_cast<uint8_t*>(dst) + (first * slice + begin) * size, stream);
-        copy_slices(lookup, batches, static_cast<const uint8_t*>(table), begin,
-                    std::min(begin + part, slice), writer);
+        const auto* const from = static_cast<const uint8_t*>(table);
+        uint8_t* const to = static_cast<uint8_t*>(dst) + (first * slice + begin) * size;
+        if (in_units) {
+          stream_units(batches, from, slice * size, to);
+        } else {
+          Writer writer(to, stream);
+          copy_slices(lookup, batches, from, begin, std::min(begin + part, slice), writer);
+        }
         return batches.inside();
       });
   if (!inside && lookup.rule.bounds != Bounds::skip) {

@@ -6,18 +6,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// Throws for the first bad index. Tuples have one coordinate.
-void check_first(const Device& device, const Lookup& lookup, IndexArray index) {
-  const IndexRule& rule = lookup.rule;
-  if (rule.bounds == Bounds::skip) return;
-  const int64_t lowest = rule.bounds == Bounds::wrap ? -rule.extent(0) : 0;
-  const bool inside = visit_index(index.wide ? DType::i64 : DType::i32, [&]<class Index>(Index) {
-    return all_between(device, static_cast<const Index*>(index.data), lookup.count(), lowest,
-                       rule.extent(0) - 1);
-  });
-  if (!inside) check_indices(rule, index, 0, lookup.count());
-}
-
 template <class T>
 void store_elements(OffsetBatches& batches, const T* src, uint8_t* table) {
   while (batches.next()) {
@@ -33,9 +21,19 @@ void store_elements(OffsetBatches& batches, const T* src, uint8_t* table) {
 
 }  // namespace
 
+bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index) {
+  const IndexRule& rule = lookup.rule;
+  if (rule.bounds == Bounds::skip) return true;
+  const int64_t lowest = rule.bounds == Bounds::wrap ? -rule.extent(0) : 0;
+  return visit_index(index.wide ? DType::i64 : DType::i32, [&]<class Index>(Index) {
+    return all_between(device, static_cast<const Index*>(index.data), lookup.count(), lowest,
+                       rule.extent(0) - 1);
+  });
+}
+
 void scatter_distinct(const Device& device, const Lookup& lookup, const void* src, IndexArray index,
                       void* table) {
-  check_first(device, lookup, index);
+  if (!all_allowed(device, lookup, index)) check_indices(lookup.rule, index, 0, lookup.count());
   parallel_for(device, lookup.count(), 4 * kTaskBytes / kLine, [&](int64_t begin, int64_t end) {
     OffsetBatches batches(lookup, index, begin, end);
     visit_size(lookup.element_size, [&]<class T>(T) {

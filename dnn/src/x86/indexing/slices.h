@@ -13,6 +13,9 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 void gather_slices(const Device& device, const Lookup& lookup, const void* table, IndexArray index,
                    void* dst);
 
+/// Whether every index is allowed. Tuples have one coordinate.
+bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index);
+
 /// Throws for the first bad index, or else copies contiguous `src` into the table. The slices are
 /// single elements, and no two of them are the same.
 void scatter_distinct(const Device& device, const Lookup& lookup, const void* src, IndexArray index,
