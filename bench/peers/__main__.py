@@ -1,0 +1,86 @@
+"""Measures Tenon, the floor and the peers, and writes the tables and the chart."""
+
+import argparse
+import re
+from importlib import metadata
+from pathlib import Path
+
+from tqdm import tqdm
+
+import tenon
+from peers import indexing, report, tiny
+from peers.machine import Cpu, Gpu, Machine
+from peers.measure import measure
+
+ROOT = Path(__file__).parents[2]
+
+
+def _versions() -> str:
+    wanted = re.compile(r"torch|numpy|scipy|onnxruntime|cupy.*")
+    packages = {
+        f"{d.name} {d.version}" for d in metadata.distributions() if wanted.fullmatch(d.name)
+    }
+    return ", ".join(sorted(packages))
+
+
+def _update_docs(key: str, text: str) -> None:
+    page = ROOT / "docs/performance.md"
+    before, begin, rest = page.read_text().partition(f"<!-- begin {key} -->\n")
+    _, end, after = rest.partition(f"<!-- end {key} -->")
+    if not end:
+        raise SystemExit(f"{page} has no <!-- begin {key} --> and <!-- end {key} -->")
+    page.write_text(before + begin + text + end + after)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--threads", type=int, help="for every library (default: all cores)")
+    parser.add_argument("--rounds", type=int, default=11, help="timed calls of each contender")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--filter", default="", help="a regular expression for the rows' names")
+    choice.add_argument("--docs", action="store_true", help="write to docs/, not to build/compare")
+    options = parser.parse_args()
+
+    try:
+        workloads = [w for w in indexing.workloads() if re.search(options.filter, w.name)]
+    except re.error as error:
+        parser.error(f"--filter is not a regular expression: {error}")
+    with_tiny = options.device == "cpu" and re.search(options.filter, "tiny")
+    if not workloads and not with_tiny:
+        parser.error(f"no row's name matches {options.filter!r}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    try:
+        machine: Machine = Cpu(options.threads) if options.device == "cpu" else Gpu()
+    except (tenon.Error, ImportError) as error:
+        raise SystemExit(f"Cannot measure on the {options.device}: {error}") from None
+
+    results = []
+    for workload in (progress := tqdm(workloads, unit="row")):
+        progress.set_postfix_str(workload.name)
+        results.append(measure(machine, workload, options.rounds))
+
+    directory = ROOT / ("docs" if options.docs else "build/compare")
+    directory.mkdir(parents=True, exist_ok=True)
+    name = f"performance-{machine.key}"
+    parts = [f"{machine.describe()}; {_versions()}."]
+    if results:
+        report.draw_chart(results, f"Tenon on {machine.describe()}", directory / f"{name}.svg")
+        parts += [
+            report.summary(results),
+            f"![The rows below]({name}.svg)",
+            report.details(results),
+        ]
+    if with_tiny:
+        parts.append(tiny.table())
+    text = "\n\n".join(parts) + "\n"
+    if options.docs:
+        _update_docs(machine.key, text)
+    else:
+        (directory / f"{name}.md").write_text(text)
+    print(f"\n{text}\nWritten to {directory}")
+
+
+if __name__ == "__main__":
+    main()
