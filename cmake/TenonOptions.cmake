@@ -26,6 +26,7 @@ option(TENON_WITH_CUDA "Build the CUDA backend (needs CUDA 12 or later)" ${CUDAT
 
 option(TENON_BUILD_EXAMPLES "Build the examples (needs zlib)" OFF)
 option(TENON_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
+option(TENON_BUILD_PYTHON "Build the Python extension (needs nanobind); pip sets it" OFF)
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Treat compiler warnings as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")

@@ -32,7 +32,6 @@ function(tenon_add_common target with_cuda)
   get_property(sources GLOBAL PROPERTY TENON_COMMON_SOURCES)
   tenon_add_part(${target} ${sources})
   target_compile_definitions(${target}
-    PUBLIC TENON_WITH_X86=$<BOOL:${TENON_WITH_X86}> TENON_WITH_CUDA=$<BOOL:${with_cuda}>
-    PRIVATE TENON_VERSION="${Tenon_VERSION}")
+    PUBLIC TENON_WITH_X86=$<BOOL:${TENON_WITH_X86}> TENON_WITH_CUDA=$<BOOL:${with_cuda}>)
   target_link_libraries(${target} PRIVATE fmt::fmt-header-only)
 endfunction()

@@ -8,6 +8,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 {
   LIBRARY_PACKAGES=(g++ cmake ninja-build libfmt-dev libhwy-dev)
   TEST_PACKAGES=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-dev zlib1g-dev)
+  PYTHON_PACKAGES=(python3 python3-venv python3-dev)
+  PYTHON=$PWD/build/venv/bin/python
   JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 }
 export CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
@@ -35,6 +37,8 @@ provides() {
     libomp-dev) has_header omp.h ;;
     zlib1g-dev) has_header zlib.h ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
+    python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+    python3-dev) python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ;;
     qemu-user) has qemu-x86_64 ;;
     *) has "$1" ;;
   esac
@@ -73,11 +77,37 @@ has_gpu() { has nvidia-smi && nvidia-smi -L &>/dev/null; }
 prepare_build() {
   if ! has nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH+=:/usr/local/cuda/bin; fi
   if has_gpu; then export CUDAARCHS=${CUDAARCHS:-native}; else export CUDAARCHS=${CUDAARCHS:-90}; fi
-  if has ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache; fi
+  if has ccache; then
+    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
+  fi
 }
 
 # configure PRESET [CMAKE OPTION...]. Warnings are errors when CI is set.
 configure() {
   prepare_build
-  cmake --log-level=NOTICE --preset "$1" -DTENON_WERROR="${CI:-OFF}" "${@:2}" >/dev/null
+  cmake --log-level=NOTICE --preset "$1" --no-warn-unused-cli -DTENON_WERROR="${CI:-OFF}" \
+    -DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS" -DTENON_BUILD_PYTHON=OFF "${@:2}" >/dev/null
+}
+
+# Installs pip's arguments into the virtual environment in build/venv, which it makes if need be.
+need_python() {
+  need "${PYTHON_PACKAGES[@]}"
+  [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+  say "Installing with pip, in build/venv: $*"
+  "$PYTHON" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# The release build, with the Python extension.
+configure_with_python() {
+  need_python -r python/requirements.txt
+  configure release -DTENON_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PYTHON"
+}
+
+# Builds the wheel in build/dist, and installs it in build/venv.
+install_wheel() {
+  prepare_build
+  rm -rf build/dist
+  "$PYTHON" -m pip wheel --quiet --disable-pip-version-check --no-build-isolation --no-deps \
+    --config-settings=cmake.define.TENON_WERROR="${CI:-OFF}" --wheel-dir build/dist .
+  need_python --force-reinstall --no-deps build/dist/*.whl
 }

@@ -1,0 +1,106 @@
+#include "handles.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <vector>
+
+#include "parameters.h"
+
+namespace tenon::python {
+namespace {
+
+using namespace nb::literals;
+
+/// Every CUDA handle that has run a call; the GIL guards it. It is never destroyed: a captured
+/// graph may point to one, and at exit the CUDA runtime may already be gone.
+std::vector<PyHandle>* used = new std::vector<PyHandle>;
+
+bool same_options(const HandleInfo& a, const HandleInfo& b) {
+  return a.device == b.device && a.allow_tf32 == b.allow_tf32 &&
+         a.allow_nondeterministic == b.allow_nondeterministic;
+}
+
+void sync_gpus() {
+  // By position and by copy: another thread may add a handle while this one waits.
+  for (size_t i = 0; i < used->size(); ++i) {  // NOLINT(modernize-loop-convert)
+    const Handle handle = (*used)[i].handle;
+    const nb::gil_scoped_release release;
+    handle.sync();
+  }
+}
+
+PyHandle make_x86(std::optional<int> threads, nb::handle max_isa, bool allow_tf32,
+                  bool allow_nondeterministic, bool require_tuned) {
+  Isa isa{};
+  parse({"Handle.x86", "max_isa", max_isa}, isa);
+  return {
+      Handle::x86({threads.value_or(0), isa, allow_tf32, allow_nondeterministic, require_tuned})};
+}
+
+PyHandle make_cuda(int device, nb::object stream, bool allow_tf32, bool allow_nondeterministic,
+                   bool require_tuned) {
+  return {Handle::cuda({device, nullptr, allow_tf32, allow_nondeterministic, require_tuned}),
+          std::move(stream)};
+}
+
+}  // namespace
+
+const Handle& default_cpu_handle() {
+  static const Handle handle = [] {
+    try {
+      return Handle::x86();
+    } catch (const UnsupportedError&) {
+      return Handle::naive();
+    }
+  }();
+  return handle;
+}
+
+Handle handle_for_stream(const HandleInfo& options, uintptr_t address, nb::handle stream) {
+  auto* const native =
+      reinterpret_cast<CUstream_st*>(address);  // NOLINT(performance-no-int-to-ptr)
+  const Handle* sibling = nullptr;
+  for (const PyHandle& known : *used) {
+    if (!same_options(known.handle.info(), options)) continue;
+    if (known.handle.info().stream == native) return known.handle;
+    sibling = &known.handle;
+  }
+  const Handle made = sibling != nullptr ? sibling->on_stream(native)
+                                         : Handle::cuda({options.device, native, options.allow_tf32,
+                                                         options.allow_nondeterministic});
+  used->push_back({made, nb::borrow(stream)});
+  return made;
+}
+
+void check_gpus() {
+  for (const PyHandle& known : *used) known.handle.check();
+}
+
+void bind_handles(nb::module_& module) {
+  nb::class_<PyHandle>(module, "Handle", "A backend with its options, for `handle=`.")
+      .def_static(
+          "naive", [] { return PyHandle{Handle::naive()}; }, "The single-threaded reference.")
+      .def_static("x86", make_x86, "threads"_a = nb::none(), nb::kw_only(), "max_isa"_a = "avx512",
+                  "allow_tf32"_a = false, "allow_nondeterministic"_a = false,
+                  "require_tuned"_a = false,
+                  "The SIMD backend. `threads` defaults to OpenMP's count.")
+      .def_static("cuda", make_cuda, "device"_a = 0, "stream"_a = nb::none(), nb::kw_only(),
+                  "allow_tf32"_a = false, "allow_nondeterministic"_a = false,
+                  "require_tuned"_a = false,
+                  "The CUDA backend. `stream` is a PyTorch or CuPy stream, or the address of one;\n"
+                  "by default, each call runs on the current stream of its arrays' library.")
+      .def_prop_ro("backend",
+                   [](const PyHandle& self) { return to_string(self.handle.info().backend); })
+      .def_prop_ro("threads", [](const PyHandle& self) { return self.handle.info().threads; })
+      .def_prop_ro("isa", [](const PyHandle& self) { return to_string(self.handle.info().isa); })
+      .def("__repr__",
+           [](const PyHandle& self) { return "<tenon.Handle " + to_string(self.handle) + ">"; });
+
+  module.def("sync", sync_gpus,
+             "Waits for every CUDA stream that Tenon has used, and raises a pending IndexError.");
+  // A forked child cannot touch its parent's CUDA state, even to free it.
+  module.def("forget_gpus", [] { used = new std::vector<PyHandle>; });
+}
+
+}  // namespace tenon::python

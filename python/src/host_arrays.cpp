@@ -1,0 +1,130 @@
+#include "host_arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "host_pool.h"
+
+namespace tenon::python {
+namespace {
+
+/// In the order of DType. NumPy has no bfloat16 of its own, and the bits travel as int16.
+constexpr std::array<int, kAllDTypes.size()> kNumPyTypes = {
+    NPY_BOOL,  NPY_UINT8, NPY_INT8,  NPY_INT16,   NPY_INT32,
+    NPY_INT64, NPY_HALF,  NPY_INT16, NPY_FLOAT32, NPY_FLOAT64};
+
+/// DLPack's table of C functions, which PyTorch has from 2.10 on, as far as it is used here.
+struct ExchangeApi {
+  uint32_t major, minor;
+  void* older_version;
+  void* managed_functions[3];
+  int (*view)(void* object, nb::dlpack::dltensor* tensor);
+};
+
+/// What is needed of PyTorch. It is found when the first tensor comes by, and never released.
+struct Torch {
+  nb::module_ module = nb::module_::import_("torch");
+  nb::object tensor_type = module.attr("Tensor");
+  nb::object from_numpy = module.attr("from_numpy");
+  nb::object is_neg = tensor_type.attr("is_neg");
+  nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  const ExchangeApi* api = nullptr;
+
+  Torch() {
+    const nb::object table = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
+    if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) return;
+    api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+    if (api->major != 1 || api->view == nullptr) api = nullptr;
+  }
+};
+
+const Torch* torch = nullptr;
+
+std::optional<HostView> view_numpy(PyArrayObject* array, bool written) {
+  const auto* type = std::find(kNumPyTypes.begin(), kNumPyTypes.end(), PyArray_TYPE(array));
+  if (type == kNumPyTypes.end() || !PyArray_ISNOTSWAPPED(array) || PyArray_NDIM(array) > kMaxRank ||
+      (written && !PyArray_ISWRITEABLE(array))) {
+    return std::nullopt;
+  }
+  const DType dtype = kAllDTypes[type - kNumPyTypes.begin()];
+  const Shape shape({PyArray_DIMS(array), static_cast<size_t>(PyArray_NDIM(array))});
+  if (PyArray_IS_C_CONTIGUOUS(array))
+    return HostView{{PyArray_DATA(array), {shape, dtype}}, HostLibrary::numpy};
+  Strides strides;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (PyArray_STRIDE(array, axis) % size_of(dtype) != 0) return std::nullopt;
+    strides.push_back(PyArray_STRIDE(array, axis) / size_of(dtype));
+  }
+  return HostView{{PyArray_DATA(array), {shape, strides, dtype}}, HostLibrary::numpy};
+}
+
+std::optional<HostView> view_torch(nb::handle tensor) {
+  if (torch->api == nullptr || nb::getattr(tensor, torch->requires_grad).ptr() == Py_True ||
+      torch->is_neg(tensor).ptr() == Py_True) {
+    return std::nullopt;
+  }
+  nb::dlpack::dltensor view;
+  if (torch->api->view(tensor.ptr(), &view) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<DType> dtype = dtype_from(view.dtype);
+  if (!dtype || view.device.device_type != nb::device::cpu::value || view.ndim > kMaxRank)
+    return std::nullopt;
+  const auto rank = static_cast<size_t>(view.ndim);
+  return HostView{{static_cast<std::byte*>(view.data) + view.byte_offset,
+                   {Shape({view.shape, rank}), Strides({view.strides, rank}), *dtype}},
+                  HostLibrary::torch};
+}
+
+}  // namespace
+
+void prepare_host_arrays() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+std::optional<DType> dtype_from(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  constexpr std::array kCodes = {Code::Bool, Code::UInt,  Code::Int,    Code::Int,   Code::Int,
+                                 Code::Int,  Code::Float, Code::Bfloat, Code::Float, Code::Float};
+  for (size_t i = 0; i < kCodes.size(); ++i) {
+    const bool same =
+        static_cast<Code>(dtype.code) == kCodes[i] && dtype.bits == 8 * size_of(kAllDTypes[i]);
+    if (same && dtype.lanes == 1) return kAllDTypes[i];
+  }
+  return std::nullopt;
+}
+
+std::optional<HostView> view_ordinary(nb::handle array, bool written) {
+  if (PyArray_CheckExact(array.ptr()))
+    return view_numpy(reinterpret_cast<PyArrayObject*>(array.ptr()), written);
+  // Writing to a tensor involves autograd.
+  if (torch != nullptr && array.type().is(torch->tensor_type) && !written) return view_torch(array);
+  return std::nullopt;
+}
+
+nb::object make_host_array(HostLibrary library, const TensorLayout& layout, void*& data) {
+  Strides strides = layout.strides();
+  for (int64_t& stride : strides) stride *= layout.element_size();
+  const auto bytes = static_cast<size_t>(layout.span_bytes());
+  data = nullptr;
+  nb::capsule block = bytes >= kPooledBytes ? take_pooled(bytes, data) : nb::capsule();
+  nb::object array = nb::steal(PyArray_NewFromDescr(
+      &PyArray_Type, PyArray_DescrFromType(kNumPyTypes[static_cast<size_t>(layout.dtype())]),
+      layout.rank(), layout.shape().begin(), layout.is_contiguous() ? nullptr : strides.begin(),
+      data, block.is_valid() ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  auto* const raw = reinterpret_cast<PyArrayObject*>(array.ptr());
+  if (raw == nullptr ||
+      (block.is_valid() && PyArray_SetBaseObject(raw, block.release().ptr()) != 0)) {
+    throw nb::python_error();
+  }
+  data = PyArray_DATA(raw);
+
+  const bool is_bfloat16 = layout.dtype() == DType::bf16;
+  if (library == HostLibrary::numpy) return is_bfloat16 ? array.attr("view")("bfloat16") : array;
+  if (torch == nullptr) torch = new Torch;
+  array = torch->from_numpy(array);
+  return is_bfloat16 ? array.attr("view")(torch->module.attr("bfloat16")) : array;
+}
+
+}  // namespace tenon::python

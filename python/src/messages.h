@@ -1,0 +1,23 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+#include "tenon/tenon.h"
+
+namespace tenon::python {
+
+namespace nb = nanobind;
+
+/// Throws a LayoutError, worded as the library words its own.
+[[noreturn]] inline void refuse(const char* op, const std::string& message) {
+  throw LayoutError(op + (": " + message));
+}
+
+/// The names that NumPy, PyTorch and CuPy share, in the order of DType.
+inline constexpr std::array<const char*, kAllDTypes.size()> kDTypeNames = {
+    "bool",  "uint8",   "int8",     "int16",   "int32",
+    "int64", "float16", "bfloat16", "float32", "float64"};
+
+}  // namespace tenon::python

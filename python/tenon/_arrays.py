@@ -1,0 +1,93 @@
+"""Turns the arguments of a call into DLPack capsules, for the extension."""
+
+from typing import Any
+
+import numpy as np
+
+from tenon._errors import LayoutError
+from tenon._libraries import NUMPY, Export, Library, library_of
+from tenon._typing import Array, ArrayLike
+
+_DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
+
+# A list has no dtype of its own, so these inputs take the one that they need.
+_INDEX_INPUTS = {"index", "indices", "indptr"}
+_SAME_DTYPE_AS = {"sub": "data"}
+
+
+def _dtype_name(array: Array) -> str:
+    return str(array.dtype).removeprefix("torch.")
+
+
+def unsupported_dtype(name: str, array: ArrayLike) -> str:
+    dtype = _dtype_name(array if hasattr(array, "dtype") else np.asarray(array))
+    return f"{name} has dtype {dtype}, which is not one of {', '.join(_DTYPES)}"
+
+
+def _on_host(name: str, value: ArrayLike) -> Array:
+    """A number, a list, or the array of some other library, as a NumPy array."""
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != 1:
+        raise TypeError("on a GPU, only PyTorch and CuPy arrays are supported")
+    if hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    array = np.asarray(value)
+    return array.astype(np.int64) if name in _INDEX_INPUTS and array.size == 0 else array
+
+
+def _cast_like(values: Array, like: Array, library: Library) -> Array:
+    """Python numbers in the dtype of `like`. Floats round; integers must keep their value."""
+    dtype = _dtype_name(like)
+    if "float" not in dtype:
+        if not np.array_equal(values.astype(dtype), values):
+            raise ValueError(f"its values do not fit {dtype}")
+        return library.from_host(values.astype(dtype), like)
+    array = library.from_host(values, like)
+    return array.astype(dtype) if hasattr(array, "astype") else array.to(like.dtype)
+
+
+def adapt(
+    op: str, inputs: dict[str, Any], outputs: dict[str, Any]
+) -> tuple[Library, str | None, list[Export]]:
+    """Returns the library of the results, which is that of the first array; the name of an input
+    that autograd follows, if any; and an export of each input and then each output."""
+    lead: Library = NUMPY
+    like = None
+    for value in (*inputs.values(), *outputs.values()):
+        if library := library_of(value):
+            lead, like = library, value
+            break
+
+    tracked = None
+    exports = []
+    for written, arguments in ((False, inputs), (True, outputs)):
+        for name, value in arguments.items():
+            try:
+                library = library_of(value)
+                if library is None:
+                    if written:
+                        raise TypeError("it must be a NumPy, PyTorch or CuPy array")
+                    library, value = _convert(name, value, inputs, lead, like)
+                    inputs[name] = value
+                elif not written and library.is_tracked(value):
+                    tracked = name
+                exports.append(library.export(value, written))
+            except (TypeError, ValueError, BufferError, RuntimeError) as error:
+                if hasattr(value, "dtype") and _dtype_name(value) not in _DTYPES:
+                    raise LayoutError(f"{op}: {unsupported_dtype(name, value)}") from None
+                verb = "written" if written else "read"
+                raise LayoutError(f"{op}: {name} cannot be {verb}: {error}") from error
+    return lead, tracked, exports
+
+
+def _convert(
+    name: str, value: ArrayLike, inputs: dict[str, Any], lead: Library, like: Array
+) -> tuple[Library, Array]:
+    """Numbers and lists go to the device of the call. Other libraries' arrays stay as they are."""
+    values = _on_host(name, value)
+    if values.dtype.kind not in "biuf" or hasattr(value, "__dlpack__"):
+        return NUMPY, values
+    if name in _SAME_DTYPE_AS and not hasattr(value, "dtype"):
+        partner = inputs.get(_SAME_DTYPE_AS[name], values)
+        library = library_of(partner) or NUMPY
+        return library, _cast_like(values, partner, library)
+    return lead, lead.from_host(values, like)

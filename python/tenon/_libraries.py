@@ -1,0 +1,164 @@
+"""What is particular to NumPy, PyTorch and CuPy: exporting, allocating, and streams."""
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from tenon._typing import Array
+
+Shape = tuple[int, ...]
+Export = tuple[object, bool]
+"""A DLPack capsule, and whether its uint16 elements are really bfloat16."""
+
+
+class Library(ABC):
+    """An array library. For a call on a GPU, the extension uses `empty` and `stream`."""
+
+    is_torch = False
+
+    @abstractmethod
+    def export(self, array: Array, written: bool) -> Export:
+        """The array's own memory, with no copy and no wait. Raises if it cannot be used so."""
+
+    @abstractmethod
+    def from_host(self, values: Array, like: Array) -> Array:
+        """A NumPy array as one of this library, on the device of `like`."""
+
+    def empty(
+        self, shape: Shape, strides: Shape, dtype: str, device: int, stream: Any
+    ) -> tuple[Array, int]:
+        """A new dense array on a GPU, and its address. Strides count elements."""
+        raise NotImplementedError
+
+    def stream(self, device: int, named: Any) -> tuple[Any, int]:
+        """This library's object for the stream that a handle names, or else for its current one,
+        and the stream's address."""
+        raise NotImplementedError
+
+    def is_tracked(self, array: Array) -> bool:
+        """Whether a gradient is expected to flow through the array."""
+        return False
+
+
+def _stream_address(stream: Any) -> int:
+    for attribute in ("cuda_stream", "ptr"):
+        stream = getattr(stream, attribute, stream)
+    if not isinstance(stream, int):
+        raise TypeError(f"stream = {stream!r} must be a PyTorch or CuPy stream, or an address")
+    return stream
+
+
+class NumPy(Library):
+    def export(self, array: Array, written: bool) -> Export:
+        if isinstance(array, np.ma.MaskedArray):
+            raise TypeError("its mask would be ignored")
+        if written and not array.flags.writeable:
+            raise TypeError("it is read-only")
+        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"  # ml_dtypes's.
+        if is_bfloat16:
+            array = array.view(np.uint16)
+        if not array.flags.writeable:
+            array = np.asarray(_Unprotected(array))
+        return array.__dlpack__(), is_bfloat16
+
+    def from_host(self, values: Array, like: Array) -> Array:
+        return values
+
+
+class _Unprotected:
+    """A read-only array's memory without that flag, which NumPy before 2.1 cannot export."""
+
+    def __init__(self, array: Array) -> None:
+        self.owner = array
+        interface = array.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+
+
+class PyTorch(Library):
+    is_torch = True
+
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+
+    def export(self, array: Array, written: bool) -> Export:
+        # DLPack knows nothing of lazy negation or of autograd.
+        if written:
+            if array.is_neg():
+                raise TypeError("it is a lazily negated view")
+            if self.is_tracked(array):
+                raise TypeError("it requires grad")
+            if not array.is_inference():
+                self.torch.autograd.graph.increment_version(array)
+        elif array.is_neg():
+            array = array.resolve_neg()
+        return self.torch.utils.dlpack.to_dlpack(array), False
+
+    def from_host(self, values: Array, like: Array) -> Array:
+        return self.torch.tensor(values, device=like.device)
+
+    def empty(
+        self, shape: Shape, strides: Shape, dtype: str, device: int, stream: Any
+    ) -> tuple[Array, int]:
+        torch = self.torch
+        options = {"dtype": getattr(torch, dtype), "device": torch.device("cuda", device)}
+        with torch.cuda.stream(None if stream == torch.cuda.current_stream(device) else stream):
+            tensor = torch.empty_strided(shape, strides, **options)
+        return tensor, tensor.data_ptr()
+
+    def stream(self, device: int, named: Any) -> tuple[Any, int]:
+        cuda = self.torch.cuda
+        if named is None:
+            named = cuda.current_stream(device)
+        elif not isinstance(named, cuda.Stream):
+            address = _stream_address(named)
+            named = cuda.ExternalStream(address, device) if address else cuda.default_stream(device)
+        return named, named.cuda_stream
+
+    def is_tracked(self, array: Array) -> bool:
+        return bool(array.requires_grad and self.torch.is_grad_enabled())
+
+
+class CuPy(Library):
+    def __init__(self, cupy: Any) -> None:
+        self.cupy = cupy
+
+    def export(self, array: Array, written: bool) -> Export:
+        with array.device:
+            return array.__dlpack__(stream=-1), False  # -1: the work stays on CuPy's stream.
+
+    def from_host(self, values: Array, like: Array) -> Array:
+        with like.device:
+            return self.cupy.asarray(values)
+
+    def empty(
+        self, shape: Shape, strides: Shape, dtype: str, device: int, stream: Any
+    ) -> tuple[Array, int]:
+        order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+        with self.cupy.cuda.Device(device), stream:
+            array = self.cupy.empty(tuple(shape[axis] for axis in order), dtype)
+        return array.transpose([order.index(axis) for axis in range(len(shape))]), array.data.ptr
+
+    def stream(self, device: int, named: Any) -> tuple[Any, int]:
+        cuda = self.cupy.cuda
+        if named is None:
+            with cuda.Device(device):
+                named = cuda.get_current_stream()
+        elif not isinstance(named, cuda.Stream):
+            named = cuda.ExternalStream(_stream_address(named), device)
+        return named, named.ptr
+
+
+NUMPY = NumPy()
+
+
+def library_of(value: object) -> Library | None:
+    """The library of an array. It imports none: whoever has such an array has done so."""
+    if isinstance(value, np.ndarray):
+        return NUMPY
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return PyTorch(torch)
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        return CuPy(cupy)
+    return None

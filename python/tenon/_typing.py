@@ -1,0 +1,13 @@
+"""Names for the annotations of the public functions."""
+
+from typing import Any, Literal, TypeAlias
+
+Array: TypeAlias = Any
+"""A NumPy, PyTorch or CuPy array. None of their types can be named without requiring it."""
+
+ArrayLike: TypeAlias = Any
+"""An Array, a number, or nested lists of numbers."""
+
+Bounds: TypeAlias = Literal["wrap", "strict", "skip"]
+"""What an index into an axis of extent n may be: 0..n-1 ("strict"), also -n..-1 ("wrap"), or
+anything, with all outside 0..n-1 read as zero and not written ("skip")."""

@@ -1,0 +1,88 @@
+"""The Python layer on a GPU: with CuPy, or with its stand-in over the emulator."""
+
+import gc
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tenon
+
+cupy = pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def table():
+    yield cupy.asarray(np.array([[10, 0, 12], [13, 14, 0]], np.float32))
+    tenon.sync()
+
+
+def test_results_are_cupy_arrays(table):
+    index = tenon.nonzero(table.transpose([1, 0]))
+    assert isinstance(index, cupy.ndarray)
+    assert index.tolist() == [[0, 0, 1, 2], [0, 1, 1, 0]]
+
+
+def test_lists_go_to_the_device(table):
+    assert tenon.indexing_set_one_hot(table, [1, 2], [[1], [2]], out=table) is table
+    assert table.tolist() == [[10, 1, 12], [13, 14, 2]]
+
+
+def test_the_order_of_axes_is_kept(table):
+    transposed = table.transpose([1, 0])
+    result = tenon.indexing_set_one_hot(transposed, [0, 0, 0], [[1], [2], [3]])
+    assert (result.strides, result.tolist()) == (transposed.strides, [[1, 13], [2, 14], [3, 0]])
+
+
+def test_calls_run_on_the_current_stream(table):
+    with cupy.cuda.Stream():
+        assert tenon.count_nonzero(table, axes=0).tolist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize("name", [lambda stream: stream, lambda stream: stream.ptr])
+def test_a_handle_can_name_another_stream(table, name):
+    stream = cupy.cuda.Stream()
+    result = tenon.nonzero(table, capacity=1, handle=tenon.Handle.cuda(stream=name(stream)))
+    with stream:
+        assert result.count.tolist() == 4
+    STREAMS.append(stream)
+
+
+STREAMS = []  # A stream named by its address must outlive the program's use of Tenon.
+
+
+def test_mixed_devices_are_named(table):
+    with pytest.raises(tenon.LayoutError, match="index is on the CPU, but src is on cuda:0"):
+        tenon.gather_nd(table, np.array([0]))
+    with pytest.raises(tenon.LayoutError, match="out is on the CPU, but src is on cuda:0"):
+        tenon.count_nonzero(table, out=np.zeros((), np.int64))
+    with pytest.raises(tenon.LayoutError, match="src is on cuda:0, but handle is naive"):
+        tenon.nonzero(table, handle=tenon.Handle.naive())
+    with pytest.raises(tenon.LayoutError, match="src is on the CPU, but handle is cuda"):
+        tenon.nonzero(np.ones(1), handle=tenon.Handle.cuda())
+
+
+def test_sync_raises_a_pending_error_once_even_after_its_handle_is_gone(table):
+    with cupy.cuda.Stream():
+        tenon.gather_nd(table, [5], handle=tenon.Handle.cuda(allow_tf32=True))
+    gc.collect()
+    with pytest.raises(tenon.IndexError, match=r"index\[0\] = 5"):
+        tenon.sync()
+    tenon.sync()
+
+
+def test_the_next_call_raises_it_and_the_one_after_works(table):
+    assert tenon.gather_nd(table, [5]).tolist() == [0, 0, 0]
+    with pytest.raises(IndexError, match=r"GatherND: index\[0\] = 5"):
+        tenon.nonzero([1])
+    assert tenon.gather_nd(table, [1]).tolist() == [13, 14, 0]
+
+
+def test_an_error_in_the_last_call_is_reported_at_exit():
+    code = "import cupy, tenon; tenon.gather_nd(cupy.asarray([1]), [5])"
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=False
+    )
+    assert "index[0] = 5 is out of range" in result.stderr
+    assert "leaked" not in result.stderr
