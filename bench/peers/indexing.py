@@ -69,7 +69,7 @@ def nonzero(
         return xp.flatnonzero(x if dtype == "bool" else x != 0)
 
     if order == "by_element":
-        job.add("PyTorch", lambda: torch.nonzero(t, out=rows))
+        job.add("PyTorch", lambda: torch.nonzero(t, out=rows), t.nonzero)
         job.add(
             m.xp_name,
             lambda: xp.argwhere(x),
@@ -77,9 +77,12 @@ def nonzero(
         )
         return job
     columns = xp.zeros((x.ndim, count), np.int64)
+    t_columns = m.tensor(xp.zeros_like(columns))
     job.add(
         "PyTorch",
         lambda: torch.nonzero(t, out=rows).T,
+        lambda: torch.nonzero(t, out=t_columns.T).T,  # The order in which its CUDA kernel writes.
+        lambda: t.nonzero().T,
         lambda: torch.nonzero_static(t, size=count).T,
     )
     job.add(

@@ -2,8 +2,6 @@
 
 #include <nanobind/stl/pair.h>
 
-#include "handles.h"
-
 namespace tenon::python {
 namespace {
 
@@ -28,6 +26,10 @@ std::string device_name(int device) {
   return device == kHost ? "the CPU" : "cuda:" + std::to_string(device);
 }
 
+nb::object stream_of(const PyHandle* handle) {
+  return handle != nullptr ? handle->stream : nb::none();
+}
+
 nb::tuple tuple_of(const Dims& dims) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
   if (!tuple.is_valid()) throw nb::python_error();
@@ -48,9 +50,12 @@ Arguments::Arguments(const Signature& signature, const nb::tuple& inputs, nb::ha
   for (size_t i = 0; i < inputs_; ++i) {
     if (!inputs[i].is_none()) slots_[i].array = inputs[i];
   }
+  const PyHandle* chosen = nullptr;
+  if (!handle.is_none() && !nb::try_cast(handle, chosen))
+    throw nb::type_error("handle must be a tenon.Handle");
   if (!out.is_none()) take_outputs(out);
-  if (!import_ordinary_arrays()) import_any_arrays();
-  choose_handle(handle);
+  if (!import_ordinary_arrays()) import_any_arrays(chosen);
+  choose_handle(chosen);
 }
 
 const char* Arguments::name_of(size_t slot) const {
@@ -88,13 +93,14 @@ bool Arguments::import_ordinary_arrays() {
   return true;
 }
 
-void Arguments::import_any_arrays() {
+void Arguments::import_any_arrays(const PyHandle* chosen) {
   nb::dict named;
   nb::dict outputs;
   for (size_t i = 0; i < slots_used_; ++i) {
     if (slots_[i].array.is_valid()) (i < inputs_ ? named : outputs)[name_of(i)] = slots_[i].array;
   }
-  const nb::object adapted = arrays_module().attr("adapt")(signature_.name, named, outputs);
+  const nb::object adapted =
+      arrays_module().attr("adapt")(signature_.name, named, outputs, stream_of(chosen));
   library_ = adapted[0];
   host_library_ =
       nb::cast<bool>(library_.attr("is_torch")) ? HostLibrary::torch : HostLibrary::numpy;
@@ -130,7 +136,7 @@ void Arguments::import_capsule(size_t i, nb::handle capsule, bool is_bfloat16) {
   slot.view = std::move(view);
 }
 
-void Arguments::choose_handle(nb::handle given) {
+void Arguments::choose_handle(const PyHandle* chosen) {
   std::optional<size_t> first;
   int device = kHost;
   const auto place = [&](size_t i) {
@@ -143,9 +149,6 @@ void Arguments::choose_handle(nb::handle given) {
     if (slots_[i].device != device) refuse(signature_.name, place(i) + ", but " + place(*first));
   }
 
-  const PyHandle* chosen = nullptr;
-  if (!given.is_none() && !nb::try_cast(given, chosen))
-    throw nb::type_error("handle must be a tenon.Handle");
   if (first && chosen != nullptr && chosen->handle.info().device != device) {
     refuse(signature_.name, place(*first) + ", but handle is " + to_string(chosen->handle));
   }
@@ -153,8 +156,7 @@ void Arguments::choose_handle(nb::handle given) {
     handle_ = chosen != nullptr ? chosen->handle : default_cpu_handle();
     return;
   }
-  const nb::object stream =
-      library_.attr("stream")(device, chosen != nullptr ? chosen->stream : nb::none());
+  const nb::object stream = library_.attr("stream")(device, stream_of(chosen));
   stream_ = stream[0];
   handle_ =
       handle_for_stream(chosen != nullptr ? chosen->handle.info() : HandleInfo{.device = device},
@@ -182,8 +184,7 @@ void* Arguments::allocate(const TensorLayout& layout, nb::object& array) const {
       tuple_of(layout.shape()), tuple_of(layout.strides()),
       kDTypeNames[static_cast<size_t>(layout.dtype())], handle().info().device, stream_);
   array = made[0];
-  return reinterpret_cast<void*>(
-      nb::cast<uintptr_t>(made[1]));  // NOLINT(performance-no-int-to-ptr)
+  return pointer_at<void>(nb::cast<uintptr_t>(made[1]));
 }
 
 Workspace Arguments::workspace(size_t bytes) {
@@ -194,6 +195,12 @@ Workspace Arguments::workspace(size_t bytes) {
   }
   if (bytes <= small_workspace_.size()) return {small_workspace_.data(), bytes};
   return cpu_workspace_.emplace(handle(), bytes).workspace();
+}
+
+void Arguments::announce_writes() const {
+  for (size_t i = inputs_; i < slots_used_; ++i) {
+    if (slots_[i].view) arrays_module().attr("announce_write")(slots_[i].array);
+  }
 }
 
 nb::object Arguments::result() const {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "handles.h"
 #include "host_arrays.h"
 
 namespace tenon::python {
@@ -22,6 +23,8 @@ class Arguments {
   /// The array given for an output, or else a new one with the deduced layout.
   TensorND output(size_t i, const TensorLayout& deduced);
   Workspace workspace(size_t bytes);
+  /// Tells the given outputs' libraries that they are about to change.
+  void announce_writes() const;
 
   /// The one output, or a tuple of them all. Those that `output` was not called for are left out.
   nb::object result() const;
@@ -39,9 +42,9 @@ class Arguments {
   const char* name_of(size_t slot) const;
   void take_outputs(nb::handle out);
   bool import_ordinary_arrays();
-  void import_any_arrays();
-  void import_capsule(size_t slot, nb::handle capsule, bool is_bfloat16);
-  void choose_handle(nb::handle given);
+  void import_any_arrays(const PyHandle* chosen);
+  void import_capsule(size_t i, nb::handle capsule, bool is_bfloat16);
+  void choose_handle(const PyHandle* chosen);
   void* allocate(const TensorLayout& layout, nb::object& array) const;
 
   const Signature& signature_;

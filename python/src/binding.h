@@ -1,6 +1,7 @@
 #pragma once
 
 #include "arguments.h"
+#include "gil.h"
 #include "parameters.h"
 #include "tenon/detail/fields.h"
 
@@ -41,8 +42,9 @@ class Invocation {
         });
     const Workspace workspace =
         arguments_.workspace(op_.get_workspace_in_bytes(in_layouts_, layouts));
+    arguments_.announce_writes();
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil released;
       op_.exec(in_, out, workspace);
     }
     return arguments_.result();
@@ -55,12 +57,12 @@ class Invocation {
              "out needs capacity: without it, the size is not known in advance");
     }
     const Workspace workspace = arguments_.workspace(op_.get_workspace_in_bytes(in_layouts_));
-    const auto allocate = [&](std::string_view name, const TensorLayout& layout) {
-      const nb::gil_scoped_acquire acquire;
-      return arguments_.output(Op::signature.outputs.find(name), layout).data;
-    };
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil released;
+      const auto allocate = [&](std::string_view name, const TensorLayout& layout) {
+        return released.with_gil(
+            [&] { return arguments_.output(Op::signature.outputs.find(name), layout).data; });
+      };
       op_.exec(in_, allocate, workspace);
     }
     return arguments_.result();

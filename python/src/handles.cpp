@@ -3,8 +3,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <deque>
 #include <vector>
 
+#include "gil.h"
 #include "parameters.h"
 
 namespace tenon::python {
@@ -18,16 +20,30 @@ std::vector<PyHandle>* used = new std::vector<PyHandle>;
 
 bool same_options(const HandleInfo& a, const HandleInfo& b) {
   return a.device == b.device && a.allow_tf32 == b.allow_tf32 &&
-         a.allow_nondeterministic == b.allow_nondeterministic;
+         a.allow_nondeterministic == b.allow_nondeterministic && a.require_tuned == b.require_tuned;
+}
+
+/// Errors that were collected behind the one that was raised. Later calls raise them.
+std::deque<std::exception_ptr> queued;
+
+void throw_queued() {
+  if (queued.empty()) return;
+  const std::exception_ptr first = queued.front();
+  queued.pop_front();
+  std::rethrow_exception(first);
 }
 
 void sync_gpus() {
-  // By position and by copy: another thread may add a handle while this one waits.
-  for (size_t i = 0; i < used->size(); ++i) {  // NOLINT(modernize-loop-convert)
-    const Handle handle = (*used)[i].handle;
-    const nb::gil_scoped_release release;
-    handle.sync();
+  // A copy: another thread may add a handle while this one waits.
+  for (const PyHandle& known : std::vector(*used)) {
+    try {
+      const WithoutGil released;
+      known.handle.sync();
+    } catch (const IndexError&) {
+      queued.push_back(std::current_exception());
+    }
   }
+  throw_queued();
 }
 
 PyHandle make_x86(std::optional<int> threads, nb::handle max_isa, bool allow_tf32,
@@ -58,22 +74,23 @@ const Handle& default_cpu_handle() {
 }
 
 Handle handle_for_stream(const HandleInfo& options, uintptr_t address, nb::handle stream) {
-  auto* const native =
-      reinterpret_cast<CUstream_st*>(address);  // NOLINT(performance-no-int-to-ptr)
+  auto* const native = pointer_at<CUstream_st>(address);
   const Handle* sibling = nullptr;
   for (const PyHandle& known : *used) {
     if (!same_options(known.handle.info(), options)) continue;
     if (known.handle.info().stream == native) return known.handle;
     sibling = &known.handle;
   }
-  const Handle made = sibling != nullptr ? sibling->on_stream(native)
-                                         : Handle::cuda({options.device, native, options.allow_tf32,
-                                                         options.allow_nondeterministic});
+  const Handle made = sibling != nullptr
+                          ? sibling->on_stream(native)
+                          : Handle::cuda({options.device, native, options.allow_tf32,
+                                          options.allow_nondeterministic, options.require_tuned});
   used->push_back({made, nb::borrow(stream)});
   return made;
 }
 
 void check_gpus() {
+  throw_queued();
   for (const PyHandle& known : *used) known.handle.check();
 }
 
@@ -100,7 +117,10 @@ void bind_handles(nb::module_& module) {
   module.def("sync", sync_gpus,
              "Waits for every CUDA stream that Tenon has used, and raises a pending IndexError.");
   // A forked child cannot touch its parent's CUDA state, even to free it.
-  module.def("forget_gpus", [] { used = new std::vector<PyHandle>; });
+  module.def("forget_gpus", [] {
+    used = new std::vector<PyHandle>;
+    queued.clear();
+  });
 }
 
 }  // namespace tenon::python

@@ -27,6 +27,7 @@ struct Torch {
   nb::object tensor_type = module.attr("Tensor");
   nb::object from_numpy = module.attr("from_numpy");
   nb::object is_neg = tensor_type.attr("is_neg");
+  nb::object storage_offset = tensor_type.attr("storage_offset");
   nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
   const ExchangeApi* api = nullptr;
 
@@ -71,6 +72,9 @@ std::optional<HostView> view_torch(nb::handle tensor) {
   const std::optional<DType> dtype = dtype_from(view.dtype);
   if (!dtype || view.device.device_type != nb::device::cpu::value || view.ndim > kMaxRank)
     return std::nullopt;
+  // A tensor whose storage is gone gives its offset from null.
+  const auto offset = nb::cast<uintptr_t>(torch->storage_offset(tensor)) * size_of(*dtype);
+  if (reinterpret_cast<uintptr_t>(view.data) + view.byte_offset == offset) return std::nullopt;
   const auto rank = static_cast<size_t>(view.ndim);
   return HostView{{static_cast<std::byte*>(view.data) + view.byte_offset,
                    {Shape({view.shape, rank}), Strides({view.strides, rank}), *dtype}},

@@ -15,6 +15,12 @@ namespace nb = nanobind;
   throw LayoutError(op + (": " + message));
 }
 
+/// Array libraries give addresses as integers.
+template <class T>
+T* pointer_at(uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// The names that NumPy, PyTorch and CuPy share, in the order of DType.
 inline constexpr std::array<const char*, kAllDTypes.size()> kDTypeNames = {
     "bool",  "uint8",   "int8",     "int16",   "int32",

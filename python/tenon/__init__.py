@@ -13,6 +13,7 @@ out
 
 import atexit
 import os
+import sys
 
 from tenon import _core
 from tenon._core import Handle, __version__, sync
@@ -46,5 +47,15 @@ __all__ = [
     "sync",
 ]
 
-atexit.register(sync)  # Reports a bad index in the program's last CUDA call.
+
+@atexit.register
+def _report_last_errors() -> None:
+    """A bad index in the program's last CUDA calls would otherwise go unseen."""
+    while True:
+        try:
+            return sync()
+        except IndexError as error:
+            print(f"tenon.IndexError, pending at exit: {error}", file=sys.stderr)
+
+
 os.register_at_fork(after_in_child=_core.forget_gpus)

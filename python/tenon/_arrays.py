@@ -1,5 +1,6 @@
 """Turns the arguments of a call into DLPack capsules, for the extension."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ def _cast_like(values: Array, like: Array, library: Library) -> Array:
     """Python numbers in the dtype of `like`. Floats round; integers must keep their value."""
     dtype = _dtype_name(like)
     if "float" not in dtype:
-        if not np.array_equal(values.astype(dtype), values):
+        rounded = values.dtype.kind == "f" and not (abs(values) < 2**53).all()
+        if rounded or not np.array_equal(values.astype(dtype), values):
             raise ValueError(f"its values do not fit {dtype}")
         return library.from_host(values.astype(dtype), like)
     array = library.from_host(values, like)
@@ -46,37 +48,43 @@ def _cast_like(values: Array, like: Array, library: Library) -> Array:
 
 
 def adapt(
-    op: str, inputs: dict[str, Any], outputs: dict[str, Any]
+    op: str, inputs: dict[str, Any], outputs: dict[str, Any], stream: Any
 ) -> tuple[Library, str | None, list[Export]]:
     """Returns the library of the results, which is that of the first array; the name of an input
     that autograd follows, if any; and an export of each input and then each output."""
-    lead: Library = NUMPY
-    like = None
-    for value in (*inputs.values(), *outputs.values()):
-        if library := library_of(value):
-            lead, like = library, value
-            break
+    arrays = [
+        (x, library) for x in (*inputs.values(), *outputs.values()) if (library := library_of(x))
+    ]
+    like, lead = arrays[0] if arrays else (None, NUMPY)
+    if len({type(library) for x, library in arrays if library.is_on_gpu(x)}) > 1:
+        raise LayoutError(
+            f"{op}: PyTorch and CuPy arrays on a GPU cannot mix: their streams differ"
+        )
+    tracked = next((n for n, x in inputs.items() if (library_of(x) or NUMPY).is_tracked(x)), None)
 
-    tracked = None
     exports = []
-    for written, arguments in ((False, inputs), (True, outputs)):
-        for name, value in arguments.items():
-            try:
-                library = library_of(value)
-                if library is None:
-                    if written:
-                        raise TypeError("it must be a NumPy, PyTorch or CuPy array")
-                    library, value = _convert(name, value, inputs, lead, like)
-                    inputs[name] = value
-                elif not written and library.is_tracked(value):
-                    tracked = name
-                exports.append(library.export(value, written))
-            except (TypeError, ValueError, BufferError, RuntimeError) as error:
-                if hasattr(value, "dtype") and _dtype_name(value) not in _DTYPES:
-                    raise LayoutError(f"{op}: {unsupported_dtype(name, value)}") from None
-                verb = "written" if written else "read"
-                raise LayoutError(f"{op}: {name} cannot be {verb}: {error}") from error
+    # What is converted on the way must be made, and freed, on the stream that will read it.
+    with nullcontext() if stream is None else lead.working_on(like, stream):
+        for written, arguments in ((False, inputs), (True, outputs)):
+            for name, value in arguments.items():
+                try:
+                    library = library_of(value)
+                    if library is None:
+                        if written:
+                            raise TypeError("it must be a NumPy, PyTorch or CuPy array")
+                        library, value = _convert(name, value, inputs, lead, like)
+                        inputs[name] = value
+                    exports.append(library.export(value, written))
+                except (TypeError, ValueError, BufferError, RuntimeError) as error:
+                    if hasattr(value, "dtype") and _dtype_name(value) not in _DTYPES:
+                        raise LayoutError(f"{op}: {unsupported_dtype(name, value)}") from None
+                    verb = "written" if written else "read"
+                    raise LayoutError(f"{op}: {name} cannot be {verb}: {error}") from error
     return lead, tracked, exports
+
+
+def announce_write(array: Array) -> None:
+    (library_of(array) or NUMPY).announce_write(array)
 
 
 def _convert(
@@ -84,7 +92,9 @@ def _convert(
 ) -> tuple[Library, Array]:
     """Numbers and lists go to the device of the call. Other libraries' arrays stay as they are."""
     values = _on_host(name, value)
-    if values.dtype.kind not in "biuf" or hasattr(value, "__dlpack__"):
+    if values.dtype.kind not in "biuf" or not isinstance(
+        value, list | tuple | range | int | float | np.generic
+    ):
         return NUMPY, values
     if name in _SAME_DTYPE_AS and not hasattr(value, "dtype"):
         partner = inputs.get(_SAME_DTYPE_AS[name], values)

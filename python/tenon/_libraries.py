@@ -2,6 +2,8 @@
 
 import sys
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,16 @@ class Library(ABC):
         """This library's object for the stream that a handle names, or else for its current one,
         and the stream's address."""
         raise NotImplementedError
+
+    def working_on(self, like: Array, named: Any) -> AbstractContextManager[Any]:
+        """Makes the stream that a handle names current, on the device of `like`."""
+        return nullcontext()
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return False
+
+    def announce_write(self, array: Array) -> None:  # noqa: B027
+        """The array is about to be written."""
 
     def is_tracked(self, array: Array) -> bool:
         """Whether a gradient is expected to flow through the array."""
@@ -83,14 +95,14 @@ class PyTorch(Library):
         self.torch = torch
 
     def export(self, array: Array, written: bool) -> Export:
+        if array.numel() and not self._has_memory(array):
+            raise TypeError("it has no memory behind its elements")
         # DLPack knows nothing of lazy negation or of autograd.
         if written:
             if array.is_neg():
                 raise TypeError("it is a lazily negated view")
             if self.is_tracked(array):
                 raise TypeError("it requires grad")
-            if not array.is_inference():
-                self.torch.autograd.graph.increment_version(array)
         elif array.is_neg():
             array = array.resolve_neg()
         return self.torch.utils.dlpack.to_dlpack(array), False
@@ -115,6 +127,27 @@ class PyTorch(Library):
             address = _stream_address(named)
             named = cuda.ExternalStream(address, device) if address else cuda.default_stream(device)
         return named, named.cuda_stream
+
+    def announce_write(self, array: Array) -> None:
+        if not array.is_inference():
+            self.torch.autograd.graph.increment_version(array)
+
+    def working_on(self, like: Array, named: Any) -> AbstractContextManager[Any]:
+        stream = self.stream(like.device.index, named)[0] if like.is_cuda else None
+        context: AbstractContextManager[Any] = self.torch.cuda.stream(stream)
+        return context
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return bool(array.is_cuda)
+
+    def _has_memory(self, array: Array) -> bool:
+        """False for meta, fake and zero tensors, and for one whose storage has been shrunk."""
+        storage = array.untyped_storage()
+        reach = sum((n - 1) * step for n, step in zip(array.shape, array.stride(), strict=True))
+        needed = (array.storage_offset() + reach + 1) * array.element_size()
+        return bool(
+            storage.device.type != "meta" and storage.data_ptr() and storage.nbytes() >= needed
+        )
 
     def is_tracked(self, array: Array) -> bool:
         return bool(array.requires_grad and self.torch.is_grad_enabled())
@@ -146,8 +179,20 @@ class CuPy(Library):
             with cuda.Device(device):
                 named = cuda.get_current_stream()
         elif not isinstance(named, cuda.Stream):
-            named = cuda.ExternalStream(_stream_address(named), device)
+            address = _stream_address(named)
+            if hasattr(cuda.Stream, "from_external"):
+                foreign = SimpleNamespace(__cuda_stream__=lambda: (0, address), owner=named)
+                named = cuda.Stream.from_external(foreign)
+            else:
+                named = cuda.ExternalStream(address, device)
         return named, named.ptr
+
+    def working_on(self, like: Array, named: Any) -> AbstractContextManager[Any]:
+        stream: AbstractContextManager[Any] = self.stream(like.device.id, named)[0]
+        return stream
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return True
 
 
 NUMPY = NumPy()

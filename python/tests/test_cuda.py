@@ -43,9 +43,9 @@ def test_calls_run_on_the_current_stream(table):
 @pytest.mark.parametrize("name", [lambda stream: stream, lambda stream: stream.ptr])
 def test_a_handle_can_name_another_stream(table, name):
     stream = cupy.cuda.Stream()
-    result = tenon.nonzero(table, capacity=1, handle=tenon.Handle.cuda(stream=name(stream)))
+    result = tenon.gather_nd(table, [1, 1], handle=tenon.Handle.cuda(stream=name(stream)))
     with stream:
-        assert result.count.tolist() == 4
+        assert result.tolist() == 14
     STREAMS.append(stream)
 
 
@@ -70,6 +70,18 @@ def test_sync_raises_a_pending_error_once_even_after_its_handle_is_gone(table):
     with pytest.raises(tenon.IndexError, match=r"index\[0\] = 5"):
         tenon.sync()
     tenon.sync()
+
+
+def test_errors_on_two_streams_are_both_raised(table):
+    for position in (5, 6):
+        with cupy.cuda.Stream():
+            try:
+                tenon.gather_nd(table, [position])
+            except IndexError:
+                pytest.skip("the first error came before the second call was made")
+    for position in (5, 6):
+        with pytest.raises(IndexError, match=f"= {position} is out of range"):
+            tenon.sync()
 
 
 def test_the_next_call_raises_it_and_the_one_after_works(table):

@@ -222,6 +222,22 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
 
 
+def test_daemon_threads_do_not_abort_the_exit():
+    code = """
+import threading, numpy, tenon
+running = threading.Barrier(3)
+def work(function):
+    running.wait()
+    while True:
+        function(numpy.ones(4096))
+for function in (tenon.nonzero, tenon.count_nonzero):
+    threading.Thread(target=work, args=[function], daemon=True).start()
+running.wait()
+tenon.nonzero(numpy.ones(1 << 20))
+"""
+    assert python("-c", code).stderr == ""
+
+
 def test_only_numpy_is_imported():
     code = "import sys, tenon; tenon.nonzero([1]); print({'torch', 'cupy'} & set(sys.modules))"
     result = python("-c", code)

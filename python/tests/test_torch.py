@@ -59,6 +59,9 @@ def test_a_gradient_is_never_cut_silently(table):
 
 def test_autograd_notices_a_write_to_a_saved_tensor(table):
     loss = (torch.ones_like(table, requires_grad=True) * table).sum()
+    with pytest.raises(tenon.LayoutError):
+        tenon.gather_nd(table.clone(), [0], out=table)
+    loss.backward(retain_graph=True)
     tenon.indexing_set_one_hot(table, [0, 0], [[1], [1]], out=table)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
@@ -70,11 +73,21 @@ def test_the_first_array_decides_the_type():
     assert isinstance(tenon.gather_nd([1, 2], torch.tensor([1])), torch.Tensor)
 
 
+def freed():
+    tensor = torch.ones(16)
+    view = tensor[8:]
+    tensor.untyped_storage().resize_(0)
+    return view
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: torch.ones(2, dtype=torch.complex64), "src has dtype complex64"),
         (lambda: torch.ones(2, device="meta"), "src cannot be read"),
+        (freed, "src cannot be read: it has no memory"),
+        (lambda: torch._efficientzerotensor(5)[1:], "src cannot be read"),
+        (lambda: torch._subclasses.FakeTensorMode().from_tensor(torch.ones(4))[1:], "no memory"),
         (lambda: torch.ones(2).to_sparse(), "src cannot be read"),
     ],
 )

@@ -40,15 +40,19 @@ class Stream(ExternalStream):
 
 _streams = [ExternalStream(0)]
 cuda = types.SimpleNamespace(
-    Device=contextlib.nullcontext,
+    Device=lambda device: ndarray.device,
     ExternalStream=ExternalStream,
     Stream=Stream,
     get_current_stream=lambda: _streams[-1],
 )
 
 
+class Device(contextlib.nullcontext):
+    id = 0
+
+
 class ndarray:
-    device = contextlib.nullcontext()
+    device = Device()
 
     def __init__(self, host):
         self._host = host
