@@ -103,7 +103,7 @@ def draw_chart(results: list[Result], title: str, path: Path) -> None:
     bars = shares.barh(names, [100 * row.share_of_floor for row in results], color="#a0aec0")
     shares.bar_label(bars, fmt="%.0f%%", padding=3)
     shares.set_xlim(0, 125)
-    shares.set_title("Share of the memory floor")
+    shares.set_title("Share of floor")
 
     leads.set_ylim(len(results) - 0.4, -0.6)
     for axes in (leads, shares):
