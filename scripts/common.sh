@@ -78,6 +78,7 @@ prepare_build() {
   if ! has nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH+=:/usr/local/cuda/bin; fi
   if has_gpu; then export CUDAARCHS=${CUDAARCHS:-native}; else export CUDAARCHS=${CUDAARCHS:-90}; fi
   if has ccache; then
+    export CXX=${CXX:-c++} # Or pip's build calls the same compiler by another name, and misses.
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   fi
 }
@@ -95,6 +96,14 @@ need_python() {
   [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
   say "Installing with pip, in build/venv: $*"
   "$PYTHON" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# CuPy, if there is a GPU for it.
+need_cupy() {
+  prepare_build
+  if has_gpu && has nvcc; then
+    need_python "cupy-cuda$(nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p')x"
+  fi
 }
 
 # The release build, with the Python extension.
