@@ -59,6 +59,7 @@ template <>
 KernelTable<CopyAll> kernel_table<CopyAll, Backend::cuda>() {
   return {};
 }
+#if TENON_WITH_X86
 template <>
 KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::sse4>() {
   return {};
@@ -71,6 +72,7 @@ template <>
 KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx512>() {
   return {};
 }
+#endif
 
 }  // namespace detail
 
