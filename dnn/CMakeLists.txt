@@ -8,14 +8,24 @@ set(build_info "{\"Compiler\",\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VE
 # Each of these is a file in every one of src/common, src/naive, src/x86 and src/cuda, and a spec in
 # test/specs.
 set(operators
+  indexing/bincount
   indexing/count_nonzero
-  indexing/csr_nnz
-  indexing/gather_nd
+  indexing/gather
   indexing/indexing_one_hot
-  indexing/nonzero)
+  indexing/nonzero
+  indexing/scatter
+  selection/argmax
+  selection/cond_take
+  selection/cumsum
+  selection/sort
+  selection/unique
+  sparse/csr_mat_mul
+  sparse/csr_nnz
+  sparse/csr_to_dense
+  sparse/dense_to_csr)
 set_property(GLOBAL PROPERTY TENON_OPERATORS ${operators})
 
-# The paths of some files of one directory, named without their .cpp or .cu.
+# The sources for some files of one directory, named without their .cpp or .cu.
 function(sources_in directory result)
   set(paths)
   foreach(name IN LISTS ARGN)
@@ -26,17 +36,22 @@ function(sources_in directory result)
       list(APPEND paths ${stem}.cpp)
     endif()
   endforeach()
+  tenon_unite(paths ${CMAKE_CURRENT_SOURCE_DIR}/src ${paths})
   set(${result} ${paths} PARENT_SCOPE)
 endfunction()
 
 sources_in(common common_sources ${operators}
-  buffer device handle index_rule layout overlap report text validation)
+  buffer device handle index_rule layout overlap report text validation
+  indexing/gather_form sparse/csr)
 sources_in(naive naive_sources ${operators} device)
 sources_in(x86 simd_sources ${operators} repack
-  indexing/compaction indexing/gather_slices indexing/histogram indexing/offsets
-  indexing/scatter_slices)
-sources_in(cuda cuda_sources ${operators} device fault_slot faults repack
-  indexing/compaction indexing/slices)
+  indexing/compaction indexing/fold indexing/gather_slices indexing/histogram indexing/offsets
+  indexing/scattering
+  selection/keys selection/long_sort selection/select selection/stable_sort
+  sparse/csr)
+sources_in(cuda cuda_sources ${operators} device fault_slot faults radix_sort repack
+  indexing/atomic_scatter indexing/compaction indexing/histogram indexing/slices
+  indexing/sorted_scatter)
 sources_in(checker checker_sources checker compare gradient host_tensor placement random trial)
 
 # The tests compile these two again, for the CUDA emulator.

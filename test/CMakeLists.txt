@@ -26,12 +26,13 @@ if(NOT TENON_WITH_CUDA)
 endif()
 
 list(TRANSFORM operators REPLACE ".+" "specs/\\0.cpp" OUTPUT_VARIABLE specs)
-add_library(tenon_test_objects OBJECT ${specs}
+tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   checker/broken_kernels_test.cpp
   checker/checker_test.cpp
   contract/arguments_test.cpp
   contract/environment_test.cpp
   contract/large_test.cpp
+  contract/scatter_test.cpp
   core/dtype_test.cpp
   core/fields_test.cpp
   core/layout_test.cpp
@@ -40,6 +41,7 @@ add_library(tenon_test_objects OBJECT ${specs}
   drivers/drivers.cpp
   drivers/inputs.cpp
   support/backends.cpp)
+add_library(tenon_test_objects OBJECT ${sources})
 configure_test_target(tenon_test_objects)
 target_link_libraries(tenon_test_objects PRIVATE ${common})
 
@@ -62,6 +64,9 @@ if(TENON_TEST_EMULATOR)
   tenon_add_part(tenon_cuda_emulated ${cuda_sources})
   target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
   target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+  # Kernels load and then use an array under one condition, which GCC cannot follow.
+  target_compile_options(tenon_cuda_emulated PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
+    $<$<CONFIG:Release>:-O2>)
   set_property(GLOBAL PROPERTY TENON_EMULATED_PARTS
     ${common} ${cpu_parts} tenon_cuda_emulated ${cpu_libraries})
 

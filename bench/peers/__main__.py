@@ -8,11 +8,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 import tenon
-from peers import indexing, report, tiny
+from peers import indexing, report, scatter, selection, sparse, tiny
 from peers.machine import Cpu, Gpu, Machine
-from peers.measure import measure
+from peers.measure import Result, measure
 
 ROOT = Path(__file__).parents[2]
+FAMILIES = {"indexing": [indexing], "selection": [scatter, selection, sparse]}
 
 
 def _versions() -> str:
@@ -32,9 +33,33 @@ def _update_docs(key: str, text: str) -> None:
     page.write_text(before + begin + text + end + after)
 
 
+def publish(
+    key: str, title: str, versions: str, results: list[Result], more: str, docs: bool
+) -> None:
+    """Writes the tables and the chart of one family on one device."""
+    directory = ROOT / ("docs" if docs else "build/compare")
+    directory.mkdir(parents=True, exist_ok=True)
+    name = f"performance-{key}"
+    parts = [f"{title}; {versions}."]
+    if results:
+        report.draw_chart(results, f"Tenon on {title}", directory / f"{name}.svg")
+        parts += [
+            report.summary(results),
+            f"![The rows below]({name}.svg)",
+            report.details(results),
+        ]
+    text = "\n\n".join(filter(None, [*parts, more])) + "\n"
+    if docs:
+        _update_docs(key, text)
+    else:
+        (directory / f"{name}.md").write_text(text)
+    print(f"\n{text}\nWritten to {directory}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--family", choices=list(FAMILIES), help="default: all")
     parser.add_argument("--threads", type=int, help="for every library (default: all cores)")
     parser.add_argument("--rounds", type=int, default=11, help="timed calls of each contender")
     choice = parser.add_mutually_exclusive_group()
@@ -43,11 +68,18 @@ def main() -> None:
     options = parser.parse_args()
 
     try:
-        workloads = [w for w in indexing.workloads() if re.search(options.filter, w.name)]
+        wanted = re.compile(options.filter).search
     except re.error as error:
         parser.error(f"--filter is not a regular expression: {error}")
-    with_tiny = options.device == "cpu" and re.search(options.filter, "tiny")
-    if not workloads and not with_tiny:
+    families = {
+        family: [
+            row for part in parts for row in part.workloads(options.device) if wanted(row.name)
+        ]
+        for family, parts in FAMILIES.items()
+        if options.family in (None, family)
+    }
+    with_tiny = options.device == "cpu" and "indexing" in families and wanted("tiny")
+    if not any(families.values()) and not with_tiny:
         parser.error(f"no row's name matches {options.filter!r}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -56,30 +88,15 @@ def main() -> None:
     except (tenon.Error, ImportError) as error:
         raise SystemExit(f"Cannot measure on the {options.device}: {error}") from None
 
-    results = []
-    for workload in (progress := tqdm(workloads, unit="row")):
-        progress.set_postfix_str(workload.name)
-        results.append(measure(machine, workload, options.rounds))
-
-    directory = ROOT / ("docs" if options.docs else "build/compare")
-    directory.mkdir(parents=True, exist_ok=True)
-    name = f"performance-{machine.key}"
-    parts = [f"{machine.describe()}; {_versions()}."]
-    if results:
-        report.draw_chart(results, f"Tenon on {machine.describe()}", directory / f"{name}.svg")
-        parts += [
-            report.summary(results),
-            f"![The rows below]({name}.svg)",
-            report.details(results),
-        ]
-    if with_tiny:
-        parts.append(tiny.table())
-    text = "\n\n".join(parts) + "\n"
-    if options.docs:
-        _update_docs(machine.key, text)
-    else:
-        (directory / f"{name}.md").write_text(text)
-    print(f"\n{text}\nWritten to {directory}")
+    for family, workloads in families.items():
+        results = []
+        for workload in (progress := tqdm(workloads, family, unit="row", disable=not workloads)):
+            progress.set_postfix_str(workload.name)
+            results.append(measure(machine, workload, options.rounds))
+        more = tiny.table() if with_tiny and family == "indexing" else ""
+        if results or more:
+            key = f"{family}-{machine.key}"
+            publish(key, machine.describe(), _versions(), results, more, options.docs)
 
 
 if __name__ == "__main__":

@@ -8,51 +8,17 @@ import numpy as np
 import torch
 
 import tenon
+from peers.data import MI, Shape, floats, integers, job_for, scaled, shape_text, touched_bytes, zipf
 from peers.machine import Cpu, Machine
-from peers.measure import Job, Workload
-from peers.runtimes import compiled, cub_select, onnx_runtime
-
-Shape = tuple[int, ...]
-MI = 1 << 20
-
-
-def _scaled(m: Machine, shape: Shape) -> Shape:
-    return (shape[0] * m.scale, *shape[1:])
-
-
-def _random(m: Machine, shape: Shape, dtype: str = "float32", density: float = 1) -> Any:
-    values = m.xp.random.default_rng(1).random(shape, dtype=np.float32)
-    return ((values < density) * (values + 1)).astype(dtype)
-
-
-def _integers(m: Machine, limit: int, shape: Shape, dtype: str = "int64") -> Any:
-    return m.xp.random.default_rng(limit).integers(0, limit, shape).astype(dtype)
-
-
-def _touched_bytes(m: Machine, table: Any, starts: Any, length: int) -> int:
-    """The distinct lines of a table under slices that start at these elements."""
-    touched = m.xp.zeros(table.nbytes // m.line_bytes + 2, bool)
-    span = length * table.itemsize
-    origin = m.tensor(table).data_ptr() % m.line_bytes
-    for byte in {*range(0, span, m.line_bytes), span - 1}:
-        touched[(origin + starts * table.itemsize + byte) // m.line_bytes] = True
-    return int(touched.sum()) * m.line_bytes
-
-
-def _job(
-    m: Machine, read_bytes: int, function: Any, *inputs: Any, **options: Any
-) -> tuple[Job, Any]:
-    """A job for a call with one output, and a second such output for the peers to write."""
-    call = partial(function, *inputs, **options, handle=m.handle)
-    out = call().copy()
-    return Job(read_bytes + out.nbytes, partial(call, out=out), call), m.xp.zeros_like(out)
+from peers.measure import Job, Workload, Workloads
+from peers.runtimes import compiled, cub, onnx_runtime
 
 
 def nonzero(
     m: Machine, shape: Shape, dtype: str, density: float, order: str = "by_dimension"
 ) -> Job:
     xp = m.xp
-    x = _random(m, _scaled(m, shape), dtype, density)
+    x = floats(m, scaled(m, shape), dtype, density)
     t = m.tensor(x)
     call: Any = partial(tenon.nonzero, x, handle=m.handle)
     count = int(xp.count_nonzero(x))
@@ -93,15 +59,16 @@ def nonzero(
     if isinstance(m, Cpu):
         job.add("ONNX Runtime", onnx_runtime(m.threads, "NonZero", [x], columns))
     elif x.ndim == 1:
-        job.add("CUB", cub_select(m, x, columns))
+        arrays = [x, columns, xp.zeros(1, np.int64)]
+        job.add("CUB", cub(m, f"nonzero_{dtype}", arrays, [x.size], columns))
     return job
 
 
 def count_nonzero(m: Machine, shape: Shape, dtype: str, axis: int | None) -> Job:
     square = shape == (4096, 4096) and m.scale == 8
-    x = _random(m, (8192, 16384) if square else _scaled(m, shape), dtype, 0.5)
+    x = floats(m, (8192, 16384) if square else scaled(m, shape), dtype, 0.5)
     t = m.tensor(x)
-    job, _ = _job(m, x.nbytes, tenon.count_nonzero, x, axes=axis)
+    job, _ = job_for(m, x.nbytes, tenon.count_nonzero, x, axes=axis)
     job.add("PyTorch", lambda: torch.count_nonzero(t, axis), lambda: (t != 0).sum(axis))
     job.add(
         m.xp_name, lambda: m.xp.count_nonzero(x, axis), lambda: m.xp.count_nonzero(x != 0, axis)
@@ -114,17 +81,17 @@ def count_nonzero(m: Machine, shape: Shape, dtype: str, axis: int | None) -> Job
 def csr_nnz(m: Machine, axis: int) -> Job:
     xp, columns, rows = m.xp, 1 << 16, MI * m.scale
     indptr = xp.zeros(rows + 1, np.int32)
-    indptr[1:] = xp.cumsum(_integers(m, 33, (rows,)))
-    indices = _integers(m, columns, (int(indptr[-1]),), "int32")
+    indptr[1:] = xp.cumsum(integers(m, 33, (rows,)))
+    indices = integers(m, columns, (int(indptr[-1]),), "int32")
     if axis == 0:
         inputs = indptr, indices
-        job, _ = _job(
+        job, _ = job_for(
             m, indptr.nbytes + indices.nbytes, tenon.csr_nnz, *inputs, axis=0, columns=columns
         )
         job.add("PyTorch", partial(torch.bincount, m.tensor(indices), minlength=columns))
         job.add(m.xp_name, lambda: xp.bincount(indices, minlength=columns))
     else:
-        job, out = _job(m, indptr.nbytes, tenon.csr_nnz, indptr, axis=1)
+        job, out = job_for(m, indptr.nbytes, tenon.csr_nnz, indptr, axis=1)
         ends, starts = indptr[1:], indptr[:-1]
         job.add("PyTorch", partial(torch.sub, m.tensor(ends), m.tensor(starts), out=m.tensor(out)))
         job.add(m.xp_name, lambda: xp.subtract(ends, starts, out=out))
@@ -142,14 +109,14 @@ def gather_nd(m: Machine, arity: int, width: int, skewed: bool = False) -> Job:
     xp = m.xp
     extents = (math.ceil(32 * MI * m.scale / width / 32 ** (arity - 1)), *[32] * (arity - 1))
     count = (8 if width == 1 else 16) * MI * m.scale // width
-    x = _random(m, extents if width == 1 else (*extents, width))
-    flat = _integers(m, math.prod(extents), (count,))
+    x = floats(m, extents if width == 1 else (*extents, width))
+    flat = integers(m, math.prod(extents), (count,))
     if skewed:
-        flat = xp.asarray(np.random.default_rng(1).zipf(1.1, count) * 7919 % math.prod(extents))
+        flat = zipf(m, math.prod(extents), (count,))
     key = tuple(xp.ascontiguousarray(axis) for axis in xp.unravel_index(flat, extents))
     index = xp.stack(key, 1)
-    job, out = _job(
-        m, index.nbytes + _touched_bytes(m, x, flat * width, width), tenon.gather_nd, x, index
+    job, out = job_for(
+        m, index.nbytes + touched_bytes(m, x, flat * width, width), tenon.gather_nd, x, index
     )
 
     table = x.reshape(-1, *x.shape[arity:])
@@ -173,9 +140,9 @@ def gather_nd(m: Machine, arity: int, width: int, skewed: bool = False) -> Job:
     )
     if width == 1:
         job.add("PyTorch", lambda: torch.take(t, flatten(t_key), out=t_out))
-    # NumPy buffers `out` unless a mode is given; CuPy has no modes.
-    mode = {"mode": "wrap"} if isinstance(m, Cpu) else {}
-    job.add(m.xp_name, lambda: x[key], lambda: xp.take(table, flatten(key), 0, out=out, **mode))
+    job.add(
+        m.xp_name, lambda: x[key], lambda: xp.take(table, flatten(key), 0, out=out, **m.unbuffered)
+    )
     if isinstance(m, Cpu):
         job.add("ONNX Runtime", onnx_runtime(m.threads, "GatherND", [x, index], out))
         if arity == 1:
@@ -187,17 +154,17 @@ def gather_nd(m: Machine, arity: int, width: int, skewed: bool = False) -> Job:
 
 def _picks(m: Machine, shape: Shape) -> tuple[Any, Any, int]:
     """A table, an index for its axis 1 with that axis kept, and the bytes of the lines it picks."""
-    x = _random(m, _scaled(m, shape))
-    index = _integers(m, shape[1], (len(x), 1, *shape[2:]))
+    x = floats(m, scaled(m, shape))
+    index = integers(m, shape[1], (len(x), 1, *shape[2:]))
     inner = math.prod(shape[2:])
     position = m.xp.arange(index.size)
     starts = (position // inner * shape[1] + index.ravel()) * inner + position % inner
-    return x, index, _touched_bytes(m, x, starts, 1)
+    return x, index, touched_bytes(m, x, starts, 1)
 
 
 def one_hot(m: Machine, shape: Shape) -> Job:
     x, index, picked = _picks(m, shape)
-    job, out = _job(m, index.nbytes + picked, tenon.indexing_one_hot, x, index[:, 0], axis=1)
+    job, out = job_for(m, index.nbytes + picked, tenon.indexing_one_hot, x, index[:, 0], axis=1)
     t, t_index = m.tensor(x), m.tensor(index)
     job.add("PyTorch", partial(torch.gather, t, 1, t_index, out=m.tensor(out)))
     job.add(m.xp_name, lambda: m.xp.take_along_axis(x, index, 1))
@@ -210,7 +177,7 @@ def one_hot(m: Machine, shape: Shape) -> Job:
 
 def set_one_hot(m: Machine, shape: Shape, in_place: bool) -> Job:
     x, index, picked = _picks(m, shape)
-    sub = -_random(m, index.shape)
+    sub = -floats(m, index.shape)
     t, t_index, t_sub = m.tensor(x), m.tensor(index), m.tensor(sub)
     inputs = x, index[:, 0], sub
 
@@ -226,7 +193,7 @@ def set_one_hot(m: Machine, shape: Shape, in_place: bool) -> Job:
         job.add("PyTorch", lambda: t.scatter_(1, t_index, t_sub))
         job.add(m.xp_name, lambda: put(x))
         return job
-    job, out = _job(
+    job, out = job_for(
         m, index.nbytes + sub.nbytes + x.nbytes, tenon.indexing_set_one_hot, *inputs, axis=1
     )
     job.add("PyTorch", partial(torch.scatter, t, 1, t_index, t_sub, out=m.tensor(out)))
@@ -240,68 +207,46 @@ def set_one_hot(m: Machine, shape: Shape, in_place: bool) -> Job:
     return job
 
 
-def _text(shape: Shape) -> str:
-    extents = (
-        f"2^{n.bit_length() - 1}" if n >= MI and n.bit_count() == 1 else str(n) for n in shape
-    )
-    return f"[{', '.join(extents)}]"
+def workloads(_device: str) -> list[Workload]:
+    rows = Workloads("NonZero")
 
+    def add_count(shape: Shape, dtype: str, axis: int | None) -> None:
+        along = "all" if axis is None else f"axis {axis}"
+        name = f"CountNonZero {dtype} {shape_text(shape)}, {along}"
+        rows.add(name, count_nonzero, shape, dtype, axis)
 
-def workloads() -> list[Workload]:
-    rows = []
-
-    def add(group: str, name: str, prepare: Any, *arguments: Any) -> None:
-        rows.append(Workload(group, name, lambda m: prepare(m, *arguments)))
-
-    def add_count(group: str, shape: Shape, dtype: str, axis: int | None) -> None:
-        name = f"CountNonZero {dtype} {_text(shape)}, " + (
-            "all" if axis is None else f"axis {axis}"
-        )
-        add(group, name, count_nonzero, shape, dtype, axis)
+    def add_nonzero(shape: Shape, dtype: str, density: float, by_element: bool = False) -> None:
+        name = f"NonZero {dtype} {shape_text(shape)}, density {density}"
+        order = "by_element" if by_element else "by_dimension"
+        rows.add(name + ", by element" * by_element, nonzero, shape, dtype, density, order)
 
     shape: Shape
     for dtype in ("float32", "bool"):
         for shape in ((16 * MI,), (256, 256, 256), (4 * MI, 4)):
             for density in (0.001, 0.1, 0.5):
-                add(
-                    "NonZero",
-                    f"NonZero {dtype} {_text(shape)}, density {density}",
-                    nonzero,
-                    shape,
-                    dtype,
-                    density,
-                )
+                add_nonzero(shape, dtype, density)
 
-    rest = "The other operators"
+    rows.group = "The other operators"
     for axis in (None, 0, 1):
-        add_count(rest, (4096, 4096), "float32", axis)
-    add(rest, "CsrNnz by column", csr_nnz, 0)
-    add(rest, "CsrNnz by row", csr_nnz, 1)
+        add_count((4096, 4096), "float32", axis)
+    rows.add("CsrNnz by column", csr_nnz, 0)
+    rows.add("CsrNnz by row", csr_nnz, 1)
     for arity in (1, 2):
         for width in (1, 4, 32, 768):
-            add(rest, f"GatherND {arity} x slice {width}", gather_nd, arity, width)
+            rows.add(f"GatherND {arity} x slice {width}", gather_nd, arity, width)
     for shape in ((64, 21, 128, 128), (MI, 64)):
-        add(rest, f"IndexingOneHot {_text(shape)}", one_hot, shape)
-        add(rest, f"IndexingSetOneHot {_text(shape)}", set_one_hot, shape, False)
-        add(rest, f"IndexingSetOneHot {_text(shape)}, in place", set_one_hot, shape, True)
+        rows.add(f"IndexingOneHot {shape_text(shape)}", one_hot, shape)
+        rows.add(f"IndexingSetOneHot {shape_text(shape)}", set_one_hot, shape, False)
+        rows.add(f"IndexingSetOneHot {shape_text(shape)}, in place", set_one_hot, shape, True)
 
-    odd = "Odd sizes, short axes and skew"
-    shape = (251, 257, 263)
-    add(odd, f"NonZero float16 {_text(shape)}, density 0.02", nonzero, shape, "float16", 0.02)
-    add(
-        odd,
-        f"NonZero float32 {_text(shape)}, density 0.3, by element",
-        nonzero,
-        shape,
-        "float32",
-        0.3,
-        "by_element",
-    )
+    rows.group = "Odd sizes, short axes and skew"
+    add_nonzero((251, 257, 263), "float16", 0.02)
+    add_nonzero((251, 257, 263), "float32", 0.3, by_element=True)
     for axis in (0, 1):
-        add_count(odd, (5_000_011, 3), "float32", axis)
-        add_count(odd, (2_000_003, 28), "uint8", axis)
-    add(odd, "GatherND 1 x slice 3", gather_nd, 1, 3)
-    add(odd, "GatherND 3 x slice 25", gather_nd, 3, 25)
-    add(odd, "GatherND 1 x slice 32, Zipf", gather_nd, 1, 32, True)
-    add(odd, "IndexingOneHot [3000017, 10]", one_hot, (3_000_017, 10))
+        add_count((5_000_011, 3), "float32", axis)
+        add_count((2_000_003, 28), "uint8", axis)
+    rows.add("GatherND 1 x slice 3", gather_nd, 1, 3)
+    rows.add("GatherND 3 x slice 25", gather_nd, 3, 25)
+    rows.add("GatherND 1 x slice 32, Zipf", gather_nd, 1, 32, True)
+    rows.add("IndexingOneHot [3000017, 10]", one_hot, (3_000_017, 10))
     return rows

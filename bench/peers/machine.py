@@ -23,7 +23,9 @@ class Machine(ABC):
     xp_name: str
     scale: int  # Workloads are this many times their CPU size.
     line_bytes: int  # The least that memory delivers.
+    patience: float = 1  # Seconds after which three rounds of a slow call are enough.
     handle: tenon.Handle
+    unbuffered: dict[str, str]  # What lets `take` write straight into `out`.
     copy_bytes: int
     copies: list[Call]  # Ways to copy that much. The floor takes the fastest.
 
@@ -37,11 +39,6 @@ class Machine(ABC):
         """The same memory, for PyTorch."""
         return torch.from_dlpack(array)
 
-    def to_numpy(self, array: Any) -> Any:
-        if isinstance(array, torch.Tensor):
-            return array.cpu().numpy()
-        return array.get() if hasattr(array, "get") else np.asarray(array)
-
 
 class Cpu(Machine):
     key, xp, xp_name, scale, line_bytes = "cpu", np, "NumPy", 1, 64
@@ -49,6 +46,7 @@ class Cpu(Machine):
     def __init__(self, threads: int | None) -> None:
         self.handle = tenon.Handle.x86(threads, require_tuned=True)
         self.threads = self.handle.threads
+        self.unbuffered = {"mode": "wrap"}
         torch.set_num_threads(self.threads)
 
         caches = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
@@ -82,7 +80,7 @@ class Gpu(Machine):
         self.handle = tenon.Handle.cuda()
         import cupy
 
-        self.xp = cupy
+        self.xp, self.unbuffered = cupy, {}
         src, dst = torch.ones(2, self.copy_bytes, dtype=torch.uint8, device="cuda")
         self.copies = [lambda: dst.copy_(src)]
 

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import torch
 
 from peers.machine import Call, Machine
 
@@ -19,6 +20,9 @@ class Job:
     preallocated: Call
     allocating: Call
     peers: list[tuple[str, Call]] = field(default_factory=list)
+    reset: Call = lambda: None  # Restores data that the calls change, before one is checked.
+    tolerance: float = 0  # Of that check, relative to the largest result.
+    compared: int | None = None  # How many of the results it looks at, if not all.
 
     def add(self, library: str, *spellings: Call) -> None:
         self.peers += [(library, call) for call in spellings]
@@ -29,6 +33,14 @@ class Workload:
     group: str
     name: str
     prepare: Callable[[Machine], Job]
+
+
+class Workloads(list[Workload]):
+    def __init__(self, group: str) -> None:
+        self.group = group  # Of the rows that are added next.
+
+    def add(self, name: str, prepare: Callable[..., Job], *arguments: Any) -> None:
+        self.append(Workload(self.group, name, lambda machine: prepare(machine, *arguments)))
 
 
 @dataclass
@@ -56,21 +68,33 @@ class Result:
         return min(self.peers.values()) / self.allocating
 
 
-def _flat(machine: Machine, result: Any) -> Any:
+def _results(machine: Machine, job: Job, call: Call) -> list[Any]:
+    job.reset()
+    result = call()
     parts = result if isinstance(result, tuple | list) else [result]
-    return np.concatenate([machine.to_numpy(part).ravel() for part in parts])
+    arrays = (np.asarray(x) if isinstance(x, np.generic | int) else x for x in parts)
+    return [machine.tensor(array).flatten().clone() for array in arrays][: job.compared]
+
+
+def _agree(job: Job, actual: list[Any], expected: list[Any]) -> bool:
+    got, want = (torch.cat([part.double() for part in parts]) for parts in (actual, expected))
+    if got.shape != want.shape:
+        return False
+    return bool((got.to(want.device) - want).abs().max() <= job.tolerance * want.abs().max())
 
 
 def _fastest(machine: Machine, calls: list[Call]) -> Call:
+    if len(calls) == 1:
+        return calls[0]
     return min(calls, key=lambda call: min(machine.seconds(call) for _ in range(3)))
 
 
 def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
     job = workload.prepare(machine)
-    expected = _flat(machine, job.preallocated())
+    expected = _results(machine, job, job.preallocated)
     spellings = defaultdict(list)
     for library, call in [("Tenon", job.allocating), *job.peers]:
-        if not np.array_equal(_flat(machine, call()), expected):
+        if not _agree(job, _results(machine, job, call), expected):
             raise AssertionError(f"{workload.name}: {library} disagrees with Tenon's other call")
         spellings[library].append(call)
     del spellings["Tenon"]
@@ -83,6 +107,8 @@ def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
     times = defaultdict(list)
     for _ in range(rounds):
         for name, call in calls.items():
+            if len(times[name]) >= 3 and sum(times[name]) > machine.patience:
+                continue
             times["copy"].append(machine.seconds(copy))
             times[name].append(machine.seconds(call))
     medians = {name: median(values) for name, values in times.items()}

@@ -1,6 +1,7 @@
 """Peers that take some setting up: ONNX Runtime on the CPU; torch.compile and CUB on the GPU."""
 
 import ctypes
+import os
 import subprocess
 import tempfile
 from functools import cache
@@ -14,7 +15,7 @@ from peers.machine import Call, Machine
 
 
 def onnx_runtime(threads: int, op: str, inputs: list[Any], out: Any, **attributes: int) -> Call:
-    """One ONNX node, writing into `out`."""
+    """One ONNX node, writing into `out`: an array, or a tuple of them."""
     import onnx
     import onnxruntime
 
@@ -23,9 +24,10 @@ def onnx_runtime(threads: int, op: str, inputs: list[Any], out: Any, **attribute
         return onnx.helper.make_tensor_value_info(name, dtype, array.shape)
 
     named = {f"x{i}": array for i, array in enumerate(inputs)}
-    node = onnx.helper.make_node(op, list(named), ["y"], **attributes)
+    outputs = {f"y{i}": y for i, y in enumerate(out if isinstance(out, tuple) else [out])}
+    node = onnx.helper.make_node(op, list(named), list(outputs), **attributes)
     graph = onnx.helper.make_graph(
-        [node], op, [declare(*x) for x in named.items()], [declare("y", out)]
+        [node], op, [declare(*x) for x in named.items()], [declare(*y) for y in outputs.items()]
     )
     model = onnx.helper.make_model(
         graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8
@@ -39,7 +41,8 @@ def onnx_runtime(threads: int, op: str, inputs: list[Any], out: Any, **attribute
     binding = runtime.io_binding()
     for name, array in named.items():
         binding.bind_cpu_input(name, array)
-    binding.bind_output("y", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+    for name, array in outputs.items():
+        binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
 
     def run() -> Any:
         runtime.run_with_iobinding(binding)
@@ -56,24 +59,28 @@ def compiled(function: Any, *tensors: Any) -> Call:
 
 @cache
 def _cub() -> ctypes.CDLL:
+    if built := os.environ.get("TENON_CUB_PEERS"):
+        return ctypes.CDLL(built)
     with tempfile.TemporaryDirectory() as directory:
-        library = Path(directory, "cub_select.so")
-        source = Path(__file__).with_name("cub_select.cu")
+        library = Path(directory, "cub_peers.so")
+        source = Path(__file__).with_name("cub_peers.cu")
         flags = ["-O3", "-std=c++17", "-arch=native", "-shared", "-Xcompiler=-fPIC"]
         subprocess.run(["nvcc", *flags, source, "-o", library], check=True)
         return ctypes.CDLL(str(library))
 
 
-def cub_select(machine: Machine, x: Any, out: Any) -> Call:
-    """The flat positions of the non-zeros of f32 or bool `x`."""
-    select = _cub().select_f32 if x.dtype == np.float32 else _cub().select_bool
-    scratch = machine.xp.empty(64 << 20, np.uint8)
-    count = machine.xp.empty(1, np.int64)
+def cub(
+    machine: Machine, name: str, arrays: list[Any], sizes: list[int], result: Any, room: int = 0
+) -> Call:
+    """A function of cub_peers.cu, with `room` bytes of scratch memory beyond the usual."""
+    function = getattr(_cub(), name)
+    scratch = machine.xp.empty(room + (512 << 20), np.uint8)
 
     def run() -> Any:
-        pointers = [ctypes.c_void_p(array.data.ptr) for array in (x, out, count, scratch)]
-        if status := select(*pointers, ctypes.c_size_t(scratch.size), ctypes.c_int64(x.size)):
+        start, *pointers = (ctypes.c_void_p(array.data.ptr) for array in (scratch, *arrays))
+        numbers = map(ctypes.c_int64, sizes)
+        if status := function(start, ctypes.c_size_t(scratch.size), *pointers, *numbers):
             raise RuntimeError(f"CUB failed with CUDA error {status}")
-        return out
+        return result
 
     return run

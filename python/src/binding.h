@@ -12,7 +12,7 @@ template <class Op>
 class Invocation {
  public:
   Invocation(const nb::tuple& inputs, const nb::tuple& parameters, nb::handle handle,
-             nb::handle out)
+             nb::handle out, nb::handle hints)
       : arguments_(Op::signature, inputs, out, handle),
         op_(arguments_.handle().create_operator(parse_parameters<Op>(parameters))) {
     detail::for_each_pair<Op::signature.inputs.size()>(
@@ -24,6 +24,7 @@ class Invocation {
             refuse(Op::signature.name, Op::signature.inputs[i] + std::string(" is None"));
           }
         });
+    if (!hints.is_none()) parse_hints<Op>(hints, hints_);
   }
 
   nb::object run() {
@@ -31,7 +32,7 @@ class Invocation {
       if (!op_.param().capacity) return run_exact();
     }
     OutputsOf<Op> out;
-    OutputsOf<Op, TensorLayout> layouts = op_.deduce_layout(in_layouts_);
+    OutputsOf<Op, TensorLayout> layouts = op_.deduce_layout(in_layouts_, hints_);
     detail::for_each_pair<Op::signature.outputs.size()>(
         out, layouts, [&](size_t i, auto& tensor, auto& layout) {
           for (const TensorLayout& deduced : detail::items_of<TensorLayout>(layout)) {
@@ -63,7 +64,7 @@ class Invocation {
         return released.with_gil(
             [&] { return arguments_.output(Op::signature.outputs.find(name), layout).data; });
       };
-      op_.exec(in_, allocate, workspace);
+      op_.exec(in_, allocate, workspace, hints_);
     }
     return arguments_.result();
   }
@@ -72,17 +73,20 @@ class Invocation {
   Operator<Op> op_;
   InputsOf<Op> in_;
   InputsOf<Op, TensorLayout> in_layouts_;
+  HintsOf<Op> hints_;
 };
 
-/// Adds the function `<Op>(inputs, parameters, handle, out)`, whose tuples follow the order of the
-/// operator's signature. The documented function that calls it is in tenon/_<family>.py.
+/// Adds the function `<Op>(inputs, parameters, handle, out, hints=None)`, whose tuples follow the
+/// order of the operator's signature. The documented function that calls it is in
+/// tenon/_<family>.py.
 template <class Op>
 void bind(nb::module_& module) {
   const auto call = [](const nb::tuple& inputs, const nb::tuple& parameters, nb::handle handle,
-                       nb::handle out) {
-    return Invocation<Op>(inputs, parameters, handle, out).run();
+                       nb::handle out, nb::handle hints) {
+    return Invocation<Op>(inputs, parameters, handle, out, hints).run();
   };
-  module.def(Op::signature.name, call, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def(Op::signature.name, call, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg().none() = nb::none());
 }
 
 void bind_operators(nb::module_& module);

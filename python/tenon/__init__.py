@@ -22,29 +22,67 @@ from tenon._errors import IndexError as IndexError
 from tenon._indexing import (
     NonZeroResult,
     count_nonzero,
-    csr_nnz,
     gather_nd,
     indexing_one_hot,
     indexing_set_one_hot,
     nonzero,
 )
+from tenon._scatter import bincount, gather, gather_elements, scatter, scatter_elements, scatter_nd
+from tenon._selection import (
+    BoundedUniqueResult,
+    BoundedValues,
+    BoundedValuesAndIndex,
+    UniqueResult,
+    ValuesAndIndex,
+    argmax,
+    argmin,
+    cond_take,
+    cumsum,
+    sort,
+    top_k,
+    unique,
+)
+from tenon._sparse import BoundedCsr, Csr, csr_mat_mul, csr_nnz, csr_to_dense, dense_to_csr
 
 # IndexError is left out, so that `from tenon import *` does not hide Python's own.
 __all__ = [
+    "BoundedCsr",
+    "BoundedUniqueResult",
+    "BoundedValues",
+    "BoundedValuesAndIndex",
+    "Csr",
     "DeviceError",
     "Error",
     "Handle",
     "LayoutError",
     "NonZeroResult",
+    "UniqueResult",
     "UnsupportedError",
+    "ValuesAndIndex",
     "__version__",
+    "argmax",
+    "argmin",
+    "bincount",
+    "cond_take",
     "count_nonzero",
+    "csr_mat_mul",
     "csr_nnz",
+    "csr_to_dense",
+    "cumsum",
+    "dense_to_csr",
+    "gather",
+    "gather_elements",
     "gather_nd",
     "indexing_one_hot",
     "indexing_set_one_hot",
     "nonzero",
+    "scatter",
+    "scatter_elements",
+    "scatter_nd",
+    "sort",
     "sync",
+    "top_k",
+    "unique",
 ]
 
 

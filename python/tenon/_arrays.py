@@ -13,7 +13,7 @@ _DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".s
 
 # A list has no dtype of its own, so these inputs take the one that they need.
 _INDEX_INPUTS = {"index", "indices", "indptr"}
-_SAME_DTYPE_AS = {"sub": "data"}
+_SAME_DTYPE_AS = {"sub": "data", "updates": "data", "values": "dense"}
 
 
 def _dtype_name(array: Array) -> str:
@@ -96,8 +96,11 @@ def _convert(
         value, list | tuple | range | int | float | np.generic
     ):
         return NUMPY, values
-    if name in _SAME_DTYPE_AS and not hasattr(value, "dtype"):
-        partner = inputs.get(_SAME_DTYPE_AS[name], values)
-        library = library_of(partner) or NUMPY
+    partner_name = _SAME_DTYPE_AS.get(name, "")
+    if partner_name in inputs and not hasattr(value, "dtype"):
+        partner = inputs[partner_name]
+        library = library_of(partner)
+        if library is None:
+            library, partner = _convert(partner_name, partner, inputs, lead, like)
         return library, _cast_like(values, partner, library)
     return lead, lead.from_host(values, like)

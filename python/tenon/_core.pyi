@@ -1,5 +1,4 @@
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, Protocol, final
 
 __version__: str
 
@@ -47,7 +46,16 @@ def sync() -> None:
 def forget_gpus() -> None: ...
 def build_info() -> dict[str, str]: ...
 
-_Operator: TypeAlias = Callable[[tuple[Any, ...], tuple[Any, ...], Handle | None, Any], Any]
+class _Operator(Protocol):
+    def __call__(
+        self,
+        inputs: tuple[Any, ...],
+        parameters: tuple[Any, ...],
+        handle: Handle | None,
+        out: Any,
+        hints: tuple[Any, ...] | None = None,
+        /,
+    ) -> Any: ...
 
 # Each operator, under its C++ name.
 def __getattr__(name: str) -> _Operator: ...

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, overload
 
 from tenon import _core
 from tenon._core import Handle
-from tenon._typing import Array, ArrayLike, Bounds
+from tenon._typing import Array, ArrayLike, Bounds, Outputs
 
 
 class NonZeroResult(NamedTuple):
@@ -33,7 +33,7 @@ def nonzero(
     capacity: int,
     fill_value: int = ...,
     handle: Handle | None = ...,
-    out: Array | tuple[Array | None, Array | None] | None = ...,
+    out: Outputs = ...,
 ) -> NonZeroResult: ...
 def nonzero(
     src: ArrayLike,
@@ -43,7 +43,7 @@ def nonzero(
     capacity: int | None = None,
     fill_value: int = -1,
     handle: Handle | None = None,
-    out: Array | tuple[Array | None, Array | None] | None = None,
+    out: Outputs = None,
 ) -> Array | NonZeroResult:
     """The coordinates of the non-zero elements, in row-major order.
 
@@ -74,26 +74,6 @@ def count_nonzero(
     [1, 2]
     """
     return _core.CountNonZero((src,), (axes, keepdims), handle, out)
-
-
-def csr_nnz(
-    indptr: ArrayLike,
-    indices: ArrayLike | None = None,
-    *,
-    axis: int | None = None,
-    columns: int | None = None,
-    handle: Handle | None = None,
-    out: Array | None = None,
-) -> Array:
-    """The stored entries of a CSR matrix, as int64: in all, by column (axis 0) or by row (axis 1).
-
-    Explicit zeros and duplicates count. Axis 0 needs `indices` and `columns`. A malformed `indptr`
-    raises IndexError, as does a bad column when both `indices` and `columns` are given.
-
-    >>> csr_nnz([0, 3, 3, 4], [2, 0, 2, 1], axis=0, columns=4).tolist()
-    [1, 1, 2, 0]
-    """
-    return _core.CsrNnz((indptr, indices), (axis, columns), handle, out)
 
 
 def gather_nd(

@@ -29,6 +29,12 @@ def test_lists_go_to_the_device(table):
     assert table.tolist() == [[10, 1, 12], [13, 14, 2]]
 
 
+def test_hints_and_several_results(table):
+    values, index = tenon.cond_take(table, [1, 0, 1], return_index=True)
+    assert (values.tolist(), index.tolist()) == ([10, 12, 13, 0], [0, 2, 3, 5])
+    assert tenon.csr_mat_mul([0, 1], [1], [2], table).tolist() == [[26, 28, 0]]
+
+
 def test_the_order_of_axes_is_kept(table):
     transposed = table.transpose([1, 0])
     result = tenon.indexing_set_one_hot(transposed, [0, 0, 0], [[1], [2], [3]])

@@ -16,10 +16,46 @@ import tenon
 TABLE = np.array([[10, 11, 12], [13, 14, 15]], np.float32)
 
 
-def test_docstring_examples():
-    results = doctest.testmod(tenon._indexing)
-    assert results.failed == 0
-    assert results.attempted == 6
+@pytest.mark.parametrize("name", [n for n in tenon.__all__ if n.islower() and n[0] != "_"])
+def test_docstring_example(name):
+    if name != "sync":
+        (example,) = doctest.DocTestFinder().find(getattr(tenon, name))
+        assert doctest.DocTestRunner().run(example) == (0, 1)
+
+
+def test_results_have_names_and_count_only_when_bounded():
+    x = np.array([[0, 5], [7, 9]], np.float32)
+    assert tenon.cond_take(x, x, return_index=True)._fields == ("values", "index")
+    assert tenon.cond_take(x, x, capacity=1)._fields == ("values", "count")
+    assert tenon.cond_take(x, x, capacity=1, return_index=True).index.tolist() == [1]
+    assert tenon.unique(x)._fields == ("values", "inverse", "counts")
+    assert tenon.unique(x, capacity=1).count == 4
+    assert tenon.dense_to_csr(x)._fields == ("indptr", "indices", "values")
+    assert tenon.dense_to_csr(x, capacity=1, index_dtype="int32").indptr.tolist() == [0, 1, 1]
+
+
+def test_out_follows_the_results_that_were_asked_for():
+    values, count = np.zeros(2, np.int64), np.zeros((), np.int64)
+    tenon.cond_take([4, 5, 6], [1, 0, 1], capacity=2, out=(values, count))
+    assert (values.tolist(), count) == ([4, 6], 2)
+    with pytest.raises(tenon.LayoutError, match="a tuple of 2"):
+        tenon.cond_take([4], [1], capacity=2, out=(values, values, count))
+
+
+def test_cumsum_widens_by_dtype_or_out():
+    x = np.array([200, 100], np.uint8)
+    assert tenon.cumsum(x).tolist() == [200, 44]
+    assert tenon.cumsum(x, dtype="int32").tolist() == [200, 300]
+    assert tenon.cumsum(x, out=np.zeros(2, np.int64)).tolist() == [200, 300]
+    with pytest.raises(tenon.LayoutError, match="dst cannot be f32 for src u8"):
+        tenon.cumsum(x, dtype="float32")
+
+
+def test_lists_take_the_dtype_of_their_partner():
+    half = np.zeros(2, np.float16)
+    assert tenon.scatter(half, [1], [2]).tolist() == [0, 2]
+    assert tenon.csr_mat_mul([0, 1], [1], [2], half[:, None] + 3).tolist() == [[6]]
+    assert tenon.csr_mat_mul([0, 1], [0], [2], [[1.5]]).tolist() == [[3]]
 
 
 def test_inputs_by_name_lists_scalars_and_buffers():

@@ -10,35 +10,76 @@ from onnx.backend.test.loader import load_model_tests
 import tenon
 
 
-def gather_elements(call, data, indices, axis=0):
-    """IndexingOneHot is GatherElements with one index along the axis, so pick them in turn."""
-    picks = [indices.take(i, axis) for i in range(indices.shape[axis])]
-    return np.concatenate([call(tenon.indexing_one_hot, data, p, axis=axis) for p in picks], axis)
+def direct(function):
+    return lambda call, *inputs, **attributes: call(function, *inputs, **attributes)
 
 
-def scatter_elements(call, data, indices, updates, axis=0):
-    for i in range(indices.shape[axis]):
-        index, sub = indices.take(i, axis), updates.take([i], axis)
-        data = call(tenon.indexing_set_one_hot, data, index, sub, axis=axis)
-    return data
+def compress(call, data, condition, axis=None):
+    """ONNX's condition may be short, and lies along one axis."""
+    data = data.ravel() if axis is None else data
+    axis = (axis or 0) % data.ndim
+    mask = np.zeros(data.shape[axis], bool)
+    mask[: len(condition)] = condition
+    taken = call(tenon.cond_take, data, mask.reshape(-1, *[1] * (data.ndim - 1 - axis)))
+    return taken.reshape(*data.shape[:axis], -1, *data.shape[axis + 1 :])
+
+
+def top_k(call, x, k, axis=-1, largest=1, sorted=1):
+    return call(tenon.top_k, x, k=k.item(), axis=axis, largest=largest)
+
+
+def extreme(function):
+    def run(call, x, axis=0, keepdims=1, select_last_index=0):
+        index = call(
+            function, np.flip(x, axis) if select_last_index else x, axis=axis, keepdims=keepdims
+        )
+        return x.shape[axis] - 1 - index if select_last_index else index
+
+    return run
+
+
+def unique(call, x, sorted=1):
+    values, inverse, counts = call(tenon.unique, x)
+    positions = np.arange(x.size)
+    first = call(tenon.scatter, np.full(len(values), x.size), inverse, positions, reduction="min")
+    if sorted:
+        return values, first, inverse, counts
+    order = call(tenon.sort, first).index
+    return values[order], first[order], call(tenon.sort, order).index[inverse], counts[order]
 
 
 COUNTERPARTS = {
-    "NonZero": lambda call, x: call(tenon.nonzero, x),
-    "GatherND": lambda call, *inputs, **attributes: call(tenon.gather_nd, *inputs, **attributes),
-    "GatherElements": gather_elements,
-    "ScatterElements": scatter_elements,
+    "ArgMax": extreme(tenon.argmax),
+    "ArgMin": extreme(tenon.argmin),
+    "Compress": compress,
+    "CumSum": lambda call, x, axis, **flags: call(tenon.cumsum, x, axis=axis.item(), **flags),
+    "Gather": direct(tenon.gather),
+    "GatherElements": direct(tenon.gather_elements),
+    "GatherND": direct(tenon.gather_nd),
+    "NonZero": direct(tenon.nonzero),
+    "Scatter": direct(tenon.scatter_elements),  # Its old name.
+    "ScatterElements": direct(tenon.scatter_elements),
+    "ScatterND": direct(tenon.scatter_nd),
+    "TopK": top_k,
+    "Unique": unique,
 }
 
-REDUCES = "IndexingSetOneHot assigns; it has no reduction"
-EXCLUDED = {
-    "test_scatter_elements_mean": REDUCES,
-    "test_scatter_elements_mean_integer": REDUCES,
-    "test_scatter_elements_with_duplicate_indices": REDUCES,
-    "test_scatter_elements_with_reduction_max": REDUCES,
-    "test_scatter_elements_with_reduction_min": REDUCES,
-    "test_scatter_elements_with_reduction_mul": REDUCES,
-}
+
+def exclusion(case):
+    (node,) = case.model.graph.node
+    attributes = attributes_of(node)
+    if attributes.get("reduction") == "mean":
+        return "scatters have no mean"
+    if node.op_type == "Unique" and "axis" in attributes:
+        return "Unique flattens its input"
+    if case.data_sets[0][0][0].dtype == np.uint64:
+        return "there is no uint64"
+    return None
+
+
+def attributes_of(node):
+    values = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+    return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
 
 
 def node_tests():
@@ -57,17 +98,18 @@ CASES = node_tests()
 
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_node(call, name):
-    if name in EXCLUDED:
-        pytest.skip(f"{name}: {EXCLUDED[name]}")
+    if reason := exclusion(CASES[name]):
+        pytest.skip(reason)
     (node,) = CASES[name].model.graph.node
-    attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
     assert CASES[name].data_sets
-    for inputs, (expected,) in CASES[name].data_sets:
-        actual = COUNTERPARTS[node.op_type](call, *inputs, **attributes)
-        np.testing.assert_array_equal(actual, expected, strict=True)
+    for inputs, outputs in CASES[name].data_sets:
+        results = COUNTERPARTS[node.op_type](call, *map(np.asarray, inputs), **attributes_of(node))
+        results = results if isinstance(results, tuple) else (results,)
+        for actual, expected in zip(results[: len(outputs)], outputs, strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def test_every_counterpart_runs_and_every_exclusion_exists():
-    running = {case.model.graph.node[0].op_type for n, case in CASES.items() if n not in EXCLUDED}
-    assert running == set(COUNTERPARTS)
-    assert set(EXCLUDED) <= set(CASES)
+def test_every_counterpart_runs_and_few_tests_are_excluded():
+    running = [case for case in CASES.values() if not exclusion(case)]
+    assert {case.model.graph.node[0].op_type for case in running} == set(COUNTERPARTS)
+    assert len(running) > 0.85 * len(CASES)

@@ -165,3 +165,112 @@ def test_an_index_is_bad_exactly_when_numpy_says_so(call, extent, values):
     first = next(i for i, value in enumerate(values) if not -extent <= value < extent)
     with pytest.raises(IndexError, match=rf"index\[{first}, 0\] = {values[first]} is out of range"):
         call(tenon.gather_nd, x, index[:, None])
+
+
+def whole_numbers(data, shape, dtype):
+    """Small, so that the order of summing does not matter."""
+    rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
+    return data.draw(views(np.asarray(rng.integers(0, 3, shape), dtype)))
+
+
+def axes_of(x):
+    return st.integers(-x.ndim, x.ndim - 1)
+
+
+@given(x=shapes(min_dims=1, min_side=1).flatmap(arrays), data=st.data())
+def test_gather_and_gather_elements(call, x, data):
+    axis = data.draw(axes_of(x))
+    lookups = data.draw(hnp.array_shapes(min_dims=0, max_dims=2, min_side=0))
+    index = data.draw(indices(lookups, x.shape[axis]))
+    assert_same(call(tenon.gather, x, index, axis=axis), np.take(x, index, axis))
+    index = data.draw(indices(x.take([0, 0, 0], axis).shape, x.shape[axis]))
+    expected = np.take_along_axis(x, index, axis)
+    assert_same(call(tenon.gather_elements, x, index, axis=axis), expected)
+
+
+UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+@given(
+    shape=shapes(min_dims=1, min_side=1),
+    dtype=dtypes,
+    reduction=st.sampled_from(list(UFUNCS)),
+    data=st.data(),
+)
+def test_scatters(call, shape, dtype, reduction, data):
+    x = whole_numbers(data, shape, dtype)
+    index = data.draw(indices((data.draw(st.integers(0, 9)),), shape[0]))
+    updates = whole_numbers(data, (len(index), *shape[1:]), dtype)
+    expected = x.copy()
+    UFUNCS[reduction].at(expected, index, updates)
+    everywhere = np.broadcast_to(index.reshape(-1, *[1] * (x.ndim - 1)), updates.shape)
+    for function, where in (
+        (tenon.scatter, index),
+        (tenon.scatter_nd, index[:, None]),
+        (tenon.scatter_elements, everywhere),
+    ):
+        assert_same(call(function, x, where, updates, reduction=reduction), expected)
+
+
+@given(x=shapes().flatmap(arrays), data=st.data())
+def test_cond_take(call, x, data):
+    mask = data.draw(arrays(x.shape[data.draw(st.integers(0, x.ndim)) :]))
+    index = np.flatnonzero(np.broadcast_to(mask, x.shape))
+    result = call(tenon.cond_take, x, mask, return_index=True)
+    assert_same(result.values, x.ravel()[index])
+    assert_same(result.index, index)
+
+
+@given(x=shapes(min_dims=1).flatmap(arrays), data=st.data())
+def test_sort_and_top_k(call, x, data):
+    axis = data.draw(axes_of(x))
+    with np.errstate(invalid="ignore"):  # NumPy sorts float16 NaNs by their bits.
+        keys = x.astype(np.float32) if x.dtype == np.float16 else x
+    index = np.argsort(keys, axis, kind="stable")
+    result = call(tenon.sort, x, axis=axis)
+    assert_same(result.index, index)
+    assert_same(result.values, np.take_along_axis(x, index, axis))
+
+    k = data.draw(st.integers(0, x.shape[axis]))
+    backwards = np.argsort(np.flip(keys, axis), axis, kind="stable")
+    largest = (x.shape[axis] - 1 - np.flip(backwards, axis)).take(np.arange(k), axis)
+    assert_same(call(tenon.top_k, x, k=k, axis=axis).index, largest)
+
+
+@given(x=shapes(min_dims=1, min_side=1).flatmap(arrays), keepdims=st.booleans(), data=st.data())
+def test_argmax_and_argmin(call, x, keepdims, data):
+    options = {"axis": data.draw(axes_of(x)), "keepdims": keepdims}
+    assert_same(call(tenon.argmax, x, **options), np.argmax(x, **options))
+    assert_same(call(tenon.argmin, x, **options), np.argmin(x, **options))
+
+
+@given(shape=shapes(min_dims=1), dtype=dtypes, data=st.data())
+def test_cumsum(call, shape, dtype, data):
+    x = whole_numbers(data, shape, dtype)
+    axis = data.draw(axes_of(x))
+    expected = np.cumsum(x, axis, np.int64 if dtype.kind == "b" else dtype)
+    assert_same(call(tenon.cumsum, x, axis=axis), expected)
+
+
+@given(shape=shapes(), dtype=dtypes, data=st.data())
+def test_unique_and_bincount(call, shape, dtype, data):
+    x = whole_numbers(data, shape, dtype)
+    expected = np.unique(x.ravel(), return_inverse=True, return_counts=True)
+    for actual, wanted in zip(call(tenon.unique, x), expected, strict=True):
+        assert_same(actual, wanted)
+    index, weights = x.astype(np.int32), whole_numbers(data, shape, np.float64)
+    assert_same(call(tenon.bincount, index, bins=4), np.bincount(index.ravel(), minlength=4))
+    sums = np.bincount(index.ravel(), weights.ravel(), 4).astype(np.float64)
+    assert_same(call(tenon.bincount, index, weights, bins=4), sums)
+
+
+@given(shape=hnp.array_shapes(min_dims=2, max_dims=2, max_side=40), data=st.data())
+def test_csr(call, shape, data):
+    x = whole_numbers(data, shape, np.float32)
+    matrix = scipy.sparse.csr_matrix(x)
+    csr = call(tenon.dense_to_csr, x, index_dtype="int32")
+    for actual, wanted in zip(csr, (matrix.indptr, matrix.indices, matrix.data), strict=True):
+        assert_same(actual, wanted)
+    assert_same(call(tenon.csr_to_dense, *csr, columns=shape[1]), x)
+    assert_same(call(tenon.csr_mat_mul, *csr, x.T), x @ x.T)
+    assert_same(call(tenon.csr_mat_mul, *csr, x, transpose=True, columns=shape[1]), x.T @ x)

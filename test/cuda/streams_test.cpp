@@ -52,6 +52,41 @@ TEST_F(CudaStreams, TheFirstErrorIsKeptUntilItIsThrownOnce) {
   EXPECT_NO_THROW(side().check());
 }
 
+TEST_F(CudaStreams, SelectGatherAndScatterReplayAsOneGraph) {
+  constexpr int64_t kCapacity = 4;
+  const DeviceTensor mask(side(), zeros({2, 3}));
+  const DeviceTensor table(side(), zeros({2, 3}));
+  const DeviceTensor sums(side(), zeros({2, 3}));
+  const DeviceTensor index(side(), zeros({kCapacity, 2}, DType::i64));
+  const DeviceTensor count(side(), i64({}, {0}));
+  const DeviceTensor picked(side(), zeros({kCapacity}));
+  const Buffer scratch(side(), 1 << 20);
+  const auto find = side().create_operator<NonZero>(
+      {.order = CoordinateOrder::by_element, .capacity = kCapacity});
+  const auto gather = side().create_operator<GatherND>({.bounds = Bounds::skip});
+  const auto add =
+      side().create_operator<ScatterND>({.reduction = Reduction::add, .bounds = Bounds::skip});
+  const auto launch = capture(stream(), [&] {
+    find.exec({mask.tensor()}, {index.tensor(), count.tensor()}, scratch.workspace());
+    gather.exec({table.tensor(), index.tensor()}, {picked.tensor()}, scratch.workspace());
+    add.exec({sums.tensor(), index.tensor(), picked.tensor()}, {sums.tensor()},
+             scratch.workspace());
+  });
+
+  const auto replay = [&](const std::vector<double>& flags, const std::vector<double>& values) {
+    mask.write(f32({2, 3}, flags));
+    table.write(f32({2, 3}, values));
+    launch(stream());
+    side().sync();
+    return sums.read();
+  };
+  EXPECT_EQ(replay({0, 1, 0, 0, 0, 1}, {1, 2, 3, 4, 5, 6}), f32({2, 3}, {0, 2, 0, 0, 0, 6}));
+  EXPECT_EQ(replay({0, 0, 0, 0, 0, 0}, {9, 9, 9, 9, 9, 9}), f32({2, 3}, {0, 2, 0, 0, 0, 6}));
+  EXPECT_EQ(replay({1, 1, 1, 1, 1, 0}, {10, 20, 30, 40, 50, 60}),
+            f32({2, 3}, {10, 22, 30, 40, 0, 6}));
+  EXPECT_EQ(count.read(), i64({}, {5}));
+}
+
 TEST_F(CudaStreams, EachStreamHasItsOwnError) {
   const Lookup bad(side(), 7);
   bad.enqueue();

@@ -37,18 +37,13 @@ class Driver : public WithHandle {
 
   /// Every case in every dtype, on every accepting kernel and instruction set.
   void check() {
-    for (const AnyCase& given : all_cases()) {
-      for (const DType dtype : dtypes_of(given))
-        check_case(given, dtype, handle(), {.contract = false});
-    }
+    check_all_cases(handle());
     if (only_ != nullptr) return;
-    // Otherwise a fallback could pass for a kernel, and naive be compared with naive.
-    for (const Handle& each : detail::on_each_isa(handle())) {
-      for (const std::string_view kernel : spec_->cases.at(0).subject->kernels(each)) {
-        EXPECT_THAT(reached_, testing::Contains(detail::kernel_label({each, kernel})))
-            << "no case reached this kernel";
-      }
+    if (backend_ == Backend::cuda && !unreached().empty()) {
+      check_all_cases(Handle::cuda({.allow_nondeterministic = true}));
     }
+    // Otherwise a fallback could pass for a kernel, and naive be compared with naive.
+    EXPECT_THAT(unreached(), testing::IsEmpty()) << "no case reached these kernels";
   }
 
   /// Every case, in one of its dtypes, under all the conditions of the contract.
@@ -100,6 +95,9 @@ class Driver : public WithHandle {
         const detail::HostTensors inputs = make(given, DType::f32, random);
         EXPECT_THAT([&] { hold(given, handle(), {.seed = random.bits()}, inputs); },
                     testing::ThrowsMessage<IndexError>(spec_->name + ": " + given.name));
+        if (backend_ != Backend::cuda) return;
+        const Handle relaxed = Handle::cuda({.allow_nondeterministic = true});
+        EXPECT_THROW(hold(given, relaxed, {.contract = false}, inputs), IndexError);
       });
     }
   }
@@ -113,8 +111,28 @@ class Driver : public WithHandle {
                              [&](const Input& input) { return input(dtype, random); });
   }
 
+  void check_all_cases(const Handle& on) {
+    for (const AnyCase& given : all_cases()) {
+      for (const DType dtype : dtypes_of(given)) check_case(given, dtype, on, {.contract = false});
+    }
+  }
+
+  std::vector<std::string> unreached() const {
+    std::vector<std::string> labels;
+    for (const Handle& each : detail::on_each_isa(handle())) {
+      for (const std::string_view kernel : spec_->cases.at(0).subject->kernels(each)) {
+        const std::string label = detail::kernel_label({each, kernel});
+        if (!reached_.contains(label)) labels.push_back(label);
+      }
+    }
+    return labels;
+  }
+
   std::vector<AnyCase> all_cases() const {
     std::vector<AnyCase> cases = spec_->cases;
+    // Large cases are there to cross size thresholds, of which the reference has none.
+    if (backend_ == Backend::naive)
+      std::erase_if(cases, [](const AnyCase& given) { return !given.dtypes.empty(); });
     for (uint64_t i = 0; i < setting("TENON_CASES", 60); ++i) {
       const std::string name = "generated " + std::to_string(i) + ".";
       Random random(seed_of(name));
@@ -135,7 +153,7 @@ class Driver : public WithHandle {
 
   void hold(const AnyCase& given, const Handle& on, detail::CheckSettings settings,
             const detail::HostTensors& inputs) {
-    settings.tolerance = spec_->tolerance;
+    settings.tolerance = given.tolerance ? given.tolerance : spec_->tolerance;
     detail::check(*given.subject, *given.subject, on, settings, inputs, reached_);
   }
 

@@ -31,8 +31,24 @@ Input data(const Shape& shape, const Rng& rng = any_bits());
 /// i32 or i64, at random, with values in lowest..highest.
 Input indices(const Shape& shape, int64_t lowest, int64_t highest);
 
+/// Of the dtype under test, such that folding them in any order gives the same bits: any integers,
+/// but floats that are small whole numbers.
+Input exact_terms(const Shape& shape, Reduction reduction = Reduction::add);
+/// Of the dtype under test, drawn from `distinct` bit patterns, the extremes, zeros and NaNs.
+Input tied(const Shape& shape, int64_t distinct = 5);
+/// i32 or i64: rows of random lengths that cover entries first..last-1.
+Input indptr(int64_t rows, int64_t first, int64_t last);
+
+/// The sum of the products of the elements of two tensors of one size.
+double dot(const HostTensor& a, const HostTensor& b);
+/// Throws CheckFailure unless it holds.
+void expect_that(bool holds, const std::string& what);
+
 /// Mostly small extents, with an occasional 0 or 1, and one that may span several vectors.
 Shape random_shape(Random& random, int min_rank, int max_rank);
+
+/// Any of the axes of a shape that has some, counted from either end.
+int random_axis(Random& random, const Shape& shape);
 
 /// Past 2^16, where a GPU grid's second and third dimensions end.
 inline constexpr int64_t kPastGridLimit = 65537;
@@ -40,12 +56,16 @@ inline constexpr int64_t kPastGridLimit = 65537;
 /// One dtype of each size.
 inline const std::vector<DType> kEachSize = {DType::boolean, DType::bf16, DType::f32, DType::i64};
 
+inline const std::vector<DType> kFloats = {DType::f16, DType::bf16, DType::f32, DType::f64};
+
 template <class Op>
 struct Case {
   std::string name;
   Op param;
   InputsOf<Op, Input> inputs;
-  std::vector<DType> dtypes{};  ///< Large cases name a few; by default, all of the spec's.
+  std::vector<DType> dtypes{};           ///< Large cases name a few; by default, all of the spec's.
+  std::optional<Tolerance> tolerance{};  ///< In place of the spec's.
+  HintsOf<Op> hints{};
 };
 
 /// An answer known from elsewhere. Naive shares its analysis with the other backends, so agreeing
@@ -56,6 +76,7 @@ struct Answer {
   Op param;
   InputsOf<Op, HostTensor> inputs;
   OutputsOf<Op, HostTensor> outputs;
+  HintsOf<Op> hints{};
 };
 
 template <class Op>
@@ -90,6 +111,7 @@ struct AnyCase {
   std::shared_ptr<const detail::Subject> subject;
   detail::OwnedFields<Input> inputs;
   std::vector<DType> dtypes{};
+  std::optional<Tolerance> tolerance{};
   detail::HostTensors outputs{};
 };
 
@@ -109,16 +131,18 @@ bool register_drivers(const AnySpec& spec);
 std::map<std::string, std::shared_ptr<const AnySpec>>& all_specs();
 
 template <class Op, class T>
-AnyCase erase(const std::string& name, const Op& param, const InputsOf<Op, T>& inputs) {
+AnyCase erase(const std::string& name, const Op& param, const InputsOf<Op, T>& inputs,
+              const HintsOf<Op>& hints = {}) {
   return {
-      name, std::make_shared<detail::TypedSubject<Op>>(param),
+      name, std::make_shared<detail::TypedSubject<Op>>(param, hints),
       detail::map_items(detail::input_fields<Op, T>(inputs), [](const T& x) { return Input(x); })};
 }
 
 template <class Op>
 bool register_spec(const Spec<Op>& spec) {
   const auto erase_case = [](const Case<Op>& given) {
-    AnyCase erased = erase<Op, Input>(given.name, given.param, given.inputs);
+    AnyCase erased = erase<Op, Input>(given.name, given.param, given.inputs, given.hints);
+    erased.tolerance = given.tolerance;
     erased.dtypes = given.dtypes;
     return erased;
   };
@@ -131,7 +155,8 @@ bool register_spec(const Spec<Op>& spec) {
       spec.gradients};
   for (const Case<Op>& given : spec.cases) any.cases.push_back(erase_case(given));
   for (const Answer<Op>& answer : spec.answers) {
-    any.answers.push_back(erase<Op, HostTensor>(answer.name, answer.param, answer.inputs));
+    any.answers.push_back(
+        erase<Op, HostTensor>(answer.name, answer.param, answer.inputs, answer.hints));
     any.answers.back().outputs = detail::copy_items(detail::output_fields<Op>(answer.outputs));
   }
   for (const auto& [param, inputs, message] : spec.layout_errors) {
@@ -146,8 +171,9 @@ bool register_spec(const Spec<Op>& spec) {
 /// For laws: the outputs of one call on `handle`.
 template <class Op>
 OutputsOf<Op, HostTensor> run(const Handle& handle, const Op& param,
-                              const InputsOf<Op, HostTensor>& inputs) {
-  return Checker<Op>(handle).set_param(param).run(inputs);
+                              const InputsOf<Op, HostTensor>& inputs,
+                              const HintsOf<Op>& hints = {}) {
+  return Checker<Op>(handle).set_param(param).set_hints(hints).run(inputs);
 }
 
 }  // namespace tenon::test

@@ -4,6 +4,7 @@
 #include <deque>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "fiber.h"
 
@@ -27,12 +28,15 @@ class Scheduler {
     return error_;
   }
 
-  void barrier() {
+  bool barrier(bool flag) {
+    any_arriving_ |= flag;
     if (++at_barrier_ == blockDim.x) {
       at_barrier_ = 0;
+      any_released_ = std::exchange(any_arriving_, false);
       release_all();
     }
     suspend();
+    return any_released_;
   }
 
   void yield() {
@@ -97,6 +101,7 @@ class Scheduler {
     static_shared_bytes_ = 0;
     dynamic_shared_ = std::vector<uint8_t>(launch_->shared_bytes, kPoison);
     finished_ = 0;
+    any_arriving_ = false;
     release_all();
     while (!ready_.empty()) {
       threadIdx.x = ready_.back();
@@ -122,6 +127,7 @@ class Scheduler {
   std::array<Warp, 32> warps_{};
   std::vector<uint8_t> dynamic_shared_;
   unsigned at_barrier_ = 0, finished_ = 0;
+  bool any_arriving_ = false, any_released_ = false;
   size_t static_shared_bytes_ = 0;
   uint64_t blocks_run_ = 0;
   std::minstd_rand random_{1};  // The order must repeat.
@@ -143,7 +149,7 @@ void Scheduler::thread_main() {
 }  // namespace
 
 std::string run_grid(const Launch& launch) { return scheduler().run(launch); }
-void barrier() { scheduler().barrier(); }
+bool barrier(bool flag) { return scheduler().barrier(flag); }
 void yield() { scheduler().yield(); }
 const WarpValues& exchange(unsigned mask, uint64_t value) {
   return scheduler().exchange(mask, value);

@@ -29,7 +29,8 @@ struct Launch {
 /// Returns what went wrong, such as a deadlock, or nothing.
 std::string run_grid(const Launch& launch);
 
-void barrier();
+/// Returns whether any thread came with `flag`.
+bool barrier(bool flag = false);
 void yield();
 
 using WarpValues = std::array<uint64_t, kWarp>;

@@ -21,6 +21,14 @@ constexpr std::array<std::string_view, 3> enum_names(Bounds /*tag*/) {
   return {"strict", "wrap", "skip"};
 }
 
+/// How several values become one. Each operator says which of these it takes. On booleans, add is
+/// "or" and mul is "and". Max and min propagate NaN.
+enum class Reduction : uint8_t { none, add, mul, max, min, mean };
+
+constexpr std::array<std::string_view, 6> enum_names(Reduction /*tag*/) {
+  return {"none", "add", "mul", "max", "min", "mean"};
+}
+
 /// The axes to reduce: a list, such as `{0, -1}` or the empty `{}`, or `Axes::all()`.
 class Axes {
  public:

@@ -94,6 +94,13 @@ class Check {
 
   void check_in_place(const Trial& plain, const Outcome& want) {
     if (signature_.in_place.size() == 0) return;
+    for (size_t field = 0; field < plain.outputs.size(); ++field) {
+      const std::optional<size_t> partner = signature_.partner_of(field);
+      if (!partner || plain.outputs[field].empty() || plain.inputs[*partner].empty()) continue;
+      // An output that was widened cannot replace its partner.
+      if (plain.outputs[field][0].layout.dtype() != plain.inputs[*partner][0].layout.dtype())
+        return;
+    }
     for (Trial trial : {plain, restyled(plain, std::nullopt)}) {
       trial.in_place = true;
       for (size_t field = 0; field < trial.outputs.size(); ++field) {

@@ -32,6 +32,13 @@ class Arena {
     return reinterpret_cast<T*>(start);
   }
 
+  /// Room for `rows` of `count` elements each.
+  template <class T>
+  T* take(int64_t rows, int64_t count) {
+    int64_t product = 0;
+    return take<T>(__builtin_mul_overflow(rows, count, &product) ? INT64_MAX : product);
+  }
+
   /// The workspace that all taken so far needs, wherever that workspace starts.
   size_t bytes_needed() const { return used_ == 0 ? 0 : used_ + kAlignment - 1; }
 

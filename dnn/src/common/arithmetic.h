@@ -19,6 +19,21 @@ TENON_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) {
   return a / b + (a % b != 0 ? 1 : 0);
 }
 
+/// How many of 0..size-1 pass `holds`, which is true up to some place and false from there on.
+template <class Predicate>
+TENON_HOST_DEVICE int64_t count_while(int64_t size, const Predicate& holds) {
+  int64_t first = 0;
+  while (size > 0) {
+    const int64_t half = size / 2;
+    if (holds(first + half)) first += size - half;
+    size = half;
+  }
+  return first;
+}
+
+/// GPU kernels count positions in 32 bits when they can: multiplications are a quarter the work.
+constexpr bool fits_32_bits(int64_t positions) { return positions <= INT32_MAX; }
+
 TENON_HOST_DEVICE inline uintptr_t address_of(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
 }

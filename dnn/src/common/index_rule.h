@@ -23,6 +23,14 @@ struct IndexArray {
   IndexArray() = default;
   explicit IndexArray(const ConstTensorND& tensor)
       : data(tensor.data), wide(tensor.layout.dtype() == DType::i64) {}
+  explicit IndexArray(const int32_t* values) : data(values), wide(false) {}
+  explicit IndexArray(const int64_t* values) : data(values) {}
+
+  /// Calls `f(values)` with a pointer of the right type.
+  template <class F>
+  decltype(auto) visit(F&& f) const {
+    return wide ? f(static_cast<const int64_t*>(data)) : f(static_cast<const int32_t*>(data));
+  }
 
   TENON_HOST_DEVICE int64_t operator[](int64_t position) const {
     return wide ? static_cast<const int64_t*>(data)[position]

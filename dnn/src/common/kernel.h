@@ -23,6 +23,10 @@ namespace tenon::detail {
 template <class Op>
 struct Problem;
 
+/// For operators that share one analysis.
+template <class Op, class... Ops>
+inline constexpr bool is_one_of = (std::is_same_v<Op, Ops> || ...);
+
 template <class Op>
 class Pipeline;
 
@@ -96,6 +100,17 @@ struct Kernel {
 template <class Scratch, class Op>
 void reserve(const Problem<Op>& problem, const Device& device, Arena& arena) {
   static_cast<void>(Scratch(problem, device, arena));
+}
+
+/// The `declines` of a kernel, from `kReason(problem)` or `kReason(problem, device)`, which may
+/// take a base of the problem.
+template <class Op, auto kReason>
+const char* decline_if(const Problem<Op>& problem, const Device& device) {
+  if constexpr (std::is_invocable_v<decltype(kReason), const Problem<Op>&>) {
+    return kReason(problem);
+  } else {
+    return kReason(problem, device);
+  }
 }
 
 template <class Op>

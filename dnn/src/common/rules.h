@@ -30,6 +30,11 @@ inline AxisSet resolve_axes(const Axes& axes, const char* name, const TensorLayo
   return set;
 }
 
+inline int64_t resolve_capacity(std::optional<int64_t> capacity, int64_t worst_case) {
+  require(capacity.value_or(0) >= 0, "capacity = {} is negative", capacity);
+  return capacity.value_or(worst_case);
+}
+
 inline void require_index_dtype(const char* name, const TensorLayout& layout) {
   require(is_index(layout.dtype()), "{} {} must be i32 or i64", name, layout);
 }

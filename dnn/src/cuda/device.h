@@ -29,6 +29,7 @@ class CudaDevice final : public Device {
 
   /// Enqueues zeroing.
   void clear(void* dst, size_t bytes) const;
+  void clear(const TensorND& dense) const { clear(dense.data, dense.layout.span_bytes()); }
 
   void run(FunctionRef<void()> work) const override;
   void repack(const ConstTensorND& src, const TensorND& dst) const override;

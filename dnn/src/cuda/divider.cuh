@@ -7,9 +7,6 @@
 
 namespace tenon::detail::cuda {
 
-/// Kernels count positions in 32 bits when they can: the multiplications are a quarter the work.
-inline bool fits_32_bits(int64_t positions) { return positions <= INT32_MAX; }
-
 /// Division by a constant as a multiplication and a shift, for uint32_t or uint64_t with W bits.
 ///
 /// With s = ceil(log2 d), the multiplier 2^W + magic is the next integer above 2^(W+s) / d, which
@@ -21,8 +18,8 @@ class Divider {
   explicit Divider(int64_t divisor)
       : divisor_(static_cast<U>(divisor)),
         shift_(64 - std::countl_zero(static_cast<uint64_t>(divisor - 1))) {
-    __extension__ using Wide = unsigned __int128;
-    const Wide excess = (Wide{1} << shift_) - divisor_;
+    __extension__ using Double = unsigned __int128;
+    const Double excess = (Double{1} << shift_) - divisor_;
     magic_ = static_cast<U>((excess << std::numeric_limits<U>::digits) / divisor_ + 1);
   }
 

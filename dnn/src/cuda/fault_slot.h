@@ -22,6 +22,13 @@ struct FaultSink {
   FaultRecord* record;
 };
 
+/// What the checks of one call have found, in its workspace, for its later kernels to see.
+struct Failures {
+  unsigned indptr, values;
+
+  TENON_HOST_DEVICE bool any() const { return (indptr | values) != 0; }
+};
+
 /// A stream's first index error. A kernel records it instead of trapping, so the context survives.
 class FaultSlot {
  public:

@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(kThreads)
 
 void check_on_device(const CudaDevice& gpu, const IndexCheck& check, int64_t size,
                      unsigned* failed) {
+  if (check.rule.bounds == Bounds::skip) return;
   launch(gpu, check_kernel, grid_for(gpu, size, 4 * kThreads), check, size, failed);
 }
 

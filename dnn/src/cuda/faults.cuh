@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/arena.h"
 #include "common/index_rule.h"
 #include "cuda/fault_slot.h"
 #include "cuda/primitives.cuh"
@@ -43,10 +44,10 @@ struct IndexCheck {
     const bool won = lane() == 0 && atomicCAS(sink.claimed, 0U, 1U) == 0;
     if (!__any_sync(kAllLanes, won)) return;
     // Skip good values with many loads in flight, since each round trip costs a memory latency.
-    constexpr int kInFlight = 8;
+    constexpr int kLoads = 8;
     int64_t first = begin;
-    for (; end - first > kInFlight * kWarp; first += kInFlight * kWarp) {
-      if (__any_sync(kAllLanes, !allows_all<kInFlight>(first + lane(), kWarp))) break;
+    for (; end - first > kLoads * kWarp; first += kLoads * kWarp) {
+      if (__any_sync(kAllLanes, !allows_all<kLoads>(first + lane(), kWarp))) break;
     }
     for (; first < end; first += kWarp) {
       const int64_t position = first + lane();
@@ -69,6 +70,22 @@ struct IndexCheck {
     __threadfence_system();
     *static_cast<volatile unsigned*>(&sink.record->published) = 1;
   }
+};
+
+/// The scratch memory of a kernel that needs only Failures.
+class FailureScratch {
+ public:
+  template <class AnyProblem>
+  FailureScratch(const AnyProblem& /*problem*/, const Device& /*device*/, Arena& arena)
+      : failures_(arena.take<Failures>(1)) {}
+
+  Failures* cleared(const CudaDevice& gpu) const {
+    gpu.clear(failures_, sizeof(Failures));
+    return failures_;
+  }
+
+ private:
+  Failures* failures_;
 };
 
 /// Enqueues a check of the first `size` values. If one is bad, it is reported, and `*failed`, if

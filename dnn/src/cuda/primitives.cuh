@@ -19,6 +19,7 @@ namespace tenon::detail::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xffffffff;
 inline constexpr int kThreads = 256;  ///< In a block, unless a kernel says otherwise.
+inline constexpr int kInFlight = 4;  ///< Independent loads that a thread issues before it uses one.
 
 struct Grid {
   int64_t blocks;
@@ -30,6 +31,11 @@ struct Grid {
 /// device a few times over, which evens out the ends, and stays far inside CUDA's limits.
 inline Grid grid_for(const CudaDevice& gpu, int64_t items, int64_t items_per_block = kThreads) {
   return {std::min(ceil_div(items, items_per_block), int64_t{64} * gpu.limits().multiprocessors)};
+}
+
+/// The least power of two that is n or more, but at most `most`.
+inline int power_of_two_for(int64_t n, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(n, most))));
 }
 
 /// Enqueues a kernel, unless the grid is empty.
@@ -58,6 +64,11 @@ __device__ inline int64_t thread_in_grid() {
   return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
 }
 __device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+/// For a loop in which a thread takes kInFlight items, kThreads apart, at each step.
+__device__ inline int64_t first_of_thread() {
+  return int64_t{blockIdx.x} * kInFlight * kThreads + thread_in_block();
+}
 
 /// An uninitialised T in shared memory, one for each Tag. Use it in place of `__shared__`, which
 /// the emulator could neither poison nor count: `auto& sums = shared<int[32], struct Sums>();`
@@ -92,6 +103,22 @@ void visit_unit(int64_t bytes, F&& f) {
 /// The widest unit that divides all the addresses and sizes that were ORed into `bits`.
 inline int64_t widest_unit(uint64_t bits) { return int64_t{1} << std::countr_zero(bits | 16); }
 
+/// Neighbouring elements that move together, 16 bytes at a time if there are that many.
+template <class T, int kWidth>
+struct alignas(std::min<size_t>(kWidth * sizeof(T), 16)) Pack {
+  T lanes[kWidth];
+};
+
+template <int kWidth, class T>
+__device__ Pack<T, kWidth> load_pack(const T* src) {
+  return *reinterpret_cast<const Pack<T, kWidth>*>(src);
+}
+
+template <int kWidth, class T>
+__device__ void store_pack(T* dst, const Pack<T, kWidth>& pack) {
+  *reinterpret_cast<Pack<T, kWidth>*>(dst) = pack;
+}
+
 /// The sum over each aligned group of `width` lanes, a power of two, in all of its lanes.
 template <class T>
 __device__ T warp_sum(T value, int width = kWarp) {
@@ -105,20 +132,29 @@ struct Scan {
   T total;
 };
 
+/// Over the lanes that are a multiple of `apart`, a power of two, from this one. It never
+/// subtracts, so it suits floats.
+template <class T>
+__device__ Scan<T> warp_scan(T value, int apart = 1) {
+  Scan<T> scan{0, value};
+  for (int step = apart; step < kWarp; step *= 2) {
+    const T other = __shfl_xor_sync(kAllLanes, scan.total, step);
+    if ((lane() & step) != 0) scan.before += other;
+    scan.total += other;
+  }
+  return scan;
+}
+
 /// Every thread of the block calls it. It is also a barrier.
 template <class T>
 __device__ Scan<T> block_scan(T value) {
   auto& warp_totals = shared<T[kWarp], struct WarpTotals>();
-  T inclusive = value;
-  for (int step = 1; step < kWarp; step *= 2) {
-    const T lower = __shfl_up_sync(kAllLanes, inclusive, step);
-    if (lane() >= step) inclusive += lower;
-  }
+  const Scan<T> in_warp = warp_scan(value);
   const int warp = thread_in_block() / kWarp;
   __syncthreads();  // The previous call has read its totals.
-  if (lane() == kWarp - 1) warp_totals[warp] = inclusive;
+  if (lane() == 0) warp_totals[warp] = in_warp.total;
   __syncthreads();
-  Scan<T> scan{inclusive - value, 0};
+  Scan<T> scan{in_warp.before, 0};
   for (int i = 0; i < block_threads() / kWarp; ++i) {
     if (i < warp) scan.before += warp_totals[i];
     scan.total += warp_totals[i];

@@ -3,7 +3,6 @@
 namespace tenon::detail::cuda {
 namespace {
 
-constexpr int kInFlight = 4;
 using Offsets = OffsetMap<uint64_t>;
 
 /// Threads follow dst's order in memory, so that stores coalesce.
@@ -11,8 +10,7 @@ template <class Unit>
 __global__ void __launch_bounds__(kThreads)
     repack_kernel(const std::byte* __restrict__ src, const __grid_constant__ Offsets from,
                   std::byte* __restrict__ dst, const __grid_constant__ Offsets to, int64_t units) {
-  const int64_t start = int64_t{blockIdx.x} * kInFlight * kThreads + thread_in_block();
-  for (int64_t first = start; first < units; first += kInFlight * grid_threads()) {
+  for (int64_t first = first_of_thread(); first < units; first += kInFlight * grid_threads()) {
     Unit values[kInFlight];
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {

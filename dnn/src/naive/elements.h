@@ -3,11 +3,15 @@
 #include <cstring>
 
 #include "common/index_rule.h"
-#include "tenon/tensor.h"
+#include "common/kernel.h"
 
 // Access to single elements by their coordinates, which is all that the reference kernels use.
 
 namespace tenon::detail::naive {
+
+/// The table of an operator's reference.
+template <class Op, void (*kRun)(const Call<Op>&)>
+inline constexpr Kernel<Op> only_kernel[] = {{.name = "naive", .run = kRun}};
 
 /// Calls `f(coordinates)` for every element of `shape`, in row-major order.
 template <class F>
@@ -18,6 +22,12 @@ void for_each_index(const Shape& shape, F&& f) {
     f(static_cast<const Dims&>(at));
     for (axis = shape.size() - 1; axis >= 0 && ++at[axis] == shape[axis]; --axis) at[axis] = 0;
   }
+}
+
+/// Calls `f(coordinates)` for the first element of every line along `axis`.
+template <class F>
+void for_each_line(const TensorLayout& layout, int axis, F&& f) {
+  if (!layout.empty()) for_each_index(layout.shape().with(axis, 1), f);
 }
 
 template <class Void>
@@ -72,6 +82,17 @@ inline void fill_with_zeros(const TensorND& dst) {
   for_each_index(dst.layout.shape(), [&](const Dims& at) {
     std::memset(element(dst, at), 0, dst.layout.element_size());
   });
+}
+
+inline void fill_with_index(const TensorND& dst, int64_t value) {
+  for_each_index(dst.layout.shape(), [&](const Dims& at) { store_index(dst, at, value); });
+}
+
+inline int64_t count_nonzeros(const ConstTensorND& src) {
+  int64_t count = 0;
+  for_each_index(src.layout.shape(),
+                 [&](const Dims& at) { count += load_number(src, at) != 0 ? 1 : 0; });
+  return count;
 }
 
 /// Throws for the first value of `index` that breaks the rule.

@@ -23,12 +23,15 @@ bool in_forked_child = false;
 int default_threads() { return omp_get_max_threads(); }
 
 void run_chunks(const Device& device, int64_t size, int64_t chunk,
-                FunctionRef<void(int64_t, int64_t)> body) {
+                FunctionRef<void(int, int64_t, int64_t)> body) {
   const int64_t chunks = ceil_div(size, chunk);
   std::atomic<int64_t> next = 0;
+  std::atomic<int> workers = 0;
   const auto work = [&] {
+    int worker = -1;
     for (int64_t i = 0; (i = next.fetch_add(1, std::memory_order_relaxed)) < chunks;) {
-      body(i * chunk, i * chunk + std::min(chunk, size - i * chunk));
+      if (worker < 0) worker = workers.fetch_add(1, std::memory_order_relaxed);
+      body(worker, i * chunk, i * chunk + std::min(chunk, size - i * chunk));
     }
   };
   if (device.info.threads == 1 || in_forked_child) return work();

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "common/arithmetic.h"
 #include "common/device.h"
 
 namespace tenon::detail::x86 {
@@ -13,14 +15,27 @@ inline constexpr int64_t kTaskBytes = 256 << 10;
 int default_threads();
 
 void run_chunks(const Device& device, int64_t size, int64_t chunk,
-                FunctionRef<void(int64_t begin, int64_t end)> body);
+                FunctionRef<void(int worker, int64_t begin, int64_t end)> body);
 
-/// Calls `body(begin, end)` for each chunk of 0..size-1, on up to the handle's threads. The chunks
-/// do not depend on how many threads run, so neither need a result. `body` must not throw.
+/// The most threads that `parallel_work` gives any chunk to.
+inline int64_t workers_for(const Device& device, int64_t size, int64_t chunk) {
+  return std::min<int64_t>(device.info.threads, ceil_div(size, chunk));
+}
+
+/// Calls `body(worker, begin, end)` for each chunk of 0..size-1, on up to the handle's threads.
+/// Chunks start in order. They do not depend on how many threads run, so neither need a result.
+/// `worker` tells the threads apart, for their scratch memory. `body` must not throw.
+template <class Body>
+void parallel_work(const Device& device, int64_t size, int64_t chunk, const Body& body) {
+  if (size > chunk) return run_chunks(device, size, chunk, body);
+  if (size > 0) body(0, int64_t{0}, size);
+}
+
+/// The same for `body(begin, end)`.
 template <class Body>
 void parallel_for(const Device& device, int64_t size, int64_t chunk, const Body& body) {
-  if (size > chunk) return run_chunks(device, size, chunk, body);
-  if (size > 0) body(int64_t{0}, size);
+  parallel_work(device, size, chunk,
+                [&](int /*worker*/, int64_t begin, int64_t end) { body(begin, end); });
 }
 
 }  // namespace tenon::detail::x86

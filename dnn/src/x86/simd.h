@@ -13,6 +13,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
+#include <utility>
 
 #include "common/arithmetic.h"
 #include "x86/parallel.h"
@@ -54,7 +55,7 @@ HWY_INLINE Vec<To> load_widened(const From* from) {
   const auto narrow = hn::LoadU(hn::Rebind<From, Tag<To>>(), from);
   if constexpr (sizeof(From) == sizeof(To)) {
     return hn::BitCast(Tag<To>(), narrow);
-  } else if constexpr (2 * sizeof(From) == sizeof(To)) {
+  } else if constexpr (2 * sizeof(From) == sizeof(To) || sizeof(To) == 4) {
     return hn::PromoteTo(Tag<To>(), narrow);
   } else {
     return hn::PromoteTo(Tag<To>(), hn::PromoteTo(hn::Rebind<int32_t, Tag<To>>(), narrow));

@@ -22,6 +22,10 @@ class Writer {
 
   Writer() = default;
   Writer(void* dst, bool stream) { open(dst, stream); }
+  /// Into a contiguous tensor, from element `first` on.
+  Writer(const TensorND& dst, int64_t first)
+      : Writer(dst.as<uint8_t>() + first * dst.layout.element_size(),
+               should_stream(dst.layout.span_bytes())) {}
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer() { close(); }
@@ -132,6 +136,22 @@ void parallel_fill(const Device& device, T* dst, int64_t count, T value) {
   const bool stream = should_stream(count * int64_t{sizeof(T)});
   parallel_for(device, count, kTaskBytes / sizeof(T), [&](int64_t begin, int64_t end) {
     Writer(dst + begin, stream).fill(value, end - begin);
+  });
+}
+
+/// Zeroes a contiguous tensor, from element `first` on if it has that many.
+inline void clear(const Device& device, const TensorND& dst, int64_t first = 0) {
+  if (first >= dst.layout.numel()) return;
+  const int64_t skipped = first * dst.layout.element_size();
+  parallel_fill<uint8_t>(device, dst.as<uint8_t>() + skipped, dst.layout.span_bytes() - skipped, 0);
+}
+
+/// Fills a contiguous index tensor likewise.
+inline void pad_index(const Device& device, const TensorND& dst, int64_t first, int64_t value) {
+  if (first >= dst.layout.numel()) return;
+  visit_index(dst.layout.dtype(), [&]<class Index>(Index) {
+    parallel_fill(device, dst.as<Index>() + first, dst.layout.numel() - first,
+                  static_cast<Index>(value));
   });
 }
 

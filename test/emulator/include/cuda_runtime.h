@@ -31,12 +31,14 @@ using emulator::gridDim;
 using emulator::threadIdx;
 
 inline void __syncthreads() { emulator::barrier(); }
+inline int __syncthreads_or(int predicate) { return emulator::barrier(predicate != 0) ? 1 : 0; }
 inline void __threadfence_system() {}
 
 inline int __popc(unsigned x) { return std::popcount(x); }
 inline int __popcll(unsigned long long x) { return std::popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
+inline int __clzll(long long x) { return std::countl_zero(static_cast<unsigned long long>(x)); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return __extension__(static_cast<unsigned __int128>(a) * b >> 64);

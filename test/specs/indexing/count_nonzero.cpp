@@ -1,6 +1,6 @@
 #include "drivers/spec.h"
 
-namespace tenon::test {
+namespace tenon::test::count_nonzero {
 namespace {
 
 std::vector<Case<CountNonZero>> cases() {
@@ -80,4 +80,4 @@ const bool kRegistered = register_spec<CountNonZero>({
 });
 
 }  // namespace
-}  // namespace tenon::test
+}  // namespace tenon::test::count_nonzero

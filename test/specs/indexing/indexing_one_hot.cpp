@@ -1,6 +1,6 @@
 #include "drivers/spec.h"
 
-namespace tenon::test {
+namespace tenon::test::indexing_one_hot {
 namespace {
 
 /// What the cases of both operators are made of.
@@ -174,4 +174,4 @@ const bool kSetRegistered = register_spec<IndexingSetOneHot>({
 });
 
 }  // namespace
-}  // namespace tenon::test
+}  // namespace tenon::test::indexing_one_hot

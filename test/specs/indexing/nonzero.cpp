@@ -1,6 +1,6 @@
 #include "drivers/spec.h"
 
-namespace tenon::test {
+namespace tenon::test::nonzero {
 namespace {
 
 constexpr auto kByElement = CoordinateOrder::by_element;
@@ -137,4 +137,4 @@ const bool kRegistered = register_spec<NonZero>({
 });
 
 }  // namespace
-}  // namespace tenon::test
+}  // namespace tenon::test::nonzero

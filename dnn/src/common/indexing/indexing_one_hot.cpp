@@ -17,11 +17,16 @@ Shape picked_shape(int given_axis, const char* name, const TensorLayout& table,
   return table.shape().with(axis, 1);
 }
 
-void add_other_axes(Lookup& lookup, const TensorLayout& table) {
+template <class Op>
+Lookup picks_of(const Op& op, const char* name, const TensorLayout& table,
+                const TensorLayout& index) {
+  const int picked = resolve_axis(op.axis, name, table);
+  Lookup lookup(Op::signature.name, index, name, table, picked, 1, op.bounds);
   for (int axis = 0; axis < table.rank(); ++axis) {
-    if (axis != lookup.rule.first_axis)
-      lookup.bases.push(table.shape()[axis], table.strides()[axis]);
+    if (axis != picked) lookup.bases.push(table.shape()[axis], table.strides()[axis]);
   }
+  lookup.batches = lookup.count();
+  return lookup;
 }
 
 }  // namespace
@@ -33,10 +38,7 @@ auto Problem<IndexingOneHot>::deduce(const Op& op, const InputsOf<Op>& in,
 }
 
 Problem<IndexingOneHot>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
-    : Lookup(Op::signature.name, in.index.layout, "src", in.src.layout,
-             resolve_axis(op.axis, "src", in.src.layout), 1, op.bounds) {
-  add_other_axes(*this, in.src.layout);
-}
+    : Lookup(picks_of(op, "src", in.src.layout, in.index.layout)) {}
 
 auto Problem<IndexingSetOneHot>::deduce(const Op& op, const InputsOf<Op>& in,
                                         const HintsOf<Op>& /*hints*/)
@@ -51,10 +53,8 @@ auto Problem<IndexingSetOneHot>::deduce(const Op& op, const InputsOf<Op>& in,
 }
 
 Problem<IndexingSetOneHot>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
-    : Lookup(Op::signature.name, in.index.layout, "data", out.dst.layout,
-             resolve_axis(op.axis, "data", in.data.layout), 1, op.bounds) {
-  add_other_axes(*this, out.dst.layout);
-}
+    : Scattering(picks_of(op, "data", out.dst.layout, in.index.layout), out.dst.layout,
+                 in.sub.layout.dtype(), Reduction::none) {}
 
 }  // namespace tenon::detail
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/indexing/lookup.h"
+#include "common/indexing/scattering.h"
 #include "common/kernel.h"
 #include "tenon/ops/indexing_one_hot.h"
 
@@ -14,9 +14,9 @@ struct Problem<IndexingOneHot> : Lookup {
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
 };
 
-/// The table is `dst`.
+/// The table is `dst`, and each pick is a batch of its own.
 template <>
-struct Problem<IndexingSetOneHot> : Lookup {
+struct Problem<IndexingSetOneHot> : Scattering {
   using Op = IndexingSetOneHot;
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);

@@ -17,8 +17,7 @@ OutputsOf<NonZero, TensorLayout> Problem<NonZero>::deduce(const NonZero& op,
     require(op.fill_value >= INT32_MIN && op.fill_value <= INT32_MAX,
             "fill_value = {} does not fit index_dtype i32", op.fill_value);
   }
-  const int64_t capacity = op.capacity.value_or(src.numel());
-  require(capacity >= 0, "capacity = {} is negative", capacity);
+  const int64_t capacity = resolve_capacity(op.capacity, src.numel());
 
   const Shape shape = op.order == CoordinateOrder::by_element ? Shape{capacity, src.rank()}
                                                               : Shape{src.rank(), capacity};

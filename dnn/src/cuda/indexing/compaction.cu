@@ -7,7 +7,6 @@ namespace tenon::detail::cuda {
 namespace {
 
 constexpr int64_t kMaxSegments = 2048;
-constexpr int kInFlight = 4;  // 16-byte loads that a thread issues before it uses one.
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)

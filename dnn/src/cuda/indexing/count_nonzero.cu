@@ -167,10 +167,6 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-int power_of_two_for(int64_t n, int most) {
-  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(n, most))));
-}
-
 template <class T>
 void count(const Call<CountNonZero>& call) {
   const CudaDevice& gpu = gpu_of(call.device);
@@ -181,7 +177,7 @@ void count(const Call<CountNonZero>& call) {
   const int64_t outers = problem.kept.src.size;
   Tasks tasks(problem);
   const auto enqueue = [&](auto kernel, Grid grid, auto... shape) {
-    if (tasks.is_parted()) gpu.clear(call.out.dst.data, call.out.dst.layout.span_bytes());
+    if (tasks.is_parted()) gpu.clear(call.out.dst);
     launch(gpu, kernel, grid, tasks, shape..., src, bits, call.out.dst.as<int64_t>());
   };
 
@@ -208,7 +204,7 @@ void count(const Call<CountNonZero>& call) {
 
 void count_nonzero(const Call<CountNonZero>& call) {
   if (call.in.src.layout.empty()) {
-    return gpu_of(call.device).clear(call.out.dst.data, call.out.dst.layout.span_bytes());
+    return gpu_of(call.device).clear(call.out.dst);
   }
   visit_size(call.in.src.layout.element_size(), [&]<class T>(T) { count<T>(call); });
 }

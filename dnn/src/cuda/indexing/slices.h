@@ -30,7 +30,7 @@ void scatter_distinct(const CudaDevice& gpu, const Lookup& lookup, const void* s
 /// The `declines` of a kernel that counts in 32 bits.
 template <class Op>
 const char* moves_too_much(const Problem<Op>& problem, const Device& /*device*/) {
-  return problem.moved() <= INT32_MAX ? nullptr : "it moves 2^31 elements or more";
+  return fits_32_bits(problem.moved()) ? nullptr : "it moves 2^31 elements or more";
 }
 
 template <class Op, class U>

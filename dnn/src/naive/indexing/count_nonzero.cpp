@@ -26,8 +26,7 @@ void count_nonzero(const Call<CountNonZero>& call) {
 
 template <>
 KernelTable<CountNonZero> kernel_table<CountNonZero, Backend::naive>() {
-  static constexpr Kernel<CountNonZero> kTable[] = {{.name = "naive", .run = naive::count_nonzero}};
-  return kTable;
+  return naive::only_kernel<CountNonZero, naive::count_nonzero>;
 }
 
 }  // namespace tenon::detail

@@ -38,15 +38,12 @@ void set_one_hot(const Call<IndexingSetOneHot>& call) {
 
 template <>
 KernelTable<IndexingOneHot> kernel_table<IndexingOneHot, Backend::naive>() {
-  static constexpr Kernel<IndexingOneHot> kTable[] = {{.name = "naive", .run = naive::one_hot}};
-  return kTable;
+  return naive::only_kernel<IndexingOneHot, naive::one_hot>;
 }
 
 template <>
 KernelTable<IndexingSetOneHot> kernel_table<IndexingSetOneHot, Backend::naive>() {
-  static constexpr Kernel<IndexingSetOneHot> kTable[] = {
-      {.name = "naive", .run = naive::set_one_hot}};
-  return kTable;
+  return naive::only_kernel<IndexingSetOneHot, naive::set_one_hot>;
 }
 
 }  // namespace tenon::detail

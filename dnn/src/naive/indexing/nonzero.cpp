@@ -6,27 +6,16 @@ namespace tenon::detail {
 namespace naive {
 namespace {
 
-template <class F>
-void for_each_nonzero(const ConstTensorND& src, F&& f) {
-  for_each_index(src.layout.shape(), [&](const Dims& at) {
-    if (load_number(src, at) != 0) f(at);
-  });
-}
-
 void nonzero(const Call<NonZero>& call) {
   const ConstTensorND& src = call.in.src;
-  call.size_outputs([&] {
-    int64_t count = 0;
-    for_each_nonzero(src, [&](const Dims&) { ++count; });
-    return count;
-  });
+  call.size_outputs([&] { return count_nonzeros(src); });
 
   const TensorND index = call.problem.by_element ? call.out.index : call.out.index.permute({1, 0});
   const int64_t capacity = index.layout.shape()[0];
-  for_each_index(index.layout.shape(),
-                 [&](const Dims& at) { store_index(index, at, call.param.fill_value); });
+  fill_with_index(index, call.param.fill_value);
   int64_t count = 0;
-  for_each_nonzero(src, [&](const Dims& at) {
+  for_each_index(src.layout.shape(), [&](const Dims& at) {
+    if (load_number(src, at) == 0) return;
     for (int axis = 0; axis < at.size() && count < capacity; ++axis) {
       store_index(index, {count, axis}, at[axis]);
     }
@@ -40,8 +29,7 @@ void nonzero(const Call<NonZero>& call) {
 
 template <>
 KernelTable<NonZero> kernel_table<NonZero, Backend::naive>() {
-  static constexpr Kernel<NonZero> kTable[] = {{.name = "naive", .run = naive::nonzero}};
-  return kTable;
+  return naive::only_kernel<NonZero, naive::nonzero>;
 }
 
 }  // namespace tenon::detail

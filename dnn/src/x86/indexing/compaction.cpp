@@ -66,8 +66,14 @@ void list_sparse(std::span<const uint64_t> words, uint16_t* HWY_RESTRICT out) {
 
 bool Compaction::Listing::next() {
   do {
-    if (++block_ == end_) return false;
+    if (!next_even_if_empty()) return false;
   } while (count() == 0);
+  return true;
+}
+
+bool Compaction::Listing::next_even_if_empty() {
+  if (++block_ == end_) return false;
+  if (count() == 0) return true;
   const std::span<const uint64_t> words = mask_.words_of(block_);
   if (count() <= std::ssize(words)) {
     list_sparse(words, positions_.data());
@@ -76,6 +82,22 @@ bool Compaction::Listing::next() {
   list_dense(words, positions_.data(), upcoming_.empty() ? nullptr : upcoming_.data());
   upcoming_ = upcoming_.subspan(std::min(upcoming_.size(), words.size() * kLine));
   return true;
+}
+
+void Compaction::Listing::copy_elements(const ConstTensorND& src, int64_t count,
+                                        Writer& writer) const {
+  visit_size(src.layout.element_size(), [&]<class T>(T) {
+    constexpr int64_t kBatch = 1024 / sizeof(T);
+    const T* const block = src.as<T>() + origin();
+    for (int64_t first = 0; first < count; first += kBatch) {
+      const int64_t size = std::min(kBatch, count - first);
+      const uint16_t* const places = positions() + first;
+      T* HWY_RESTRICT const out = writer.next<T>();
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < size; ++i) out[i] = block[places[i]];
+      writer.commit(size * int64_t{sizeof(T)});
+    }
+  });
 }
 
 std::span<const uint64_t> Compaction::words_of(int64_t block) const {

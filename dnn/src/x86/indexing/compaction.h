@@ -3,7 +3,7 @@
 #include <span>
 
 #include "common/kernel.h"
-#include "x86/simd.h"
+#include "x86/writer.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -27,6 +27,7 @@ class Compaction {
 
     /// Moves to the next block that has any, or returns false after the last.
     bool next();
+    bool next_even_if_empty();
 
     /// How many non-zero elements come before this block.
     int64_t first_result() const { return mask_.starts_[block_]; }
@@ -34,6 +35,8 @@ class Compaction {
     /// They are at origin() + positions()[i], ascending. Vectors may read past the last.
     int64_t origin() const { return block_ * kBlock; }
     const uint16_t* positions() const { return positions_.data(); }
+    /// Writes the elements of contiguous `src` at the first `count` of those places.
+    void copy_elements(const ConstTensorND& src, int64_t count, Writer& writer) const;
 
    private:
     const Compaction& mask_;

@@ -10,57 +10,86 @@ namespace {
 constexpr int64_t kValuesPerTable = 1 << 15;  // Fewer are not worth a thread.
 
 /// Checks a batch with vectors while it comes into the cache, then counts it with no branches.
-template <class Index, class Counter>
-bool tally(const Index* values, int64_t size, int64_t bins, Counter* HWY_RESTRICT counters) {
+template <class Index, class Weight, class Counter>
+bool tally(const Index* values, int64_t begin, int64_t end, Bounds bounds, const Weight* weights,
+           int64_t bins, Counter* HWY_RESTRICT counters) {
   constexpr int64_t kBatch = 256;
-  for (int64_t first = 0; first < size; first += kBatch) {
-    const int64_t last = std::min(first + kBatch, size);
-    if (!all_between(values + first, last - first, 0, bins - 1)) return false;
+  const auto add = [=](int64_t i) {
+    if constexpr (std::is_integral_v<Weight>) {
+      ++counters[values[i]];
+    } else {
+      counters[values[i]] += weights[i];
+    }
+  };
+  for (int64_t first = begin; first < end; first += kBatch) {
+    const int64_t last = std::min(first + kBatch, end);
+    if (all_between(values + first, last - first, 0, bins - 1)) {
 #pragma GCC unroll 8
-    for (int64_t i = first; i < last; ++i) ++counters[values[i]];
+      for (int64_t i = first; i < last; ++i) add(i);
+      continue;
+    }
+    if (bounds != Bounds::skip) return false;
+    for (int64_t i = first; i < last; ++i) {
+      if (is_inside(values[i], bins)) add(i);
+    }
   }
   return true;
 }
 
-int64_t tables_for(int64_t size, int64_t bins, int threads) {
-  const int64_t useful = std::min<int64_t>(threads, size / std::max(bins, kValuesPerTable));
+int64_t tables_for(int64_t size, int64_t bins, int64_t wanted) {
+  const int64_t useful = std::min(wanted, size / std::max(bins, kValuesPerTable));
   // No table may see so many values that a counter could overflow.
   return useful == 0 ? 0 : std::max(useful, ceil_div(size, UINT32_MAX));
 }
 
 }  // namespace
 
-Histogram::Histogram(int64_t size, int64_t bins, const Device& device, Arena& arena)
+template <class Total>
+bool Histogram<Total>::is_parallel(int64_t size, int64_t bins) {
+  return tables_for(size, bins, 2) > 1;
+}
+
+// The rounding of sums depends on the shares, so those must not depend on the threads.
+template <class Total>
+Histogram<Total>::Histogram(int64_t size, int64_t bins, const Device& device, Arena& arena)
     : bins_(bins),
       pitch_(ceil_div(bins, 32) * 32),  // Tables share no pair of cache lines.
-      tables_(tables_for(size, bins, device.info.threads)),
-      counters_(arena.take<uint32_t>(tables_ * pitch_)) {}
+      tables_(tables_for(size, bins, std::is_integral_v<Total> ? device.info.threads : 32)),
+      counters_(arena.take<Counter>(tables_ * pitch_)) {}
 
-template <class Index>
-bool Histogram::count(const Device& device, const Index* values, int64_t size, int64_t* dst) const {
+template <class Total>
+bool Histogram<Total>::run(const Device& device, IndexArray values, int64_t begin, int64_t end,
+                           Bounds bounds, const Total* weights, Total* dst) const {
+  const auto tally_into = [&](auto* counters, int64_t first, int64_t last) {
+    return values.visit([&](const auto* typed) {
+      return tally(typed, first, last, bounds, weights, bins_, counters);
+    });
+  };
+  const int64_t size = end - begin;
   if (tables_ == 0 || size < kValuesPerTable) {
-    parallel_fill<int64_t>(device, dst, bins_, 0);
-    return tally(values, size, bins_, dst);
+    parallel_fill<Total>(device, dst, bins_, 0);
+    return tally_into(dst, begin, end);
   }
   const int64_t share = ceil_div(size, tables_);
-  const bool valid = parallel_all(device, size, share, [&](int64_t begin, int64_t end) {
-    uint32_t* const table = counters_ + begin / share * pitch_;
+  const bool valid = parallel_all(device, size, share, [&](int64_t first, int64_t last) {
+    Counter* const table = counters_ + first / share * pitch_;
     std::fill_n(table, bins_, 0);
-    return tally(values + begin, end - begin, bins_, table);
+    return tally_into(table, begin + first, begin + last);
   });
   const int64_t used = ceil_div(size, share);
-  parallel_for(device, bins_, kTaskBytes / 16, [&](int64_t begin, int64_t end) {
-    std::copy(counters_ + begin, counters_ + end, dst + begin);
+  parallel_for(device, bins_, kTaskBytes / 16, [&](int64_t first, int64_t last) {
+    std::copy(counters_ + first, counters_ + last, dst + first);
     for (int64_t table = 1; table < used; ++table) {
-      const uint32_t* const counters = counters_ + table * pitch_;
-      for (int64_t bin = begin; bin < end; ++bin) dst[bin] += counters[bin];
+      const Counter* const counters = counters_ + table * pitch_;
+      for (int64_t bin = first; bin < last; ++bin) dst[bin] += counters[bin];
     }
   });
   return valid;
 }
 
-template bool Histogram::count(const Device&, const int32_t*, int64_t, int64_t*) const;
-template bool Histogram::count(const Device&, const int64_t*, int64_t, int64_t*) const;
+template class Histogram<int64_t>;
+template class Histogram<float>;
+template class Histogram<double>;
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,27 +1,36 @@
 #pragma once
 
 #include "common/arena.h"
+#include "common/index_rule.h"
 #include "x86/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// Counts how often each of 0..bins-1 occurs. Each thread counts into a table of its own, with
-/// narrow counters so that the table stays in cache.
+/// Counts how often each of 0..bins-1 occurs, into a Total of int64_t; or sums its weights, into
+/// float or double. Each share of the values goes into a table of its own. Counters there are
+/// narrow, so that the table stays in cache.
+template <class Total>
 class Histogram {
  public:
+  /// Whether there are enough values to pay for merging tables. If not, one thread does it all.
+  static bool is_parallel(int64_t size, int64_t bins);
+
   /// For up to `size` values.
   Histogram(int64_t size, int64_t bins, const Device& device, Arena& arena);
 
-  /// Writes dst[0..bins-1]. Returns false, with dst undefined, if a value is outside the bins.
-  template <class Index>
-  bool count(const Device& device, const Index* values, int64_t size, int64_t* dst) const;
+  /// Writes dst[0..bins-1] from values[begin:end]. A value outside the bins is left out with
+  /// Bounds::skip; otherwise it returns false, with dst undefined.
+  bool run(const Device& device, IndexArray values, int64_t begin, int64_t end, Bounds bounds,
+           const Total* weights, Total* dst) const;
 
  private:
+  using Counter = std::conditional_t<std::is_integral_v<Total>, uint32_t, Total>;
+
   int64_t bins_;
   int64_t pitch_;
-  int64_t tables_;  // None when there are too few values to pay for merging tables.
-  uint32_t* counters_;
+  int64_t tables_;
+  Counter* counters_;
 };
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

@@ -1,5 +1,7 @@
 #include "common/indexing/indexing_one_hot.h"
 
+#include "x86/indexing/offsets.h"
+#include "x86/indexing/scattering.h"
 #include "x86/indexing/slices.h"
 #include "x86/writer.h"
 
@@ -118,18 +120,13 @@ bool set_while_copying(const Call<IndexingSetOneHot>& call) {
   });
 }
 
-void one_hot(const Call<IndexingOneHot>& call) {
-  gather_slices(call.device, call.problem, call.in.src.data, IndexArray(call.in.index),
-                call.out.dst.data);
-}
-
 void set_one_hot(const Call<IndexingSetOneHot>& call) {
   if (call.out.dst.data != call.in.data.data) {
     if (set_while_copying(call)) return;
     call.device.repack(call.in.data, call.out.dst);
   }
-  scatter_distinct(call.device, call.problem, call.in.sub.data, IndexArray(call.in.index),
-                   call.out.dst.data);
+  scatter_by_batch(call.device, call.problem,
+                   {call.in.sub.data, IndexArray(call.in.index), call.out.dst.data});
 }
 
 }  // namespace
@@ -140,17 +137,15 @@ namespace tenon::detail {
 
 template <>
 KernelTable<IndexingOneHot> kernel_table<IndexingOneHot, Backend::x86, x86::simd::kIsa>() {
-  static constexpr Kernel<IndexingOneHot> kTable[] = {{.name = "x86.gather",
-                                                       .packing = {.contiguous = {"index", "dst"}},
-                                                       .run = x86::simd::one_hot}};
-  return kTable;
+  return x86::simd::gather_kernels<IndexingOneHot>();
 }
 
 template <>
 KernelTable<IndexingSetOneHot> kernel_table<IndexingSetOneHot, Backend::x86, x86::simd::kIsa>() {
   static constexpr Kernel<IndexingSetOneHot> kTable[] = {
-      {.name = "x86.scatter",
+      {.name = "x86.scatter_batches",
        .packing = {.contiguous = {"index", "sub"}},
+       .declines = decline_if<IndexingSetOneHot, x86::simd::cannot_scatter>,
        .run = x86::simd::set_one_hot}};
   return kTable;
 }

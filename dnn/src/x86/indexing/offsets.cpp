@@ -1,5 +1,7 @@
 #include "x86/indexing/offsets.h"
 
+#include "x86/indexing/index_range.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
@@ -80,14 +82,18 @@ HWY_INLINE int64_t resolve_one(const Lookup& lookup, const Index* tuple, int64_t
 }
 
 template <class Index>
-bool resolve(const Lookup& lookup, const Index* index, int64_t first, int64_t count, int64_t* out) {
+bool resolve(const Lookup& lookup, const Index* tuples, int64_t first, int64_t count,
+             int64_t* out) {
   const int arity = lookup.rule.arity;
   const int64_t step = lookup.bases.inner_stride() * lookup.element_size;
   Cursor bases(lookup.bases, first);
-  index += first * arity;
+  const int64_t period = lookup.index_repeats() ? lookup.tuples : INT64_MAX;
+  int64_t tuple = first < period ? first : first % period;
   bool inside = true;
-  for (int64_t n = 0; count > 0; bases.advance(n), index += n * arity, out += n, count -= n) {
-    n = std::min(count, bases.run());
+  for (int64_t n = 0; count > 0; bases.advance(n), out += n, count -= n) {
+    n = std::min({count, bases.run(), period - tuple});
+    const Index* const index = tuples + tuple * arity;
+    tuple = tuple + n == period ? 0 : tuple + n;
     const int64_t base = bases.offset() * lookup.element_size;
     // Longer tuples are as quick to walk as to transpose.
     const int64_t vectors = arity == 1 || arity == 2 ? n / kStep * kStep : 0;
@@ -104,9 +110,24 @@ bool resolve(const Lookup& lookup, const Index* index, int64_t first, int64_t co
 
 bool resolve_offsets(const Lookup& lookup, IndexArray index, int64_t first, int64_t count,
                      int64_t* offsets) {
-  return index.wide
-             ? resolve(lookup, static_cast<const int64_t*>(index.data), first, count, offsets)
-             : resolve(lookup, static_cast<const int32_t*>(index.data), first, count, offsets);
+  return index.visit(
+      [&](const auto* typed) { return resolve(lookup, typed, first, count, offsets); });
+}
+
+bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index) {
+  const IndexRule& rule = lookup.rule;
+  if (rule.bounds == Bounds::skip) return true;
+  if (rule.arity == 1) {
+    const int64_t lowest = rule.bounds == Bounds::wrap ? -rule.extent(0) : 0;
+    return index.visit([&](const auto* typed) {
+      return all_between(device, typed, lookup.tuples, lowest, rule.extent(0) - 1);
+    });
+  }
+  return parallel_all(device, lookup.tuples, kTaskBytes / 16, [&](int64_t begin, int64_t end) {
+    OffsetBatches batches(lookup, index, begin, end);
+    while (batches.next()) continue;
+    return batches.inside();
+  });
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

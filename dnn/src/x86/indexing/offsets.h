@@ -14,6 +14,9 @@ inline constexpr int64_t kOutside = INT64_MIN;
 bool resolve_offsets(const Lookup& lookup, IndexArray index, int64_t first, int64_t count,
                      int64_t* offsets);
 
+/// Whether every index is allowed.
+bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index);
+
 /// The offsets of one task's slices, a batch at a time. Each batch comes with the next `kAhead`
 /// offsets, so that prefetching never pauses: the memory system must always have many misses in
 /// flight, or a random access costs its whole latency.

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "common/indexing/lookup.h"
+#include "common/kernel.h"
 #include "x86/simd.h"
 
-// The engines behind gathers and scatters: offsets, then copy slices.
+// The engine behind gathers: offsets, then copy slices.
 
-HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
 /// Copies each slice of the table to contiguous `dst`, or zeros where its tuple is outside. Then
@@ -13,13 +13,18 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 void gather_slices(const Device& device, const Lookup& lookup, const void* table, IndexArray index,
                    void* dst);
 
-/// Whether every index is allowed. Tuples have one coordinate.
-bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index);
+template <class Op>
+void run_gather(const Call<Op>& call) {
+  gather_slices(call.device, call.problem, call.in.src.data, IndexArray(call.in.index),
+                call.out.dst.data);
+}
 
-/// Throws for the first bad index, or else copies contiguous `src` into the table. The slices are
-/// single elements, and no two of them are the same.
-void scatter_distinct(const Device& device, const Lookup& lookup, const void* src, IndexArray index,
-                      void* table);
+/// The kernels of a gather whose tensors are `src`, `index` and `dst`.
+template <class Op>
+KernelTable<Op> gather_kernels() {
+  static constexpr Kernel<Op> kTable[] = {
+      {.name = "x86.gather", .packing = {.contiguous = {"index", "dst"}}, .run = run_gather<Op>}};
+  return kTable;
+}
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstring>
+#include <limits>
+
+#include "common/arithmetic.h"
+#include "tenon/parameters.h"
+
+// Scalar arithmetic on elements, for CPU and GPU kernels alike.
+
+namespace tenon::detail {
+
+/// A boolean in memory. It may be any byte, which a bool cannot hold.
+struct Flag {
+  uint8_t byte;
+};
+
+/// As visit_dtype, with Flag for boolean.
+template <class F>
+decltype(auto) visit_element(DType dtype, F&& f) {
+  return visit_dtype(
+      dtype, [&]<class T>(T) { return f(std::conditional_t<std::is_same_v<T, bool>, Flag, T>{}); });
+}
+
+/// Calls `f(T{})` for a float dtype.
+template <class F>
+decltype(auto) visit_float(DType dtype, F&& f) {
+  switch (dtype) {
+    case DType::f16: return f(float16{});
+    case DType::bf16: return f(bfloat16{});
+    case DType::f32: return f(float{});
+    default: return f(double{});
+  }
+}
+
+template <class T>
+inline constexpr bool kIsHalf = std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
+/// The type in which elements of T are computed: f32 for 16-bit floats, and 0 or 1 for flags.
+template <class T>
+using Wide =
+    std::conditional_t<kIsHalf<T>, float, std::conditional_t<std::is_same_v<T, Flag>, uint8_t, T>>;
+constexpr DType wide_dtype(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
+
+template <class To, class From>
+TENON_HOST_DEVICE To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
+template <class T>
+TENON_HOST_DEVICE Wide<T> widen(T element) {
+  if constexpr (std::is_same_v<T, Flag>) {
+    return element.byte != 0 ? 1 : 0;
+  } else if constexpr (std::is_same_v<T, bfloat16>) {
+    return same_bits<float>(uint32_t{element.bits} << 16);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (std::is_same_v<T, float16>) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(element.bits));
+    return value;
+#endif
+  } else {
+    return static_cast<Wide<T>>(element);
+  }
+}
+
+/// Rounds to nearest even.
+template <class T>
+TENON_HOST_DEVICE T narrow(Wide<T> value) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    const auto bits = same_bits<uint32_t>(value);
+    const uint32_t rounded = value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+    return same_bits<T>(static_cast<uint16_t>(rounded >> 16));
+#ifdef __CUDA_ARCH__
+  } else if constexpr (std::is_same_v<T, float16>) {
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return same_bits<T>(bits);
+#endif
+  } else {
+    return T{value};
+  }
+}
+
+/// Folds `b` into `a`, which came first. Integers wrap; max and min keep NaN, and `a` on a tie.
+template <class T>
+TENON_HOST_DEVICE T combine(Reduction reduction, T a, T b) {
+  using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  using Ring = std::conditional_t<std::is_integral_v<T>, Unsigned, T>;
+  bool is_nan = false;
+  if constexpr (std::is_floating_point_v<T>) is_nan = b != b;
+  switch (reduction) {
+    case Reduction::none: return b;
+    case Reduction::mul: return static_cast<T>(static_cast<Ring>(a) * static_cast<Ring>(b));
+    case Reduction::max: return b > a || is_nan ? b : a;
+    case Reduction::min: return b < a || is_nan ? b : a;
+    default: return static_cast<T>(static_cast<Ring>(a) + static_cast<Ring>(b));
+  }
+}
+
+/// The `a` for which `combine` gives `b`. For sums that is -0.0, since 0.0 + -0.0 is 0.0.
+template <class T>
+TENON_HOST_DEVICE constexpr T neutral(Reduction reduction) {
+  using Limits = std::numeric_limits<T>;
+  constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  switch (reduction) {
+    case Reduction::mul: return 1;
+    case Reduction::max: return Limits::has_infinity ? static_cast<T>(-kHighest) : Limits::min();
+    case Reduction::min: return kHighest;
+    default: return static_cast<T>(-0.0);
+  }
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "common/kernel.h"
+#include "common/selection/ranking.h"
+#include "tenon/ops/sort.h"
+
+namespace tenon::detail {
+
+template <class Op>
+concept AnySort = is_one_of<Op, Sort, TopK>;
+
+template <AnySort Op>
+struct Problem<Op> : Ranking {
+  static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
+                                            const HintsOf<Op>& hints);
+  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+
+  int axis;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cmath>
+#include <unordered_map>
+
+#include "common/numbers.h"
+#include "naive/elements.h"
+
+// The reference computes in double or in int64_t, and rounds or wraps once, when it stores.
+
+namespace tenon::detail::naive {
+
+/// Calls `f(Number{})` with the type in which the reference computes a dtype.
+template <class F>
+void visit_number(DType dtype, F&& f) {
+  is_float(dtype) ? f(double{}) : f(int64_t{});
+}
+
+template <class Number>
+Number load_as(const ConstTensorND& tensor, const Dims& at) {
+  return visit_element(tensor.layout.dtype(),
+                       [&]<class T>(T) { return static_cast<Number>(widen(load<T>(tensor, at))); });
+}
+
+template <class Number>
+void store_as(const TensorND& tensor, const Dims& at, Number value) {
+  visit_dtype(tensor.layout.dtype(), [&]<class T>(T) {
+    const T converted(static_cast<std::conditional_t<kIsHalf<T>, double, T>>(value));
+    std::memcpy(element(tensor, at), &converted, sizeof(T));
+  });
+}
+
+/// Whether `a` sorts before `b`: NaN is largest, and the zeros are equal.
+template <class Number>
+bool is_less(Number a, Number b) {
+  return a < b || (!std::isnan(a) && std::isnan(b));
+}
+
+/// Folds values into elements of a tensor, which changes only in `store`.
+template <class Number>
+class Totals {
+ public:
+  Totals(const TensorND& tensor, Reduction reduction) : tensor_(tensor), reduction_(reduction) {}
+
+  void fold(const Dims& at, Number value) {
+    const Total first{at, load_as<Number>(tensor_, at)};
+    Number& total = totals_.try_emplace(tensor_.layout.offset_of(at), first).first->second.value;
+    total = combine(reduction_, total, value);
+  }
+
+  void store() const {
+    for (const auto& [offset, total] : totals_) store_as(tensor_, total.at, total.value);
+  }
+
+ private:
+  struct Total {
+    Dims at;
+    Number value;
+  };
+
+  const TensorND& tensor_;
+  Reduction reduction_;
+  std::unordered_map<int64_t, Total> totals_;
+};
+
+}  // namespace tenon::detail::naive
