@@ -34,14 +34,14 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   contract/large_test.cpp
   contract/scatter_test.cpp
   core/dtype_test.cpp
-  core/fields_test.cpp
   core/layout_test.cpp
   core/operator_test.cpp
   core/overlap_test.cpp
   drivers/drivers.cpp
   drivers/inputs.cpp
   support/backends.cpp)
-add_library(tenon_test_objects OBJECT ${sources})
+# fields_test.cpp includes the members of Operator, which the others must not instantiate.
+add_library(tenon_test_objects OBJECT ${sources} core/fields_test.cpp)
 configure_test_target(tenon_test_objects)
 target_link_libraries(tenon_test_objects PRIVATE ${common})
 

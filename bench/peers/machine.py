@@ -23,7 +23,7 @@ class Machine(ABC):
     xp_name: str
     scale: int  # Workloads are this many times their CPU size.
     line_bytes: int  # The least that memory delivers.
-    patience: float = 1  # Seconds after which three rounds of a slow call are enough.
+    patience: float = 0.25  # Seconds. A peer that takes longer is timed less often.
     handle: tenon.Handle
     unbuffered: dict[str, str]  # What lets `take` write straight into `out`.
     copy_bytes: int

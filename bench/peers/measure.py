@@ -73,25 +73,36 @@ def _results(machine: Machine, job: Job, call: Call) -> list[Any]:
     result = call()
     parts = result if isinstance(result, tuple | list) else [result]
     arrays = (np.asarray(x) if isinstance(x, np.generic | int) else x for x in parts)
-    return [machine.tensor(array).flatten().clone() for array in arrays][: job.compared]
+    return [machine.tensor(array).flatten() for array in arrays][: job.compared]
 
 
 def _agree(job: Job, actual: list[Any], expected: list[Any]) -> bool:
-    got, want = (torch.cat([part.double() for part in parts]) for parts in (actual, expected))
-    if got.shape != want.shape:
-        return False
-    return bool((got.to(want.device) - want).abs().max() <= job.tolerance * want.abs().max())
+    if len(actual) != len(expected):  # One array, against a tuple of its rows.
+        actual, expected = [torch.cat(actual)], [torch.cat(expected)]
+    for part, want in zip(actual, expected, strict=True):
+        got = part.to(want)
+        if not torch.equal(got, want) and not (
+            got.shape == want.shape and (got - want).abs().max() <= job.tolerance * want.abs().max()
+        ):
+            return False
+    return True
 
 
 def _fastest(machine: Machine, calls: list[Call]) -> Call:
     if len(calls) == 1:
         return calls[0]
-    return min(calls, key=lambda call: min(machine.seconds(call) for _ in range(3)))
+
+    def best_of_three(call: Call) -> float:
+        first = machine.seconds(call)
+        again = (machine.seconds(call) for _ in range(2 if first < machine.patience else 0))
+        return min([first, *again])
+
+    return min(calls, key=best_of_three)
 
 
 def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
     job = workload.prepare(machine)
-    expected = _results(machine, job, job.preallocated)
+    expected = [part.clone() for part in _results(machine, job, job.preallocated)]
     spellings = defaultdict(list)
     for library, call in [("Tenon", job.allocating), *job.peers]:
         if not _agree(job, _results(machine, job, call), expected):
@@ -105,10 +116,13 @@ def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
 
     # A copy before each call empties the caches, and lets the floor drift as the machine does.
     times = defaultdict(list)
-    for _ in range(rounds):
+    for round_ in range(rounds):
         for name, call in calls.items():
-            if len(times[name]) >= 3 and sum(times[name]) > machine.patience:
-                continue
+            # A slow peer gets three rounds, or one if another peer is far ahead of it.
+            if name in spellings and round_ > 0 and sum(times[name]) > machine.patience:
+                best = min(min(times[peer]) for peer in spellings)
+                if round_ >= 3 or min(times[name]) > 2 * best:
+                    continue
             times["copy"].append(machine.seconds(copy))
             times[name].append(machine.seconds(call))
     medians = {name: median(values) for name, values in times.items()}

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/pair.h>
 
+#include "host_pool.h"
+
 namespace tenon::python {
 namespace {
 
@@ -191,9 +193,14 @@ Workspace Arguments::workspace(size_t bytes) {
   if (bytes == 0) return {};
   // The library's allocator knows the stream, so this may be released while the kernel is queued.
   if (handle().info().backend == Backend::cuda) {
-    return {allocate({{static_cast<int64_t>(bytes)}, DType::u8}, gpu_workspace_), bytes};
+    return {allocate({{static_cast<int64_t>(bytes)}, DType::u8}, held_workspace_), bytes};
   }
   if (bytes <= small_workspace_.size()) return {small_workspace_.data(), bytes};
+  if (bytes >= kPooledBytes) {
+    void* data = nullptr;
+    held_workspace_ = take_pooled(bytes, data);
+    return {data, bytes};
+  }
   return cpu_workspace_.emplace(handle(), bytes).workspace();
 }
 

@@ -55,7 +55,7 @@ class Arguments {
   nb::object tracked_;  // The name of an input that autograd follows, if one does.
   nb::object stream_ = nb::none();
   std::optional<Handle> handle_;
-  nb::object gpu_workspace_;
+  nb::object held_workspace_;  // From an array library, or from the pool.
   std::optional<Buffer> cpu_workspace_;
   std::array<std::byte, 2048> small_workspace_;
 };

@@ -37,6 +37,11 @@ class Invocation {
         out, layouts, [&](size_t i, auto& tensor, auto& layout) {
           for (const TensorLayout& deduced : detail::items_of<TensorLayout>(layout)) {
             const TensorND placed = arguments_.output(i, deduced);
+            const auto hint = detail::output_fields<Op>(hints_)[i];
+            if (!hint.empty() && hint[0].dtype && *hint[0].dtype != placed.layout.dtype()) {
+              refuse(Op::signature.name, "out " + to_string(placed.layout) +
+                                             " does not have the dtype that was asked for");
+            }
             tensor = placed;
             layout = placed.layout;
           }

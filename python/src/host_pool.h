@@ -6,7 +6,7 @@
 
 namespace tenon::python {
 
-/// From this size on, results come from the pool.
+/// From this size on, results and workspaces come from the pool.
 inline constexpr size_t kPooledBytes = 8 << 20;
 
 /// Host memory for a large result, and the object that owns it.

@@ -55,15 +55,14 @@ Op parse_parameters(const nb::tuple& values) {
   return param;
 }
 
-/// `values` has for each output None, True to ask for an optional one, or a dtype.
+/// `values` has for each output None, `...` to ask for an optional one, or a dtype.
 template <class Op>
 void parse_hints(nb::handle values, HintsOf<Op>& hints) {
   detail::for_each_member<Op::signature.outputs.size()>(hints, [&](size_t i, auto& field) {
     const nb::object value = values[i];
     if (value.is_none()) return;
     LayoutHint hint;
-    if (!value.is(nb::bool_(true)))
-      parse(Parameter{Op::signature.name, "dtype", value}, hint.dtype);
+    if (!value.is(Py_Ellipsis)) parse(Parameter{Op::signature.name, "dtype", value}, hint.dtype);
     field = hint;
   });
 }

@@ -101,7 +101,7 @@ def cond_take(
         if len(out) != 2:
             raise LayoutError("CondTake: out must be an array, or a tuple of 2")
         out = out[0], None, out[1]
-    hints = (None, True, None) if return_index else None
+    hints = (None, ..., None) if return_index else None
     result = _core.CondTake((src, mask), (capacity, fill_value), handle, out, hints)
     if capacity is not None:
         return BoundedValuesAndIndex(*result) if return_index else BoundedValues(*result)

@@ -49,6 +49,10 @@ def test_cumsum_widens_by_dtype_or_out():
     assert tenon.cumsum(x, out=np.zeros(2, np.int64)).tolist() == [200, 300]
     with pytest.raises(tenon.LayoutError, match="dst cannot be f32 for src u8"):
         tenon.cumsum(x, dtype="float32")
+    with pytest.raises(tenon.LayoutError, match="does not have the dtype that was asked for"):
+        tenon.cumsum(x, dtype="int32", out=np.zeros(2, np.int64))
+    with pytest.raises(tenon.LayoutError, match="must be one of"):
+        tenon.cumsum(x, dtype=True)
 
 
 def test_lists_take_the_dtype_of_their_partner():

@@ -161,8 +161,21 @@ class Driver : public WithHandle {
                   detail::CheckSettings settings) {
     attempt(given.name + " in " + to_string(dtype), [&](Random& random) {
       settings.seed = random.bits();
-      hold(given, on, settings, make(given, dtype, random));
+      const detail::HostTensors inputs = make(given, dtype, random);
+      hold(given, on, settings, inputs);
+      if (backend_ == Backend::x86) expect_workspace_to_serve_fewer_threads(given, inputs);
     });
+  }
+
+  static void expect_workspace_to_serve_fewer_threads(const AnyCase& given,
+                                                      const detail::HostTensors& inputs) {
+    const auto in = detail::map_items(inputs, [](const HostTensor& x) { return x.layout(); });
+    const auto out = given.subject->deduce(Handle::naive(), in);
+    size_t for_fewer = 0;
+    for (const int threads : {1, 2, 3, 4, 7, 16, 200}) {
+      const size_t bytes = given.subject->workspace({Handle::x86({.threads = threads})}, in, out);
+      EXPECT_GE(bytes, std::exchange(for_fewer, bytes)) << "on " << threads << " threads";
+    }
   }
 
   void check_laws(const std::vector<Law>& all, int rounds) {

@@ -23,6 +23,7 @@ void RadixSort::run(int bits) {
 }
 
 void RadixSort::call_cub(int bits) {
+  cudaGetLastError();  // CUB would take an earlier error of the caller's for its own.
   const auto sort = [&]<class Key>(Key) {
     cub::DoubleBuffer<Key> keys(static_cast<Key*>(pairs_.keys), static_cast<Key*>(spare_.keys));
     cub::DoubleBuffer<int32_t> positions(pairs_.positions, spare_.positions);

@@ -31,7 +31,7 @@ std::vector<Case<Bincount>> cases() {
            {7},
            {indices({70001}, 0, 6), data({70001}, uniform(0, 1))},
            one,
-           Tolerance{.terms = 10000}}};
+           Tolerance{.terms = 128}}};
 }
 
 Case<Bincount> generate(Random& random) {

@@ -23,6 +23,9 @@ std::vector<Case<Cumsum>> cases() {
       scan({0}, {9, 40}, {DType::boolean, DType::u8, DType::i8, DType::i16}, DType::i32),
       scan({}, {3, 600}, {DType::u8, DType::i8, DType::i32}, DType::i64),
       scan({}, {kPastGridLimit, 1}, {DType::u8}),
+      scan({}, {104900, 10}, {DType::i64}),  // Streamed, in short lines, long ones and columns.
+      scan({1, true, true}, {3, 349529}, {DType::f64}),
+      scan({0}, {1021, 1030}, {DType::f64}),
       scan({}, {33 * 4096 + 5}, {DType::f64}),  // Two levels of carries.
       {"sums that round",
        {},

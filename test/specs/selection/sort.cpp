@@ -64,7 +64,8 @@ std::vector<Case<TopK>> top_k_cases() {
       rank<TopK>({50}, "rising", {9001}, kBothKeys),
       rank<TopK>({200}, "any", {2500}, kBothKeys),
       rank<TopK>({1100, -1, false}, "any", {4500}, {DType::f32}),
-      rank<TopK>({7}, "any", {131201}, {DType::f32}),  // One line on all threads.
+      rank<TopK>({7}, "any", {131201}, {DType::f32}),
+      rank<TopK>({2}, "any", {2, 131073}, {DType::u8}),  // One line on all threads.
       rank<TopK>({7, -1, false}, "tied", {20001}, {DType::f16, DType::f64}),
   };
 }

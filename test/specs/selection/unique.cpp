@@ -27,8 +27,17 @@ void inverse_rebuilds(const Handle& handle, Random& random) {
 const HostTensor kMixed = f32({2, 3}, {kNaN, -0.0, 2, 0, -kNaN, -1});
 
 const bool kRegistered = register_spec<Unique>({
-    .cases = {distinct({}, {}, 1), distinct({}, {2, 0}, 1), distinct({3}, {0}, 1),
-              distinct({0}, {50}, 9), distinct({}, {7, 100}, 300),
+    .cases = {distinct({}, {}, 1),
+              distinct({}, {2, 0}, 1),
+              {"a narrow range", {}, {data({900}, uniform_int(-100, 100))}},
+              {"a narrow range on several threads",
+               {70},
+               {data({kPastGridLimit}, uniform_int(-3, 900))},
+               {DType::i64}},
+              {"the top of the range", {}, {data({99}, uniform_int(INT64_MAX - 9, INT64_MAX))}},
+              distinct({3}, {0}, 1),
+              distinct({0}, {50}, 9),
+              distinct({}, {7, 100}, 300),
               distinct({}, {17001}, 1, kEachSize),  // Runs that span chunks.
               distinct({5000}, {33001}, 9000, {DType::f32, DType::f64})},
     .generate = generate,

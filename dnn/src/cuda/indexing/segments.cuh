@@ -11,7 +11,8 @@ namespace tenon::detail::cuda {
 ///
 /// A thread folds kWidth columns of a segment. So that no thread gets a long one to itself, every
 /// aligned span of 32, 32^2, ... rows that lies within one segment is folded beforehand, a launch
-/// for each size. Any segment is then at most 62 pieces of each size. Nothing depends on timing.
+/// for each size. A segment is then at most 62 pieces of each size but the largest. Nothing depends
+/// on timing.
 template <class T, int kWidth>
 struct SegmentFold {
   using Sum = Wide<T>;
@@ -53,19 +54,21 @@ struct SegmentFold {
   /// Folds pieces begin..end-1 of one level, of which level 0 is the rows.
   __device__ void fold_level(Sums& sums, int level, int64_t begin, int64_t end,
                              int64_t column) const {
-    for (int64_t first = begin; first < end; first += kInFlight) {
-      const int count = static_cast<int>(std::min<int64_t>(kInFlight, end - first));
+    constexpr int kWideLoads = kWidth > 4 ? kInFlight / 2 : kInFlight;  // As many registers.
+    const int loads = level == 0 ? kInFlight : kWideLoads;
+    for (int64_t first = begin; first < end; first += loads) {
+      const int count = static_cast<int>(std::min<int64_t>(loads, end - first));
       if (level == 0) {
         fold_rows(sums, first, count, column);
         continue;
       }
-      Sums loaded[kInFlight];
+      Sums loaded[kWideLoads];
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
+      for (int k = 0; k < kWideLoads; ++k) {
         if (k < count) loaded[k] = *partial(level, first + k, column);
       }
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
+      for (int k = 0; k < kWideLoads; ++k) {
         if (k < count) fold_pack(sums, loaded[k], 1);
       }
     }

@@ -108,23 +108,30 @@ __global__ void __launch_bounds__(kThreads)
 
 /// The thread at the start of a run folds all of it into the table.
 template <class Table, class T, int kWidth>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kWidth > 4 ? 3 : 4)
     fold_runs_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const UpdateRuns runs,
                      const PlaceTasks tasks, const __grid_constant__ OffsetMap<uint64_t> within,
                      Table* table, const Failures* failures) {
   if (failures->any()) return;
   tasks.for_each(runs.count, [&](int64_t place, uint64_t pack) {
+    // Most runs are a single update, so all that one needs is loaded in two rounds.
     const uint64_t key = runs.pairs.key(place);
-    if (runs.is_dropped(key) || (place > 0 && runs.pairs.key(place - 1) == key)) return;
-    Table* const target = table + runs.offset_of(key) + within(pack * kWidth);
-    const auto old = load_pack<kWidth>(target);
-    auto sums = fold.nothing();
-    fold.fold(sums, place, runs.end_of(place, key), static_cast<int64_t>(pack) * kWidth);
-    Pack<Table, kWidth> result;
+    const uint64_t previous = runs.pairs.key(std::max<int64_t>(place - 1, 0));
+    const uint64_t next = runs.pairs.key(std::min(place + 1, runs.count - 1));
+    const int64_t update = runs.pairs.positions[place];
+    if (runs.is_dropped(key) || (place > 0 && previous == key)) return;
+    const auto column = static_cast<int64_t>(pack) * kWidth;
+    Table* const target = table + runs.offset_of(key) + within(column);
+    Pack<Table, kWidth> result = load_pack<kWidth>(target);
+    const auto first = load_pack<kWidth>(fold.rows + update * fold.width + column);
+
+    Pack<Wide<T>, kWidth> sums;
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      result.lanes[i] = narrow<Table>(combine(fold.reduction, widen(old.lanes[i]), sums.lanes[i]));
-    }
+    for (int i = 0; i < kWidth; ++i) sums.lanes[i] = widen(result.lanes[i]);
+    fold.fold_pack(sums, first, 1);
+    if (next == key) fold.fold(sums, place + 1, runs.end_of(place, key), column);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) result.lanes[i] = narrow<Table>(sums.lanes[i]);
     store_pack(target, result);
   });
 }

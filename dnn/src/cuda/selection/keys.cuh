@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/selection/ranking.h"
-#include "cuda/primitives.cuh"
+#include "cuda/divider.cuh"
 #include "cuda/radix_sort.h"
 
 namespace tenon::detail::cuda {
@@ -13,14 +13,23 @@ struct Keys {
 
   const T* src;
   Lines lines;
+  Divider<uint64_t> inner;
   Ordering<Key> ordering;
 
   Keys(const Ranking& problem, const void* data)
       : src(static_cast<const T*>(data)),
         lines(problem.lines),
+        inner(lines.inner),
         ordering(problem.dtype, problem.direction) {}
 
-  __device__ const T* line(int64_t i) const { return src + lines.start(i); }
+  /// As Lines::start, with no division.
+  __device__ int64_t start(int64_t i, int64_t extent) const {
+    if (lines.inner == 1) return i * extent;
+    auto outer = static_cast<uint64_t>(i);
+    const auto across = static_cast<int64_t>(inner.split(outer));
+    return static_cast<int64_t>(outer) * extent * lines.inner + across;
+  }
+  __device__ const T* line(int64_t i) const { return src + start(i, lines.length); }
 
   /// The element at a position of a line, whose key is known. Most follow from that alone.
   __device__ T element(int64_t of_line, int64_t position, Key key) const {

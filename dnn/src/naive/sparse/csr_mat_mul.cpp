@@ -12,10 +12,11 @@ void csr_mat_mul(const Call<CsrMatMul>& call) {
   fill_with_zeros(call.out.dst);
   check_csr(call.problem, in.indptr, in.indices);
 
-  Totals<double> totals(call.out.dst, Reduction::add);
+  // Wider than the widest dtype, since the terms of a mean are rounded too.
+  Totals<long double> totals(call.out.dst, Reduction::add);
   for_each_entry(in.indptr, [&](int64_t row, int64_t entry) {
-    double weight = in.values ? load_number(*in.values, {entry}) : 1;
-    if (call.problem.mean) weight /= static_cast<double>(row_length(in.indptr, row));
+    long double weight = in.values ? load_number(*in.values, {entry}) : 1;
+    if (call.problem.mean) weight /= static_cast<long double>(row_length(in.indptr, row));
     int64_t column = load_index(in.indices, {entry});
     if (call.param.transpose) std::swap(row, column);
     for (int64_t j = 0; j < call.problem.width; ++j) {

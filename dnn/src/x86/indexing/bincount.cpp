@@ -25,9 +25,7 @@ const char* unsuited_to_tables(const Problem<Bincount>& problem, const Device& /
   if (problem.table_dtype != DType::f32 && problem.table_dtype != DType::f64) {
     return "the weights are not f32 or f64";
   }
-  const bool suits =
-      problem.count() < 65536 || Histogram<float>::is_parallel(problem.count(), problem.bins);
-  return suits ? nullptr : "there are too few values a bin";
+  return problem.bins <= problem.count() / 2 ? nullptr : "there are too few values a bin";
 }
 
 void reserve_tables(const Problem<Bincount>& problem, const Device& device, Arena& arena) {

@@ -11,7 +11,15 @@ class Folder {
  public:
   static void run(Fold::Rows rows, std::span<const int64_t> entries) {
     const Folder folder(rows);
-    if (rows.width == 1) return folder.fold_elements(entries);
+    if (rows.width == 1) {
+      return folder.fold_narrow(entries, 0,
+                                [](Table* to, const Source* from) { fold_one(to, from); });
+    }
+    if (rows.stride == 1 && rows.width * sizeof(Lane) == 16) {
+      return folder.fold_narrow(entries, rows.width - 1, [](Table* to, const Source* from) {
+        fold_vector(hn::Full128<Lane>(), to, from);
+      });
+    }
     folder.fold_rows(entries);
   }
 
@@ -36,13 +44,21 @@ class Folder {
     store_narrow(combine_lanes<kReduction>(d, load_wide(d, to), load_wide(d, from)), d, to);
   }
 
-  HWY_INLINE void fold_elements(std::span<const int64_t> entries) const {
+  /// For rows that take one step. Their sources lie close together, in order.
+  template <class Step>
+  HWY_INLINE void fold_narrow(std::span<const int64_t> entries, int64_t last,
+                              const Step& step) const {
+    const auto fetch = [&](int64_t entry) {
+      prefetch(target(entry));
+      if (last > 0) prefetch(target(entry) + last);
+    };
     const int64_t count = std::ssize(entries);
     const int64_t ahead = std::min<int64_t>(48, count);
-    for (int64_t i = 0; i < ahead; ++i) prefetch(target(entries[i]));
+    for (int64_t i = 0; i < ahead; ++i) fetch(entries[i]);
     for (int64_t i = 0; i < count; ++i) {
-      if (i + ahead < count) prefetch(target(entries[i + ahead]));
-      fold_one(target(entries[i]), source(entries[i]));
+      if (i + ahead < count) fetch(entries[i + ahead]);
+      prefetch_ahead(source(entries[i]), 1);
+      step(target(entries[i]), source(entries[i]));
     }
   }
 

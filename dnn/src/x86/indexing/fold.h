@@ -16,6 +16,8 @@ class Fold {
   static constexpr int64_t entry(int64_t offset, int64_t position, int bits = kPositionBits) {
     return offset << bits | position;
   }
+  static constexpr int64_t offset_of(int64_t entry) { return entry >> kPositionBits; }
+  static constexpr int64_t position_of(int64_t entry) { return entry & ((1 << kPositionBits) - 1); }
 
   struct Rows {
     uint8_t* table;

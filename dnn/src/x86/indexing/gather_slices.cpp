@@ -165,7 +165,7 @@ void gather_slices(const Device& device, const Lookup& lookup, const void* table
       parallel_all(device, lookup.count() * parts, chunk, [&](int64_t a, int64_t b) {
         const int64_t first = a / parts;
         const int64_t begin = a % parts * part;
-        OffsetBatches batches(lookup, index, first, first + (b - a));
+        OffsetBatches batches(lookup, table, index, first, first + (b - a));
         const auto* const from = static_cast<const uint8_t*>(table);
         uint8_t* const to = static_cast<uint8_t*>(dst) + (first * slice + begin) * size;
         if (in_units) {

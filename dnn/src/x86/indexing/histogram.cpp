@@ -8,6 +8,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kValuesPerTable = 1 << 15;  // Fewer are not worth a thread.
+constexpr int64_t kBinsInTask = 4096;
 
 /// Checks a batch with vectors while it comes into the cache, then counts it with no branches.
 template <class Index, class Weight, class Counter>
@@ -44,18 +45,14 @@ int64_t tables_for(int64_t size, int64_t bins, int64_t wanted) {
 
 }  // namespace
 
-template <class Total>
-bool Histogram<Total>::is_parallel(int64_t size, int64_t bins) {
-  return tables_for(size, bins, 2) > 1;
-}
-
 // The rounding of sums depends on the shares, so those must not depend on the threads.
 template <class Total>
 Histogram<Total>::Histogram(int64_t size, int64_t bins, const Device& device, Arena& arena)
     : bins_(bins),
       pitch_(ceil_div(bins, 32) * 32),  // Tables share no pair of cache lines.
-      tables_(tables_for(size, bins, std::is_integral_v<Total> ? device.info.threads : 32)),
-      counters_(arena.take<Counter>(tables_ * pitch_)) {}
+      tables_(std::is_integral_v<Total> ? tables_for(size, bins, device.info.threads)
+                                        : std::max<int64_t>(tables_for(size, bins, 32), 1)),
+      counters_(arena.take<Counter>(tables_, pitch_)) {}
 
 template <class Total>
 bool Histogram<Total>::run(const Device& device, IndexArray values, int64_t begin, int64_t end,
@@ -66,7 +63,7 @@ bool Histogram<Total>::run(const Device& device, IndexArray values, int64_t begi
     });
   };
   const int64_t size = end - begin;
-  if (tables_ == 0 || size < kValuesPerTable) {
+  if (size == 0 || (std::is_integral_v<Total> && (tables_ == 0 || size < kValuesPerTable))) {
     parallel_fill<Total>(device, dst, bins_, 0);
     return tally_into(dst, begin, end);
   }
@@ -77,12 +74,14 @@ bool Histogram<Total>::run(const Device& device, IndexArray values, int64_t begi
     return tally_into(table, begin + first, begin + last);
   });
   const int64_t used = ceil_div(size, share);
-  parallel_for(device, bins_, kTaskBytes / 16, [&](int64_t first, int64_t last) {
-    std::copy(counters_ + first, counters_ + last, dst + first);
+  parallel_for(device, bins_, kBinsInTask, [&](int64_t first, int64_t last) {
+    std::array<std::conditional_t<std::is_integral_v<Total>, int64_t, double>, kBinsInTask> totals;
+    std::copy(counters_ + first, counters_ + last, totals.begin());
     for (int64_t table = 1; table < used; ++table) {
-      const Counter* const counters = counters_ + table * pitch_;
-      for (int64_t bin = first; bin < last; ++bin) dst[bin] += counters[bin];
+      const Counter* const counters = counters_ + table * pitch_ + first;
+      for (int64_t i = 0; i < last - first; ++i) totals[i] += counters[i];
     }
+    std::copy_n(totals.begin(), last - first, dst + first);
   });
   return valid;
 }

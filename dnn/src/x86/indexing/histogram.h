@@ -9,13 +9,10 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 
 /// Counts how often each of 0..bins-1 occurs, into a Total of int64_t; or sums its weights, into
 /// float or double. Each share of the values goes into a table of its own. Counters there are
-/// narrow, so that the table stays in cache.
+/// narrow, so that the table stays in cache; sums are wide, so that long ones do not drift.
 template <class Total>
 class Histogram {
  public:
-  /// Whether there are enough values to pay for merging tables. If not, one thread does it all.
-  static bool is_parallel(int64_t size, int64_t bins);
-
   /// For up to `size` values.
   Histogram(int64_t size, int64_t bins, const Device& device, Arena& arena);
 
@@ -25,7 +22,7 @@ class Histogram {
            const Total* weights, Total* dst) const;
 
  private:
-  using Counter = std::conditional_t<std::is_integral_v<Total>, uint32_t, Total>;
+  using Counter = std::conditional_t<std::is_integral_v<Total>, uint32_t, double>;
 
   int64_t bins_;
   int64_t pitch_;

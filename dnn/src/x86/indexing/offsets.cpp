@@ -124,9 +124,13 @@ bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index) {
     });
   }
   return parallel_all(device, lookup.tuples, kTaskBytes / 16, [&](int64_t begin, int64_t end) {
-    OffsetBatches batches(lookup, index, begin, end);
-    while (batches.next()) continue;
-    return batches.inside();
+    std::array<int64_t, 512> unused;
+    bool inside = true;
+    for (int64_t first = begin; first < end; first += std::ssize(unused)) {
+      inside &= resolve_offsets(lookup, index, first, std::min(std::ssize(unused), end - first),
+                                unused.data());
+    }
+    return inside;
   });
 }
 

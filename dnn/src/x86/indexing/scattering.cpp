@@ -77,13 +77,17 @@ void scatter_by_batch(const Device& device, const Scattering& problem,
   const Fold fold(problem.reduction, problem.table_dtype, problem.update_dtype);
   const int64_t size = size_of(problem.update_dtype);
   const int64_t pitch = problem.slice.size * size;
+  const Sweep sweep(problem, tensors.table);
   const int64_t batch = problem.count() / problem.batches;
   const int64_t task = ceil_div(ceil_div(4 * kTaskBytes, std::max(pitch, kLine)), batch) * batch;
   parallel_for(device, problem.count(), task, [&](int64_t begin, int64_t end) {
     std::array<int64_t, 1024> entries;
-    for (int64_t first = begin; first < end; first += std::ssize(entries)) {
-      const int64_t count = std::min(std::ssize(entries), end - first);
+    // Short steps keep all the streams moving; long ones keep random misses in flight.
+    const int64_t step = sweep.applies() ? 128 : std::ssize(entries);
+    for (int64_t first = begin; first < end; first += step) {
+      const int64_t count = std::min(step, end - first);
       const bool inside = resolve_updates(problem, tensors.index, first, count, entries.data());
+      sweep.ahead_of(first, count);
       const size_t kept = make_entries(entries.data(), count, inside && problem.padding < 0);
       const uint8_t* const updates = static_cast<const uint8_t*>(tensors.updates) + first * pitch;
       for_each_run(problem, 0, problem.slice.size, [&](int64_t column, int64_t at, int64_t width) {
@@ -142,10 +146,10 @@ BucketScatter::BucketScatter(const Scattering& problem, const Device& device, Ar
                      size_of(problem.partial_dtype())),
       chunk_(std::clamp(4 * kTaskBytes / update_bytes_, 16 * kHotSlots, kMostInChunk)),
       chunks_(problem.is_idle() ? 0 : ceil_div(problem.count(), chunk_)),
-      buckets_(chunks_ > 1 ? std::min<int64_t>(2 * device.info.threads, kMostBuckets) : 1),
+      buckets_(chunks_ > 1 ? std::min<int64_t>(device.info.threads, kMostBuckets) : 1),
       hot_slots_(chunks_ > 3 ? kHotSlots : 0),
       entries_(arena.take<int64_t>(chunks_ > 0 ? problem.count() : 0)),
-      ends_(arena.take<uint16_t>(chunks_ * (buckets_ + 1))),
+      ends_(arena.take<uint16_t>(chunks_ * buckets_)),
       touched_(arena.take<uint32_t>(chunks_)),
       partials_(arena.take<uint8_t>((chunks_ + 1) * hot_slots_ * partial_bytes_)) {
   if (chunks_ == 0 || !accumulates_apart(problem)) return;
@@ -154,7 +158,7 @@ BucketScatter::BucketScatter(const Scattering& problem, const Device& device, Ar
 }
 
 std::span<const int64_t> BucketScatter::entries_of(int64_t chunk, int64_t bucket) const {
-  const uint16_t* const ends = ends_ + chunk * (buckets_ + 1);
+  const uint16_t* const ends = ends_ + chunk * buckets_;
   const int64_t* const entries = entries_ + chunk * chunk_;
   return {entries + (bucket == 0 ? 0 : ends[bucket - 1]), entries + ends[bucket]};
 }
@@ -170,28 +174,35 @@ bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, in
   std::array<int64_t, kMostInChunk> offsets;
   const bool inside = resolve_updates(problem_, tensors.index, first, count, offsets.data());
 
+  // The hot entries are set apart and the others close up, with no branch to mispredict.
+  int64_t* const entries = entries_ + first;
+  std::array<int64_t, kMostInChunk + 1> hot_entries;
+  const int64_t all = make_entries(offsets.data(), count, inside && problem_.padding < 0);
+  int64_t cold = hot.size() > 0 ? 0 : all;
+  uint32_t touched = 0;
+  for (int64_t i = cold, bytes = partial_bytes_; i < all; ++i) {
+    const int64_t entry = offsets[i];
+    const int64_t slot = hot.slot_for(Fold::offset_of(entry));
+    const uint32_t is_hot = hot.offset_in(slot) == Fold::offset_of(entry) ? 1 : 0;
+    hot_entries[i - cold] = Fold::entry(slot * bytes, Fold::position_of(entry));
+    offsets[cold] = entry;
+    touched |= is_hot << slot;
+    cold += 1 - is_hot;
+  }
+
   // Slices that share a pair of cache lines share a bucket.
   const auto buckets = static_cast<uint32_t>(buckets_);
   std::array<uint8_t, kMostInChunk> bucket_of;
-  for (int64_t i = 0; i < count; ++i) {
-    const uint32_t hash = static_cast<uint32_t>(offsets[i] >> 7) * 0x9e3779b9U >> 16;
-    bucket_of[i] = offsets[i] == kOutside ? buckets + 1 : hash * buckets >> 16;
+  for (int64_t i = 0; i < cold; ++i) {
+    const uint32_t hash =
+        static_cast<uint32_t>(Fold::offset_of(offsets[i]) >> 7) * 0x9e3779b9U >> 16;
+    bucket_of[i] = static_cast<uint8_t>(hash * buckets >> 16);
   }
-  uint32_t touched = 0;
-  for (int64_t i = 0, bytes = partial_bytes_, end = hot.size() > 0 ? count : 0; i < end; ++i) {
-    const int64_t slot = hot.slot_for(offsets[i]);
-    const int64_t is_hot = hot.offset_in(slot) == offsets[i] ? -1 : 0;  // A mask: no branches.
-    touched |= (is_hot & 1) << slot;
-    bucket_of[i] ^= (bucket_of[i] ^ buckets) & is_hot;
-    offsets[i] ^= (offsets[i] ^ slot * bytes) & is_hot;
-  }
-
-  std::array<uint32_t, kMostBuckets + 2> next{};
-  for (int64_t i = 0; i < count; ++i) ++next[bucket_of[i]];
-  std::exclusive_scan(next.begin(), next.begin() + buckets + 2, next.begin(), 0U);
-  std::copy_n(next.begin() + 1, buckets + 1, ends_ + chunk * (buckets_ + 1));
-  int64_t* const entries = entries_ + first;
-  for (int64_t i = 0; i < count; ++i) entries[next[bucket_of[i]]++] = Fold::entry(offsets[i], i);
+  std::array<uint32_t, kMostBuckets> next{};
+  for (int64_t i = 0; i < cold; ++i) ++next[bucket_of[i]];
+  std::exclusive_scan(next.begin(), next.begin() + buckets, next.begin(), 0U);
+  for (int64_t i = 0; i < cold; ++i) entries[next[bucket_of[i]]++] = offsets[i];
+  std::copy_n(next.begin(), buckets, ends_ + chunk * buckets_);
 
   touched_[chunk] = touched;
   if (touched == 0) return inside;
@@ -200,7 +211,7 @@ bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, in
   Fold(problem_.reduction, dtype, problem_.update_dtype)(
       {partials_of(chunk), 1, static_cast<const uint8_t*>(tensors.updates) + first * update_bytes_,
        update_bytes_, problem_.slice.size},
-      entries_of(chunk, buckets_));
+      {hot_entries.data(), static_cast<size_t>(all - cold)});
   return inside;
 }
 
@@ -227,8 +238,8 @@ void BucketScatter::group_by_slice() const {
     int64_t count = 0;
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
       for (const int64_t entry : entries_of(chunk, bucket)) {
-        const uint64_t position = chunk * chunk_ + (entry & ((1 << Fold::kPositionBits) - 1));
-        items[count++] = {position, entry >> Fold::kPositionBits};
+        const uint64_t position = chunk * chunk_ + Fold::position_of(entry);
+        items[count++] = {position, Fold::offset_of(entry)};
       }
     }
     sort_stably(items, items + problem_.count(), count);

@@ -53,8 +53,8 @@ class BucketScatter {
   const Device& device_;
   int64_t update_bytes_, partial_bytes_;  // Of a slice.
   int64_t chunk_, chunks_, buckets_, hot_slots_;
-  int64_t* entries_;   // For each chunk: by bucket, then the hot ones, then those to drop.
-  uint16_t* ends_;     // Of each chunk's buckets and hot entries.
+  int64_t* entries_;   // For each chunk, by bucket.
+  uint16_t* ends_;     // Of each chunk's buckets.
   uint32_t* touched_;  // The hot slices that each chunk has updates for.
   uint8_t* partials_;  // A slice for each chunk and hot slot, and then for each total.
   // If the table accumulates apart: each bucket's updates, by offset.

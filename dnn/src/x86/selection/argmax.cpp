@@ -44,7 +44,7 @@ class Extremes {
     const int64_t task =
         ceil_div(kTaskBytes / sizeof(Key), across * std::min(lines_.length, part_));
     parallel_for(device_, lines_.outer * strips * parts_, task, [&](int64_t begin, int64_t end) {
-      if (lines_.inner == 1 && lines_.length <= 32) return search_short(keys, begin, end, index);
+      if (lines_.inner == 1 && lines_.length <= 64) return search_short(keys, begin, end, index);
       for (int64_t i = begin; i < end; ++i) {
         if (!in_columns_) {
           parts_ == 1 ? search_line(keys, i, 0, index)
@@ -121,29 +121,31 @@ class Extremes {
     for (int64_t i = 0; i < width; ++i) put(line + i, part, least[i], where[i], index);
   }
 
-  /// Each lane follows one short contiguous line, through a tile of their keys.
+  /// Contiguous lines of up to 64 share a tile of keys. Vectors may read into the next line.
   void search_short(const Keys<Key>& keys, int64_t begin, int64_t end, int64_t* index) const {
     const Tag<Key> d;
     const int64_t length = lines_.length;
-    const int64_t together = kTile / length / kLanes<Key> * kLanes<Key>;
-    std::array<Key, kTile + kLanes<Key>> tile;
-    std::array<Key, kTile> where;
+    const int64_t last = (length - 1) / kLanes<Key> * kLanes<Key>;
+    const auto foreign =
+        hn::IfThenElse(hn::FirstN(d, length - last), hn::Set(d, std::numeric_limits<Key>::min()),
+                       hn::Set(d, std::numeric_limits<Key>::max()));
+    const int64_t together = kTile / 4 / length;
+    std::array<Key, kTile / 4 + kLanes<Key>> tile;
     for (int64_t first = begin; first < end; first += together) {
       const int64_t count = std::min(together, end - first);
       keys.read(first * length, count * length, tile.data());
-      for (int64_t i = 0; i < count; i += kLanes<Key>) {
-        const auto lines = hn::Min(hn::Iota(d, i), hn::Set(d, static_cast<Key>(count - 1)));
-        const auto starts = hn::Mul(lines, hn::Set(d, static_cast<Key>(length)));
-        auto best = hn::GatherIndex(d, tile.data(), starts);
-        auto at = hn::Zero(d);
-        for (int64_t j = 1; j < length; ++j) {
-          const auto key = hn::GatherIndex(d, &tile[j], starts);
-          at = hn::IfThenElse(hn::Lt(key, best), hn::Set(d, static_cast<Key>(j)), at);
-          best = hn::Min(key, best);
-        }
-        hn::StoreU(at, d, &where[i]);
+      for (int64_t i = 0; i < count; ++i) {
+        const Key* const line = &tile[i * length];
+        const auto tail = hn::Max(hn::LoadU(d, line + last), foreign);
+        auto least = tail;
+        for (int64_t j = 0; j < last; j += kLanes<Key>)
+          least = hn::Min(least, hn::LoadU(d, line + j));
+        least = hn::MinOfLanes(d, least);
+        uint64_t equal = bits_of(d, hn::Eq(tail, least)) << last;
+        for (int64_t j = 0; j < last; j += kLanes<Key>)
+          equal |= bits_of(d, hn::Eq(hn::LoadU(d, line + j), least)) << j;
+        index[first + i] = std::countr_zero(equal);
       }
-      std::copy_n(where.begin(), count, index + first);
     }
   }
 

@@ -50,13 +50,13 @@ HWY_INLINE Sum scan_run(const Sum* in, Sum* out, int64_t count, Sum base, bool e
 /// Adds a row to the running sums of its columns, and writes them.
 template <class Sum>
 HWY_INLINE void scan_row(const Sum* in, Sum* out, int64_t count, Sum* HWY_RESTRICT sums,
-                         bool exclusive, bool stream) {
+                         bool exclusive, bool stream, int64_t bytes_ahead) {
   const hn::Full128<Sum> d;
   constexpr int64_t kStep = 16 / sizeof(Sum);
   stream = stream && count >= 256 && address_of(out) % 16 == 0;
   int64_t i = 0;
   for (; i + kStep <= count; i += kStep) {
-    prefetch(in + i, 2048);
+    prefetch(in + i, bytes_ahead);
     const auto before = hn::LoadU(d, sums + i);
     const auto after = hn::Add(before, hn::LoadU(d, in + i));
     hn::StoreU(after, d, sums + i);
@@ -102,7 +102,7 @@ class Scanner {
     if (lines_.inner > 1) return scan_columns();
     if (lines_.length > kBlock && lines_.outer < 64) return scan_few_lines();
     in_parallel(lines_.outer, ceil_div(kBlock, lines_.length), [&](int64_t begin, int64_t end) {
-      if (lines_.length <= kTile) return scan_short_lines(begin, end);
+      if (lines_.length < 256) return scan_short_lines(begin, end);
       for (int64_t line = begin; line < end; ++line) scan(line * lines_.length, lines_.length, 0);
     });
   }
@@ -149,8 +149,7 @@ class Scanner {
     return reverse_ ? count - done - size : done;
   }
 
-  HWY_INLINE Sum scan_tile(const Sum* in, Sum* out, int64_t count, Sum base) const {
-    const bool stream = stream_ && (count >= 256 || count * sizeof(Sum) % 16 == 0);
+  HWY_INLINE Sum scan_tile(const Sum* in, Sum* out, int64_t count, Sum base, bool stream) const {
     return reverse_ ? scan_run<true>(in, out, count, base, exclusive_, stream)
                     : scan_run<false>(in, out, count, base, exclusive_, stream);
   }
@@ -160,16 +159,28 @@ class Scanner {
     for (int64_t done = 0; done < count; done += kTile) {
       const int64_t size = std::min(kTile, count - done);
       transform(offset + place(done, size, count), size,
-                [&](const Sum* in, Sum* out) { base += scan_tile(in, out, size, base); });
+                [&](const Sum* in, Sum* out) { base += scan_tile(in, out, size, base, stream_); });
     }
   }
 
+  /// Several lines make a tile. Their ends would break up streamed cache lines, so a Writer joins
+  /// them.
   void scan_short_lines(int64_t begin, int64_t end) const {
     const int64_t length = lines_.length;
-    for (int64_t line = begin; line < end; line += kTile / length) {
-      const int64_t size = std::min(kTile / length, end - line) * length;
+    const int64_t together = std::max<int64_t>(256 / length, 1);
+    std::optional<Writer> writer;
+    if (stream_) writer.emplace(call_.out.dst, begin * length);
+    for (int64_t line = begin; line < end; line += together) {
+      const int64_t size = std::min(together, end - line) * length;
       transform(line * length, size, [&](const Sum* in, Sum* out) {
-        for (int64_t i = 0; i < size; i += length) scan_tile(in + i, out + i, length, 0);
+        if (writer) out = writer->next<Sum>();
+        if (!reverse_ && !exclusive_) {
+          for (int64_t i = 0; i < size; i += length)
+            scan_run<false, Sum>(in + i, out + i, length, 0, false, false);
+        } else {
+          for (int64_t i = 0; i < size; i += length) scan_tile(in + i, out + i, length, 0, false);
+        }
+        if (writer) writer->commit(size * int64_t{sizeof(Sum)});
       });
     }
   }
@@ -204,6 +215,7 @@ class Scanner {
     const int64_t strip = std::min(lines_.inner, std::clamp<int64_t>(wanted, 256, kTile));
     const int64_t strips = ceil_div(lines_.inner, strip);
     const int64_t together = strips == 1 ? kTile / strip : 1;  // Rows in a tile.
+    const int64_t ahead = std::max<int64_t>(lines_.inner * sizeof(Sum), 2048) * (reverse_ ? -1 : 1);
     const int64_t task = ceil_div(kBlock, strip * lines_.length);
     in_parallel(lines_.outer * strips, task, [&](int64_t begin, int64_t end) {
       Buffer sums;
@@ -218,7 +230,7 @@ class Scanner {
                     [&](const Sum* in, Sum* out) {
                       for (int64_t row = 0; row < rows; ++row) {
                         const int64_t at = place(row, 1, rows) * width;
-                        scan_row(in + at, out + at, width, sums.data(), exclusive_, stream_);
+                        scan_row(in + at, out + at, width, sums.data(), exclusive_, stream_, ahead);
                       }
                     });
         }

@@ -57,12 +57,16 @@ HWY_INLINE void minima_of_streams(const T* src, int64_t blocks, const Encode enc
                                   KeyFor<T>* least) {
   using Key = KeyFor<T>;
   constexpr int64_t kBlock = Keys<Key>::kBlock;
+  // Short runs end before the hardware has caught on, so they fetch whatever follows them.
+  const bool are_short = blocks * kBlock * sizeof(T) <= 16384;
   for (int64_t block = 0; block < blocks; ++block, src += kBlock) {
     Vec<Key> lanes[kStreams];
     for (auto& each : lanes) each = greatest_keys<Key>();
 #pragma GCC unroll 2
     for (int64_t i = 0; i < kBlock; i += kLanes<Key>) {
       for (int64_t s = 0; s < kStreams; ++s) {
+        if (are_short)
+          prefetch(src + s * blocks * kBlock + i, kStreams * blocks * kBlock * sizeof(T));
         lanes[s] = hn::Min(lanes[s], encode(src + s * blocks * kBlock + i));
       }
     }

@@ -104,7 +104,8 @@ class SelectedLines {
                       problem.lines.length > 1 << 17),
         task_(shares_lines_ ? problem.lines.count() : lines_in_task(problem.lines)),
         selector_(problem.lines.length, problem.k,
-                  workers_for(device, problem.lines.count(), task_), arena) {}
+                  workers_for(device, problem.lines.count(), lines_in_task(problem.lines)), arena) {
+  }
 
   void run(const SortedLines<Key>& tensors) const {
     parallel_work(

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "x86/selection/long_sort.h"
+#include "x86/selection/tally.h"
 #include "x86/writer.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -73,13 +74,26 @@ class Runs {
   int64_t* runs_before_;
 };
 
+/// Which of the two runs depends on the values, so both have room.
+template <class Key>
+struct UniqueScratch {
+  Tally<Key> tally;
+  Runs<Key> runs;
+
+  UniqueScratch(const Ranking& problem, const Device& device, Arena& arena)
+      : tally(problem, device, arena), runs(problem, device, arena) {}
+};
+
 void unique(const Call<Unique>& call) {
   int64_t total = 0;
   if (call.problem.is_idle()) {
     call.size_outputs([] { return int64_t{0}; });
   } else {
-    total = visit_key(call.problem.dtype,
-                      [&]<class Key>(Key) { return call.scratch<Runs<Key>>().run(call); });
+    total = visit_key(call.problem.dtype, [&]<class Key>(Key) {
+      const auto scratch = call.scratch<UniqueScratch<Key>>();
+      const std::optional<int64_t> tallied = scratch.tally.run(call);
+      return tallied ? *tallied : scratch.runs.run(call);
+    });
   }
   *call.out.count.as<int64_t>() = total;
   clear(call.device, call.out.values, total);
@@ -95,10 +109,10 @@ namespace tenon::detail {
 template <>
 KernelTable<Unique> kernel_table<Unique, Backend::x86, x86::simd::kIsa>() {
   static constexpr Kernel<Unique> kTable[] = {
-      {.name = "x86.sorted_runs",
+      {.name = "x86.unique",
        .packing = {.contiguous = {"src", "values", "inverse", "counts"}},
        .declines = decline_if<Unique, too_long_to_rank>,
-       .workspace = reserve_by_key<x86::simd::Runs>,
+       .workspace = reserve_by_key<x86::simd::UniqueScratch>,
        .run = x86::simd::unique}};
   return kTable;
 }

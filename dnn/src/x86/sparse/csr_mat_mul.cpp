@@ -183,7 +183,7 @@ struct ProductScratch {
   ProductScratch(const Problem<CsrMatMul>& problem, const Device& device, Arena& arena)
       : chunk_sums(arena.take<Sum>(problem.entries / Product<T>::kChunk, problem.width)),
         wide_values(arena.take<Sum>(kIsHalf<T> && problem.has_values ? problem.entries : 0)) {
-    if (!problem.transpose) return;
+    if (!problem.transpose || problem.width == 0) return;
     if (problem.index_dtype == DType::i32) narrow_transposer.emplace(problem, device, arena);
     if (problem.index_dtype == DType::i64) wide_transposer.emplace(problem, device, arena);
   }
