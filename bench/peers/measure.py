@@ -115,7 +115,7 @@ def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
     copy = _fastest(machine, machine.copies)
 
     # A copy before each call empties the caches, and lets the floor drift as the machine does.
-    times = defaultdict(list)
+    times: dict[str, list[float]] = defaultdict(list)
     for round_ in range(rounds):
         for name, call in calls.items():
             # A slow peer gets three rounds, or one if another peer is far ahead of it.

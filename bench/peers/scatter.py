@@ -152,7 +152,7 @@ def scatter_elements(m: Machine, shape: Shape, axis: int, atomics: bool) -> Job:
 def bincount(m: Machine, bins: int, kind: str, weighted: bool) -> Job:
     index = _spread(m, kind, bins, (16 * MI * m.scale,))
     weights = floats(m, index.shape) if weighted else None
-    inputs = [index, weights] if weighted else [index]
+    inputs = [index] if weights is None else [index, weights]
     # On a GPU, no peer sums weights repeatably.
     handle = _handle(m, weighted and not isinstance(m, Cpu))
     read = sum(array.nbytes for array in inputs)

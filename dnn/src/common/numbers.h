@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -73,7 +74,7 @@ template <class T>
 TENON_HOST_DEVICE T narrow(Wide<T> value) {
   if constexpr (std::is_same_v<T, bfloat16>) {
     const auto bits = same_bits<uint32_t>(value);
-    const uint32_t rounded = value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+    const uint32_t rounded = std::isnan(value) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
     return same_bits<T>(static_cast<uint16_t>(rounded >> 16));
 #ifdef __CUDA_ARCH__
   } else if constexpr (std::is_same_v<T, float16>) {
@@ -92,7 +93,7 @@ TENON_HOST_DEVICE T combine(Reduction reduction, T a, T b) {
   using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   using Ring = std::conditional_t<std::is_integral_v<T>, Unsigned, T>;
   bool is_nan = false;
-  if constexpr (std::is_floating_point_v<T>) is_nan = b != b;
+  if constexpr (std::is_floating_point_v<T>) is_nan = std::isnan(b);
   switch (reduction) {
     case Reduction::none: return b;
     case Reduction::mul: return static_cast<T>(static_cast<Ring>(a) * static_cast<Ring>(b));

@@ -15,6 +15,16 @@ Case<Bincount> count(const Bincount& param, const Shape& shape, bool weighted,
   return given;
 }
 
+/// Multiples of 2^-11, so that only long sums round. The contract driver broadcasts one weight to
+/// all, and the errors of equal terms add up, where a tolerance takes them to be independent.
+Input fractions(const Shape& shape) {
+  return Input([=](DType dtype, Random& random) {
+    HostTensor values = uniform_int(0, 2047).make(shape, dtype, random);
+    for (int64_t i = 0; i < values.numel(); ++i) values.set(i, values.get(i) / 2048);
+    return values;
+  });
+}
+
 std::vector<Case<Bincount>> cases() {
   const std::vector<DType> one = {DType::f32};
   return {count({0, Bounds::skip}, {5}, false, one),
@@ -28,10 +38,10 @@ std::vector<Case<Bincount>> cases() {
           count({300, Bounds::skip}, {70001}, true, {DType::f32, DType::f64}),
           count({40000}, {66000}, true, one),
           {"sums that round",
-           {7},
-           {indices({70001}, 0, 6), data({70001}, uniform(0, 1))},
+           {2},
+           {indices({70001}, 0, 1), fractions({70001})},
            one,
-           Tolerance{.terms = 128}}};
+           Tolerance{.terms = 35000}}};
 }
 
 Case<Bincount> generate(Random& random) {

@@ -51,8 +51,20 @@ Case<CsrMatMul> generate(Random& random) {
   const int64_t entries = random.between(0, 200);
   const Sizes sizes{random.between(1, 20), random.between(1, 20), entries, random.between(1, 40),
                     random.between(0, entries / 4)};
-  return multiply(random.chance(0.5) ? Reduction::add : Reduction::mean, random.chance(0.5), sizes,
-                  random.chance(0.5));
+  const Reduction reduction = random.chance(0.5) ? Reduction::add : Reduction::mean;
+  Case<CsrMatMul> given = multiply(reduction, random.chance(0.5), sizes, random.chance(0.5));
+  if (reduction == Reduction::mean && given.param.transpose) {
+    // Rows of 2^n entries keep even the terms of a mean exact.
+    HostTensor starts = zeros({sizes.rows + 1}, DType::i32);
+    for (int64_t row = 0, end = 0; row < sizes.rows; ++row) {
+      const int64_t length = (int64_t{1} << random.between(0, 6)) / 2;
+      if (end + length <= entries) end += length;
+      starts.set_bits(row + 1, end);
+    }
+    given.inputs.indptr = starts;
+    given.tolerance.reset();
+  }
+  return given;
 }
 
 void transpose_is_gradient(const Handle& handle, Random& random) {

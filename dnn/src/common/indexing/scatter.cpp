@@ -22,8 +22,8 @@ int64_t resolve_padding(const Op& op, const TensorLayout& data) {
 
 }  // namespace
 
-template <AnyScatter Op>
-auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
+template <class Op>
+auto ScatterProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
     -> OutputsOf<Op, TensorLayout> {
   const TensorLayout& data = in.data.layout;
   const TensorLayout& index = in.index.layout;
@@ -40,8 +40,8 @@ auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>
   return {data.dense_like(data.shape(), data.dtype())};
 }
 
-template <AnyScatter Op>
-Problem<Op>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
+template <class Op>
+ScatterProblem<Op>::ScatterProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : Scattering(
           make_lookup(Op::signature.name, gather_of(op), {"data", out.dst.layout}, in.index.layout),
           out.dst.layout, in.updates.layout.dtype(), op.reduction) {

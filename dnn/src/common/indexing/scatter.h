@@ -16,11 +16,16 @@ inline Gather gather_of(const Scatter& op) { return {op.axis, op.bounds}; }
 inline GatherElements gather_of(const ScatterElements& op) { return {op.axis, op.bounds}; }
 
 /// The table is `dst`.
-template <AnyScatter Op>
-struct Problem<Op> : Scattering {
+template <class Op>
+struct ScatterProblem : Scattering {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
-  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+  ScatterProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+};
+
+template <AnyScatter Op>
+struct Problem<Op> : ScatterProblem<Op> {
+  using ScatterProblem<Op>::ScatterProblem;
 };
 
 template <class Op>

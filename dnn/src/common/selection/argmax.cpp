@@ -5,8 +5,8 @@
 
 namespace tenon::detail {
 
-template <AnyArgmax Op>
-auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
+template <class Op>
+auto ArgmaxProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
     -> OutputsOf<Op, TensorLayout> {
   const TensorLayout& src = in.src.layout;
   const int along = resolve_axis(op.axis, "src", src);
@@ -15,8 +15,8 @@ auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>
   return {{src.shape().without(along), DType::i64}};
 }
 
-template <AnyArgmax Op>
-Problem<Op>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
+template <class Op>
+ArgmaxProblem<Op>::ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
     : Ranking{Lines(in.src.layout, resolve_axis(op.axis, "src", in.src.layout)),
               in.src.layout.dtype(),
               std::is_same_v<Op, Argmax> ? Direction::descending : Direction::nan_then_ascending,

@@ -9,13 +9,18 @@ namespace tenon::detail {
 template <class Op>
 concept AnyArgmax = is_one_of<Op, Argmax, Argmin>;
 
-template <AnyArgmax Op>
-struct Problem<Op> : Ranking {
+template <class Op>
+struct ArgmaxProblem : Ranking {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
-  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+  ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
 
   int axis;
+};
+
+template <AnyArgmax Op>
+struct Problem<Op> : ArgmaxProblem<Op> {
+  using ArgmaxProblem<Op>::ArgmaxProblem;
 };
 
 }  // namespace tenon::detail

@@ -19,8 +19,8 @@ Ranking ranking_of(const TopK& op, const TensorLayout& src) {
 
 }  // namespace
 
-template <AnySort Op>
-auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
+template <class Op>
+auto SortProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
     -> OutputsOf<Op, TensorLayout> {
   const TensorLayout& src = in.src.layout;
   const int along = resolve_axis(op.axis, "src", src);
@@ -32,8 +32,8 @@ auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>
   return {src.dense_like(shape, src.dtype()), src.dense_like(shape, DType::i64)};
 }
 
-template <AnySort Op>
-Problem<Op>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
+template <class Op>
+SortProblem<Op>::SortProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
     : Ranking(ranking_of(as_top_k(op, in.src.layout), in.src.layout)),
       axis(resolve_axis(op.axis, "src", in.src.layout)) {}
 

@@ -9,13 +9,18 @@ namespace tenon::detail {
 template <class Op>
 concept AnySort = is_one_of<Op, Sort, TopK>;
 
-template <AnySort Op>
-struct Problem<Op> : Ranking {
+template <class Op>
+struct SortProblem : Ranking {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
-  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+  SortProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
 
   int axis;
+};
+
+template <AnySort Op>
+struct Problem<Op> : SortProblem<Op> {
+  using SortProblem<Op>::SortProblem;
 };
 
 }  // namespace tenon::detail
