@@ -52,6 +52,40 @@ int64_t make_entries(int64_t* offsets, int64_t count, bool all_inside) {
   return kept;
 }
 
+/// Orders entries by bucket, stably, by halving the buckets. With so few, a counter for each would
+/// make every entry wait for the one before.
+struct BucketOrder {
+  int64_t *entries, *spare;
+  uint16_t* ends;
+  int64_t buckets;
+  int64_t table;    ///< Its address.
+  int region_bits;  ///< Slices that start in one aligned region of memory share a bucket.
+
+  /// For entries begin..end-1, which belong to buckets low..high-1.
+  void split(int64_t begin, int64_t end, int64_t low, int64_t high) const {
+    if (high - low == 1) {
+      ends[low] = static_cast<uint16_t>(end);
+      return;
+    }
+    const int64_t middle = (low + high) / 2;
+    const uint64_t boundary = UINT64_MAX / buckets * middle;
+    const int64_t origin = table;
+    const int shift = region_bits;
+    int64_t* below = entries + begin;
+    int64_t* above = spare;
+    for (const int64_t entry : std::span(entries + begin, entries + end)) {
+      const int64_t is_below =
+          scramble((origin + Fold::offset_of(entry)) >> shift) < boundary ? 1 : 0;
+      *below = *above = entry;
+      below += is_below;
+      above += 1 - is_below;
+    }
+    std::copy(spare, above, below);
+    split(begin, below - entries, low, middle);
+    split(below - entries, end, middle, high);
+  }
+};
+
 /// Calls `f(first column, byte offset, width)` for the runs of some columns of a slice.
 template <class F>
 void for_each_run(const Scattering& problem, int64_t begin, int64_t end, const F& f) {
@@ -174,44 +208,44 @@ bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, in
   std::array<int64_t, kMostInChunk> offsets;
   const bool inside = resolve_updates(problem_, tensors.index, first, count, offsets.data());
 
-  // The hot entries are set apart and the others close up, with no branch to mispredict.
-  int64_t* const entries = entries_ + first;
-  std::array<int64_t, kMostInChunk + 1> hot_entries;
   const int64_t all = make_entries(offsets.data(), count, inside && problem_.padding < 0);
+
+  // The hot entries are set apart and the others close up, with no branch to mispredict.
+  std::array<int64_t, kMostInChunk> apart;
   int64_t cold = hot.size() > 0 ? 0 : all;
   uint32_t touched = 0;
-  for (int64_t i = cold, bytes = partial_bytes_; i < all; ++i) {
+  for (int64_t i = cold, pitch = partial_bytes_; i < all; ++i) {
     const int64_t entry = offsets[i];
     const int64_t slot = hot.slot_for(Fold::offset_of(entry));
     const uint32_t is_hot = hot.offset_in(slot) == Fold::offset_of(entry) ? 1 : 0;
-    hot_entries[i - cold] = Fold::entry(slot * bytes, Fold::position_of(entry));
+    apart[i - cold] = Fold::entry(slot * pitch, Fold::position_of(entry));
     offsets[cold] = entry;
     touched |= is_hot << slot;
     cold += 1 - is_hot;
   }
-
-  // Slices that share a pair of cache lines share a bucket.
-  const auto buckets = static_cast<uint32_t>(buckets_);
-  std::array<uint8_t, kMostInChunk> bucket_of;
-  for (int64_t i = 0; i < cold; ++i) {
-    const uint32_t hash =
-        static_cast<uint32_t>(Fold::offset_of(offsets[i]) >> 7) * 0x9e3779b9U >> 16;
-    bucket_of[i] = static_cast<uint8_t>(hash * buckets >> 16);
-  }
-  std::array<uint32_t, kMostBuckets> next{};
-  for (int64_t i = 0; i < cold; ++i) ++next[bucket_of[i]];
-  std::exclusive_scan(next.begin(), next.begin() + buckets, next.begin(), 0U);
-  for (int64_t i = 0; i < cold; ++i) entries[next[bucket_of[i]]++] = offsets[i];
-  std::copy_n(next.begin(), buckets, ends_ + chunk * buckets_);
-
   touched_[chunk] = touched;
-  if (touched == 0) return inside;
-  const DType dtype = problem_.partial_dtype();
-  fill_neutral(problem_.reduction, dtype, partials_of(chunk), hot.size() * problem_.slice.size);
-  Fold(problem_.reduction, dtype, problem_.update_dtype)(
-      {partials_of(chunk), 1, static_cast<const uint8_t*>(tensors.updates) + first * update_bytes_,
-       update_bytes_, problem_.slice.size},
-      {hot_entries.data(), static_cast<size_t>(all - cold)});
+  if (touched != 0) {
+    const DType dtype = problem_.partial_dtype();
+    const uint8_t* const updates =
+        static_cast<const uint8_t*>(tensors.updates) + first * update_bytes_;
+    fill_neutral(problem_.reduction, dtype, partials_of(chunk), hot.size() * problem_.slice.size);
+    Fold(problem_.reduction, dtype, problem_.update_dtype)(
+        {partials_of(chunk), 1, updates, update_bytes_, problem_.slice.size},
+        {apart.data(), static_cast<size_t>(all - cold)});
+  }
+
+  // A core also fetches lines near those that it needs, so regions are pages if there are enough.
+  const int64_t bytes = (problem_.highest - problem_.lowest) * problem_.element_size;
+  const int bits =
+      std::clamp<int>(std::bit_width(static_cast<uint64_t>(bytes / buckets_ / 64)), 7, 12);
+  const BucketOrder order{offsets.data(),
+                          apart.data(),
+                          ends_ + chunk * buckets_,
+                          buckets_,
+                          static_cast<int64_t>(address_of(tensors.table)),
+                          bits};
+  order.split(0, cold, 0, buckets_);
+  std::copy_n(offsets.data(), cold, entries_ + first);
   return inside;
 }
 
