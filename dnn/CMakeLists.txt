@@ -45,8 +45,8 @@ sources_in(common common_sources ${operators}
   indexing/gather_form sparse/csr)
 sources_in(naive naive_sources ${operators} device)
 sources_in(x86 simd_sources ${operators} repack
-  indexing/compaction indexing/fold indexing/gather_slices indexing/histogram indexing/offsets
-  indexing/scattering
+  indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
+  indexing/gather_slices indexing/histogram indexing/offsets
   selection/keys selection/long_sort selection/select selection/stable_sort
   sparse/csr)
 sources_in(cuda cuda_sources ${operators} device fault_slot faults radix_sort repack

@@ -25,9 +25,7 @@ class Ends {
     buffer_.upload(host_.get(), size);
   }
 
-  ConstTensorND tensor() const {
-    return {buffer_.size() > 0 ? buffer_.data() : host_.get(), layout_};
-  }
+  TensorND tensor() const { return {buffer_.size() > 0 ? buffer_.data() : host_.get(), layout_}; }
 
  private:
   TensorLayout layout_;
@@ -60,8 +58,18 @@ class Large : public OnEachBackend {
     const DeviceTensor index(handle(), i64({3, 1}, {size - 1, size - 2, -size}));
     EXPECT_EQ(first_output(GatherND{}, {src, index.tensor()}, {src.layout, index.layout()}),
               HostTensor({3}, DType::u8, {1, 0, 1}));
-    if (GetParam() == Backend::naive) return;  // It counts as it finds: one element at a time.
-    EXPECT_EQ(first_output(CountNonZero{}, {src}, {src.layout}), i64({}, {2}));
+    if (GetParam() != Backend::naive) {  // It counts as it finds: one element at a time.
+      EXPECT_EQ(first_output(CountNonZero{}, {src}, {src.layout}), i64({}, {2}));
+    }
+
+    const DeviceTensor places(handle(), i64({4}, {size - 1, 0, -1, size - 2}));
+    const DeviceTensor updates(handle(), HostTensor({4}, DType::u8, {2, 4, 8, 16}));
+    const Buffer scratch(handle(), 64 << 10);
+    handle()
+        .create_operator<Scatter>({0, Reduction::add})
+        .exec({src, places.tensor(), updates.tensor()}, {ends.tensor()}, scratch.workspace());
+    EXPECT_EQ(first_output(GatherND{}, {src, index.tensor()}, {src.layout, index.layout()}),
+              HostTensor({3}, DType::u8, {11, 16, 5}));
   }
 };
 

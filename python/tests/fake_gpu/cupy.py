@@ -60,9 +60,12 @@ class ndarray:
         self.data = types.SimpleNamespace(ptr=host.ctypes.data)
 
     def __dlpack__(self, *, stream):
-        capsule = self._host.__dlpack__()
+        is_bfloat16 = self.dtype.name == "bfloat16"  # Which NumPy does not export.
+        capsule = (self._host.view(np.uint16) if is_bfloat16 else self._host).__dlpack__()
         device_type = _capsule_pointer(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
         ctypes.c_int32.from_address(device_type).value = 2  # CUDA.
+        if is_bfloat16:
+            ctypes.c_uint8.from_address(device_type + 12).value = 4  # The code of the dtype.
         return capsule
 
     def transpose(self, axes):

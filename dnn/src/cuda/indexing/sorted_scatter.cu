@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kThreads)
 
 /// The thread at the start of a run folds all of it into the table.
 template <class Table, class T, int kWidth>
-__global__ void __launch_bounds__(kThreads, kWidth > 4 ? 3 : 4)
+__global__ void __launch_bounds__(kThreads, kWidth > 1 ? 3 : 4)
     fold_runs_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const UpdateRuns runs,
                      const PlaceTasks tasks, const __grid_constant__ OffsetMap<uint64_t> within,
                      Table* table, const Failures* failures) {

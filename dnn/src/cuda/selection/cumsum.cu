@@ -100,7 +100,7 @@ constexpr int kEachInTile = 128 / sizeof(Sum);
 template <class Sum>
 __global__ void __launch_bounds__(kThreads, 4)
     scan_tiles_kernel(const __grid_constant__ Summands<Sum> tensors, const Carries<Sum> carries,
-                      unsigned tiles) {
+                      unsigned lines) {
   constexpr int kCount = kEachInTile<Sum>;
   Sum* const staged = dynamic_shared<Sum>();
   const auto thread = static_cast<unsigned>(thread_in_block());
@@ -109,8 +109,8 @@ __global__ void __launch_bounds__(kThreads, 4)
   const int pitch = block_threads() + block_threads() / kCount;
 
   const auto ticket = static_cast<unsigned>(carries.take_ticket());
-  const int64_t line = ticket / tiles;
-  const int64_t tile = ticket % tiles;
+  const int64_t line = ticket % lines;  // Lines that lie side by side then meet in the cache.
+  const int64_t tile = ticket / lines;
   const auto at = tensors.template places<kCount>(line, tile * kCount * block_threads() + thread,
                                                   block_threads());
   Sum values[kCount];
@@ -152,7 +152,7 @@ struct Tiling {
 const char* unsuited_to_tiles(const Problem<Cumsum>& problem) {
   const Lines& lines = problem.lines;
   if (lines.length <= 512) return "the lines are short";
-  if (lines.inner >= 8 && lines.count() >= 1024) return "many lines lie side by side";
+  if (lines.inner >= 8 && lines.count() >= 4096) return "many lines lie side by side";
   return fits_32_bits(lines.count() * ceil_div(lines.length, 512)) ? nullptr
                                                                    : "there are too many tiles";
 }
@@ -169,7 +169,7 @@ void scan_tiles(const Call<Cumsum>& call) {
     const auto bytes = static_cast<int>(tiling.threads * (kEachInTile<Sum> + 1) * sizeof(Sum));
     launch(gpu, scan_tiles_kernel<Sum>,
            {call.problem.lines.count() * tiling.tiles, tiling.threads, bytes}, Summands<Sum>(call),
-           tiling.carries, static_cast<unsigned>(tiling.tiles));
+           tiling.carries, static_cast<unsigned>(call.problem.lines.count()));
   });
 }
 

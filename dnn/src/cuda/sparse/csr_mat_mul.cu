@@ -9,7 +9,7 @@ namespace {
 
 /// A thread sums one pack of columns of a row of dst.
 template <class T, int kWidth>
-__global__ void __launch_bounds__(kThreads, kWidth > 4 ? 3 : 4)
+__global__ void __launch_bounds__(kThreads, kWidth > 1 ? 3 : 4)
     row_sums_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const CsrInput matrix,
                     Divider<uint64_t> packs, int64_t tasks, bool mean, T* dst) {
   const bool valid = !matrix.failures->any();

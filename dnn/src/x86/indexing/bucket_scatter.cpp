@@ -1,10 +1,8 @@
-#include "x86/indexing/scattering.h"
-
 #include <bitset>
-#include <numeric>
 
 #include "x86/indexing/index_range.h"
-#include "x86/indexing/offsets.h"
+#include "x86/indexing/scattering.h"
+#include "x86/indexing/updates.h"
 #include "x86/selection/stable_sort.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,37 +17,6 @@ constexpr int64_t kColumnsInTask = 4096;
 /// Its high bits depend on all of `value`.
 HWY_INLINE uint64_t scramble(int64_t value) {
   return static_cast<uint64_t>(value) * 0x9e3779b97f4a7c15;
-}
-
-/// As resolve_offsets, with kOutside for updates of the padding slice too.
-bool resolve_updates(const Scattering& problem, IndexArray index, int64_t first, int64_t count,
-                     int64_t* offsets) {
-  const bool inside = resolve_offsets(problem, index, first, count, offsets);
-  if (problem.padding < 0) return inside;
-  for (int64_t i = 0, tuple = first % problem.tuples; i < count; ++i) {
-    const int64_t at = wrapped(index[tuple], problem.rule.extent(0), problem.rule.bounds);
-    offsets[i] = at == problem.padding ? kOutside : offsets[i];
-    if (++tuple == problem.tuples) tuple = 0;
-  }
-  return inside;
-}
-
-/// Turns offsets into entries in place, and returns how many are not outside.
-int64_t make_entries(int64_t* offsets, int64_t count, bool all_inside) {
-  int64_t kept = 0;
-  const Tag<int64_t> d;
-  auto positions = hn::Iota(d, 0);
-  for (; all_inside && kept + kLanes<int64_t> <= count; kept += kLanes<int64_t>) {
-    const auto high = hn::ShiftLeft<Fold::kPositionBits>(hn::LoadU(d, offsets + kept));
-    hn::StoreU(hn::Or(high, positions), d, offsets + kept);
-    positions = hn::Add(positions, hn::Set(d, kLanes<int64_t>));
-  }
-  for (int64_t i = kept; i < count; ++i) {
-    const int64_t offset = offsets[i];
-    offsets[kept] = Fold::entry(offset, i);
-    kept += offset != kOutside ? 1 : 0;
-  }
-  return kept;
 }
 
 /// Orders entries by bucket, stably, by halving the buckets. With so few, a counter for each would
@@ -86,52 +53,7 @@ struct BucketOrder {
   }
 };
 
-/// Calls `f(first column, byte offset, width)` for the runs of some columns of a slice.
-template <class F>
-void for_each_run(const Scattering& problem, int64_t begin, int64_t end, const F& f) {
-  Cursor cursor(problem.slice, begin);
-  for (int64_t width = 0; begin < end; begin += width, cursor.advance(width)) {
-    width = std::min(end - begin, cursor.run());
-    f(begin, cursor.offset() * problem.element_size, width);
-  }
-}
-
 }  // namespace
-
-const char* cannot_scatter(const Scattering& problem) {
-  const int64_t bytes = (problem.highest - problem.lowest) * problem.element_size;
-  return bytes >> (63 - Fold::kPositionBits) > 0 ? "the table spans 2^47 bytes or more" : nullptr;
-}
-
-void scatter_by_batch(const Device& device, const Scattering& problem,
-                      const ScatterTensors& tensors) {
-  if (problem.is_idle() || !all_allowed(device, problem, tensors.index)) {
-    return check_indices(problem.rule, tensors.index, 0, problem.index_size());
-  }
-  const Fold fold(problem.reduction, problem.table_dtype, problem.update_dtype);
-  const int64_t size = size_of(problem.update_dtype);
-  const int64_t pitch = problem.slice.size * size;
-  const Sweep sweep(problem, tensors.table);
-  const int64_t batch = problem.count() / problem.batches;
-  const int64_t task = ceil_div(ceil_div(4 * kTaskBytes, std::max(pitch, kLine)), batch) * batch;
-  parallel_for(device, problem.count(), task, [&](int64_t begin, int64_t end) {
-    std::array<int64_t, 1024> entries;
-    // Short steps keep all the streams moving; long ones keep random misses in flight.
-    const int64_t step = sweep.applies() ? 128 : std::ssize(entries);
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t count = std::min(step, end - first);
-      const bool inside = resolve_updates(problem, tensors.index, first, count, entries.data());
-      sweep.ahead_of(first, count);
-      const size_t kept = make_entries(entries.data(), count, inside && problem.padding < 0);
-      const uint8_t* const updates = static_cast<const uint8_t*>(tensors.updates) + first * pitch;
-      for_each_run(problem, 0, problem.slice.size, [&](int64_t column, int64_t at, int64_t width) {
-        fold({static_cast<uint8_t*>(tensors.table) + at, problem.slice.inner_stride(),
-              updates + column * size, pitch, width},
-             {entries.data(), kept});
-      });
-    }
-  });
-}
 
 /// The slices that take at least one in kHotSlots of a fixed sample of the updates.
 class BucketScatter::HotSlices {
