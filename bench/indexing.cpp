@@ -11,14 +11,16 @@ constexpr int64_t kMi = 1 << 20;
 template <class T, class Draw>
 HostTensor generate(const Shape& shape, Draw draw, DType dtype = dtype_of<T>) {
   HostTensor tensor(shape, dtype);
-  Random random(1);
+  Generator random(1);
   std::generate_n(tensor.view().as<T>(), tensor.numel(),
                   [&] { return static_cast<T>(draw(random)); });
   return tensor;
 }
 
 HostTensor with_density(const Shape& shape, DType dtype, double density) {
-  const auto draw = [&](Random& random) { return random.chance(density) ? 1 + random.unit() : 0; };
+  const auto draw = [&](Generator& random) {
+    return random.chance(density) ? 1 + random.unit() : 0;
+  };
   return dtype == DType::f32 ? generate<float>(shape, draw) : generate<uint8_t>(shape, draw, dtype);
 }
 
@@ -58,12 +60,12 @@ Prepared csr_nnz(const Machine& machine, int axis) {
   constexpr int64_t kColumns = 1 << 16;
   const int64_t stored = 16 * kMi * machine.scale;
   const int64_t rows = stored / 16;
-  HostTensor indptr = generate<int32_t>({rows + 1}, [&](Random& r) { return r.between(0, 32); });
+  HostTensor indptr = generate<int32_t>({rows + 1}, [&](Generator& r) { return r.between(0, 32); });
   auto* const starts = indptr.view().as<int32_t>();
   std::exclusive_scan(starts, starts + rows + 1, starts, 0);
   if (axis == 1) return prepare(machine, CsrNnz{1}, {indptr}, bytes_of(indptr) + 8 * rows);
   const HostTensor indices =
-      generate<int32_t>({starts[rows]}, [&](Random& r) { return r.between(0, kColumns - 1); });
+      generate<int32_t>({starts[rows]}, [&](Generator& r) { return r.between(0, kColumns - 1); });
   return prepare(machine, CsrNnz{0, kColumns}, {indptr, indices},
                  bytes_of(indptr) + bytes_of(indices) + 8 * kColumns);
 }
@@ -74,7 +76,7 @@ Prepared gather_nd(const Machine& machine, int arity, int64_t slice) {
   const int64_t count = (slice == 1 ? 8 : 16) * kMi * machine.scale / slice;
   const HostTensor src = values(arity == 1 ? Shape{outer, slice} : Shape{outer, inner, slice});
   int64_t drawn = 0;
-  const HostTensor index = generate<int64_t>({count, arity}, [&](Random& random) {
+  const HostTensor index = generate<int64_t>({count, arity}, [&](Generator& random) {
     return random.between(0, (drawn++ % arity == 0 ? outer : inner) - 1);
   });
   const auto* const at = index.view().as<int64_t>();
@@ -92,7 +94,7 @@ Prepared one_hot(const Machine& machine, OneHot form, const Shape& cpu_shape) {
   const int64_t classes = shape[1];
   const int64_t inner = table.layout().strides()[1];
   const HostTensor index =
-      generate<int64_t>(shape.without(1), [&](Random& r) { return r.between(0, classes - 1); });
+      generate<int64_t>(shape.without(1), [&](Generator& r) { return r.between(0, classes - 1); });
   const auto* const at = index.view().as<int64_t>();
   const int64_t picked = touched_bytes(machine, table, index.numel(), 1, [&](int64_t i) {
     return (i / inner * classes + at[i]) * inner + i % inner;

@@ -8,7 +8,7 @@ namespace tenon::bench {
 namespace {
 
 HostTensor make(const Shape& shape, DType dtype) {
-  Random random(1);
+  Generator random(1);
   return uniform_int(0, 3).make(shape, dtype, random);
 }
 

@@ -8,12 +8,24 @@ set(build_info "{\"Compiler\",\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VE
 # Each of these is a file in every one of src/common, src/naive, src/x86 and src/cuda, and a spec in
 # test/specs.
 set(operators
+  elementwise/elemwise
+  elementwise/fill
+  elementwise/optimizer
+  elementwise/random
+  elementwise/relayout
   indexing/bincount
   indexing/count_nonzero
   indexing/gather
   indexing/indexing_one_hot
   indexing/nonzero
   indexing/scatter
+  normalization/batch_norm
+  normalization/cross_entropy
+  normalization/layer_norm
+  normalization/softmax
+  reduction/grad_norm
+  reduction/pooling
+  reduction/reduce
   selection/argmax
   selection/cond_take
   selection/cumsum
@@ -41,8 +53,8 @@ function(sources_in directory result)
 endfunction()
 
 sources_in(common common_sources ${operators}
-  buffer device handle index_rule layout overlap report text validation
-  indexing/gather_form sparse/csr)
+  buffer device handle index_rule layout overlap repacking report rules text validation
+  indexing/gather_form reduction/folding sparse/csr)
 sources_in(naive naive_sources ${operators} device)
 sources_in(x86 simd_sources ${operators} repack
   indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold

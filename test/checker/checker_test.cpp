@@ -63,7 +63,7 @@ TEST(GradientCheck, PassesTheRightGradientOnly) {
       for (int64_t i = 0; i < 3; ++i) grad.set(i, grad.get(i) * factor * x.get(i) * x.get(i));
       return grad;
     };
-    Random random(1);
+    Generator random(1);
     check_gradient(x, cube, backward, random);
   };
   EXPECT_NO_THROW(check_with(3));

@@ -20,7 +20,7 @@ namespace {
 class Job {
  public:
   explicit Job(const Handle& handle) : op_(handle.create_operator<NonZero>({.capacity = 4000})) {
-    Random random(1);
+    Generator random(1);
     src_ = sparse(0.01).make({500, 601}, DType::f32, random);
     want_ = Checker<NonZero>(Handle::naive()).set_param(op_.param()).run({src_});
   }

@@ -98,7 +98,7 @@ TEST(Layout, DenseLikeKeepsTheOrderOfAxes) {
 }
 
 TEST(Layout, CollapseAndReshapeKeepEveryOffset) {
-  Random random(1);
+  Generator random(1);
   for (int round = 0; round < 500; ++round) {
     Shape shape;
     Strides strides;

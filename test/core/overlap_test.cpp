@@ -24,7 +24,7 @@ std::set<const std::byte*> bytes_of(const TensorND& tensor) {
   return bytes;
 }
 
-TensorND random_tensor(Random& random) {
+TensorND random_tensor(Generator& random) {
   const DType dtype = kAllDTypes.at(random.between(0, 9));
   Shape shape;
   Strides strides;
@@ -36,7 +36,7 @@ TensorND random_tensor(Random& random) {
 }
 
 TEST(Overlap, AgreesWithBruteForce) {
-  Random random(1);
+  Generator random(1);
   for (int round = 0; round < 5000; ++round) {
     const TensorND a = random_tensor(random);
     const TensorND b = random_tensor(random);
@@ -66,7 +66,7 @@ TEST(Overlap, SeparatesLargeViewsOfOneBuffer) {
 TEST(Overlap, SeparatesSteppedSlicesOfOneBuffer) {
   // Two slices of one buffer are disjoint exactly when they are along some axis.
   const TensorND whole(memory.data(), {{100000, 48, 64}, DType::f32});
-  Random random(2);
+  Generator random(2);
   for (int round = 0; round < 3000; ++round) {
     std::array<TensorND, 2> parts = {whole, whole};
     bool meet = true;

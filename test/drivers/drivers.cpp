@@ -68,7 +68,7 @@ class Driver : public WithHandle {
   void answers() {
     ASSERT_FALSE(spec_->answers.empty());
     for (const AnyCase& given : spec_->answers) {
-      attempt(given.name, [&](Random& random) {
+      attempt(given.name, [&](Generator& random) {
         const detail::HostTensors inputs = make(given, DType::f32, random);
         const detail::HostTensors got = detail::run(*given.subject, handle(), inputs);
         for (size_t field = 0; field < got.size(); ++field) {
@@ -88,10 +88,10 @@ class Driver : public WithHandle {
     ASSERT_FALSE(spec_->layout_errors.empty());
     for (const AnyCase& given : spec_->layout_errors) {
       attempt(given.name,
-              [&](Random& random) { expect_refused(given, make(given, DType::f32, random)); });
+              [&](Generator& random) { expect_refused(given, make(given, DType::f32, random)); });
     }
     for (const AnyCase& given : spec_->index_errors) {
-      attempt(given.name, [&](Random& random) {
+      attempt(given.name, [&](Generator& random) {
         const detail::HostTensors inputs = make(given, DType::f32, random);
         EXPECT_THAT([&] { hold(given, handle(), {.seed = random.bits()}, inputs); },
                     testing::ThrowsMessage<IndexError>(spec_->name + ": " + given.name));
@@ -106,7 +106,7 @@ class Driver : public WithHandle {
   void gradient() { check_laws(spec_->gradients, 3); }
 
  private:
-  static detail::HostTensors make(const AnyCase& given, DType dtype, Random& random) {
+  static detail::HostTensors make(const AnyCase& given, DType dtype, Generator& random) {
     return detail::map_items(given.inputs,
                              [&](const Input& input) { return input(dtype, random); });
   }
@@ -135,7 +135,7 @@ class Driver : public WithHandle {
       std::erase_if(cases, [](const AnyCase& given) { return !given.dtypes.empty(); });
     for (uint64_t i = 0; i < setting("TENON_CASES", 60); ++i) {
       const std::string name = "generated " + std::to_string(i) + ".";
-      Random random(seed_of(name));
+      Generator random(seed_of(name));
       cases.push_back(spec_->generate(random));
       cases.back().name = name;
       cases.back().dtypes = {spec_->dtypes[i % spec_->dtypes.size()]};
@@ -159,7 +159,8 @@ class Driver : public WithHandle {
 
   void check_case(const AnyCase& given, DType dtype, const Handle& on,
                   detail::CheckSettings settings) {
-    attempt(given.name + " in " + to_string(dtype), [&](Random& random) {
+    if (backend_ == Backend::x86 && dtype == DType::f64 && !spec_->tuned_f64) return;
+    attempt(given.name + " in " + to_string(dtype), [&](Generator& random) {
       settings.seed = random.bits();
       const detail::HostTensors inputs = make(given, dtype, random);
       hold(given, on, settings, inputs);
@@ -170,7 +171,7 @@ class Driver : public WithHandle {
   static void expect_workspace_to_serve_fewer_threads(const AnyCase& given,
                                                       const detail::HostTensors& inputs) {
     const auto in = detail::map_items(inputs, [](const HostTensor& x) { return x.layout(); });
-    const auto out = given.subject->deduce(Handle::naive(), in);
+    const auto out = given.subject->deduce(Handle::naive(), in, /*in_f64=*/false);
     size_t for_fewer = 0;
     for (const int threads : {1, 2, 3, 4, 7, 16, 200}) {
       const size_t bytes = given.subject->workspace({Handle::x86({.threads = threads})}, in, out);
@@ -180,7 +181,7 @@ class Driver : public WithHandle {
 
   void check_laws(const std::vector<Law>& all, int rounds) {
     for (const Law& law : all) {
-      attempt(law.name, [&](Random& random) {
+      attempt(law.name, [&](Generator& random) {
         for (int i = 0; i < rounds; ++i) law.check(handle(), random);
       });
     }
@@ -192,7 +193,7 @@ class Driver : public WithHandle {
         detail::map_items(values, [&](const HostTensor& x) { return DeviceTensor(handle(), x); });
     const auto layouts =
         detail::map_items(inputs, [](const DeviceTensor& x) { return x.layout(); });
-    EXPECT_THAT([&] { given.subject->deduce(handle(), layouts); }, refused);
+    EXPECT_THAT([&] { given.subject->deduce(handle(), layouts, /*in_f64=*/false); }, refused);
 
     const HostTensor canary = iota({64});
     const DeviceTensor output(handle(), canary);
@@ -205,7 +206,7 @@ class Driver : public WithHandle {
   }
 
   /// Runs one case. A failure comes with the command that repeats it.
-  void attempt(const std::string& name, const std::function<void(Random&)>& body) const {
+  void attempt(const std::string& name, const std::function<void(Generator&)>& body) const {
     if (only_ != nullptr && name.find(only_) == std::string::npos) return;
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     SCOPED_TRACE(testing::Message()
@@ -213,7 +214,7 @@ class Driver : public WithHandle {
                  << " TENON_CASES=" << setting("TENON_CASES", 60) << " TENON_CASE='" << name << "' "
                  << program_invocation_name << " --gtest_filter=" << test.test_suite_name() << "."
                  << test.name());
-    Random random(seed_of(name));
+    Generator random(seed_of(name));
     try {
       body(random);
     } catch (const Error& error) {

@@ -5,18 +5,18 @@
 namespace tenon::test {
 
 Input data(const Shape& shape, const Rng& rng) {
-  return Input([=](DType dtype, Random& random) { return rng.make(shape, dtype, random); });
+  return Input([=](DType dtype, Generator& random) { return rng.make(shape, dtype, random); });
 }
 
 Input indices(const Shape& shape, int64_t lowest, int64_t highest) {
-  return Input([=](DType /*of the data*/, Random& random) {
+  return Input([=](DType /*of the data*/, Generator& random) {
     const DType dtype = random.chance(0.5) ? DType::i32 : DType::i64;
     return uniform_int(lowest, highest).make(shape, dtype, random);
   });
 }
 
 Input exact_terms(const Shape& shape, Reduction reduction) {
-  return Input([=](DType dtype, Random& random) {
+  return Input([=](DType dtype, Generator& random) {
     if (dtype == DType::boolean) return sparse(0.5).make(shape, dtype, random);
     HostTensor terms(shape, dtype);
     const double rarely = std::min(0.3, 8.0 / static_cast<double>(terms.numel() + 1));
@@ -35,7 +35,7 @@ Input exact_terms(const Shape& shape, Reduction reduction) {
 }
 
 Input tied(const Shape& shape, int64_t distinct) {
-  return Input([=](DType dtype, Random& random) {
+  return Input([=](DType dtype, Generator& random) {
     const uint64_t sign = uint64_t{1} << (8 * size_of(dtype) - 1);
     const HostTensor infinite({2}, dtype, {kInf, -kInf});
     std::vector<uint64_t> pool;
@@ -52,7 +52,7 @@ Input tied(const Shape& shape, int64_t distinct) {
 }
 
 Input indptr(int64_t rows, int64_t first, int64_t last) {
-  return Input([=](DType dtype, Random& random) {
+  return Input([=](DType dtype, Generator& random) {
     std::vector<double> starts = {static_cast<double>(first)};
     for (int64_t row = 1; row <= rows; ++row) {
       starts.push_back(static_cast<double>(row == rows ? last : random.between(first, last)));
@@ -74,11 +74,11 @@ void expect_that(bool holds, const std::string& what) {
   if (!holds) throw CheckFailure("it is not so that " + what);
 }
 
-int random_axis(Random& random, const Shape& shape) {
+int random_axis(Generator& random, const Shape& shape) {
   return static_cast<int>(random.between(-shape.size(), shape.size() - 1));
 }
 
-Shape random_shape(Random& random, int min_rank, int max_rank) {
+Shape random_shape(Generator& random, int min_rank, int max_rank) {
   const auto rank = static_cast<int>(random.between(min_rank, max_rank));
   Shape shape;
   for (int axis = 0; axis < rank; ++axis) {

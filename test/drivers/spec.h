@@ -17,13 +17,13 @@ namespace tenon::test {
 class Input {
  public:
   Input() = default;
-  Input(const HostTensor& fixed) : make_([fixed](DType, Random&) { return fixed; }) {}
-  explicit Input(std::function<HostTensor(DType, Random&)> make) : make_(std::move(make)) {}
+  Input(const HostTensor& fixed) : make_([fixed](DType, Generator&) { return fixed; }) {}
+  explicit Input(std::function<HostTensor(DType, Generator&)> make) : make_(std::move(make)) {}
 
-  HostTensor operator()(DType dtype, Random& random) const { return make_(dtype, random); }
+  HostTensor operator()(DType dtype, Generator& random) const { return make_(dtype, random); }
 
  private:
-  std::function<HostTensor(DType, Random&)> make_;
+  std::function<HostTensor(DType, Generator&)> make_;
 };
 
 /// Of the dtype under test.
@@ -45,10 +45,10 @@ double dot(const HostTensor& a, const HostTensor& b);
 void expect_that(bool holds, const std::string& what);
 
 /// Mostly small extents, with an occasional 0 or 1, and one that may span several vectors.
-Shape random_shape(Random& random, int min_rank, int max_rank);
+Shape random_shape(Generator& random, int min_rank, int max_rank);
 
 /// Any of the axes of a shape that has some, counted from either end.
-int random_axis(Random& random, const Shape& shape);
+int random_axis(Generator& random, const Shape& shape);
 
 /// Past 2^16, where a GPU grid's second and third dimensions end.
 inline constexpr int64_t kPastGridLimit = 65537;
@@ -89,7 +89,7 @@ struct Refusal {
 /// Throws CheckFailure if it does not hold.
 struct Law {
   std::string name;
-  std::function<void(const Handle&, Random&)> check;
+  std::function<void(const Handle&, Generator&)> check;
 };
 
 template <class Op>
@@ -97,12 +97,13 @@ struct Spec {
   std::vector<DType> dtypes{kAllDTypes.begin(), kAllDTypes.end()};
   std::optional<Tolerance> tolerance{};  ///< None: bit for bit.
   std::vector<Case<Op>> cases;
-  std::function<Case<Op>(Random&)> generate;
+  std::function<Case<Op>(Generator&)> generate;
   std::vector<Answer<Op>> answers;
   std::vector<Refusal<Op>> layout_errors;
   std::vector<Refusal<Op>> index_errors{};
   std::vector<Law> laws{};
   std::vector<Law> gradients{};  ///< Calls of check_gradient with the backward operator.
+  bool tuned_f64 = true;  ///< Off, x86 leaves f64 to the reference, and is not checked in it.
 };
 
 /// A case, answer or refusal without its operator's type.
@@ -119,8 +120,9 @@ struct AnySpec {
   std::string name;
   std::vector<DType> dtypes;
   std::optional<Tolerance> tolerance;
-  std::function<AnyCase(Random&)> generate;
+  std::function<AnyCase(Generator&)> generate;
   std::vector<Law> laws, gradients;
+  bool tuned_f64;
   std::vector<AnyCase> cases{}, answers{}, layout_errors{}, index_errors{};
 };
 
@@ -150,9 +152,10 @@ bool register_spec(const Spec<Op>& spec) {
       Op::signature.name,
       spec.dtypes,
       spec.tolerance,
-      [=, generate = spec.generate](Random& random) { return erase_case(generate(random)); },
+      [=, generate = spec.generate](Generator& random) { return erase_case(generate(random)); },
       spec.laws,
-      spec.gradients};
+      spec.gradients,
+      spec.tuned_f64};
   for (const Case<Op>& given : spec.cases) any.cases.push_back(erase_case(given));
   for (const Answer<Op>& answer : spec.answers) {
     any.answers.push_back(

@@ -51,7 +51,7 @@ class Checker {
 
   /// Checks a call on random inputs of these shapes. Trailing optional inputs may be left out.
   Checker& execs(const std::vector<Shape>& shapes) {
-    Random random(settings_.seed);
+    Generator random(settings_.seed);
     detail::HostTensors inputs;
     for (size_t i = 0; i < shapes.size(); ++i) {
       const Rng rng = rngs_.contains(checked(i)) ? rngs_.at(i) : uniform(-4, 4);

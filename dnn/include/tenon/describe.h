@@ -19,11 +19,16 @@ std::string to_string(Enum value) {
 
 namespace detail {
 
+/// The shortest text that reads back as `value`.
+TENON_API std::string number_text(double value);
+
 template <class T>
 std::string parameter_text(const T& value) {
   using std::to_string;
   if constexpr (std::is_same_v<T, bool>) {
     return value ? "true" : "false";
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return number_text(value);
   } else {
     return to_string(value);
   }

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <initializer_list>
 #include <string_view>
 
-#include "tenon/dims.h"
+#include "tenon/describe.h"
 
 // Parameter types that several operators share.
 
@@ -52,6 +53,30 @@ class Axes {
 
 inline std::string to_string(const Axes& axes) {
   return axes.is_all() ? "all" : to_string(axes.list());
+}
+
+/// A constant that keeps all 64 bits, whether it is an integer or a float.
+class Scalar {
+ public:
+  constexpr Scalar() = default;
+  template <std::integral T>
+  constexpr Scalar(T value)
+      : integer_(static_cast<int64_t>(value)), real_(static_cast<double>(value)) {}
+  template <std::floating_point T>
+  constexpr Scalar(T value) : real_(static_cast<double>(value)), is_integer_(false) {}
+
+  constexpr bool is_integer() const { return is_integer_; }
+  constexpr int64_t integer() const { return integer_; }  ///< 0 unless it is one.
+  constexpr double real() const { return real_; }
+
+ private:
+  int64_t integer_ = 0;
+  double real_ = 0;
+  bool is_integer_ = true;
+};
+
+inline std::string to_string(const Scalar& value) {
+  return value.is_integer() ? std::to_string(value.integer()) : detail::number_text(value.real());
 }
 
 }  // namespace tenon

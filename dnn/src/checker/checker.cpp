@@ -68,7 +68,7 @@ class Check {
       return settings_.tolerance && is_float(tensor.dtype()) ? tensor.cast(DType::f64) : tensor;
     });
     const Handle naive = Handle::naive();
-    Trial trial(reference_, naive, wide);
+    Trial trial(reference_, naive, wide, settings_.tolerance.has_value());
     trial.exact = exact;
     return trial.run(reference_, {naive});
   }
@@ -183,7 +183,7 @@ class Check {
   const Handle& handle_;
   const CheckSettings& settings_;
   std::set<std::string>& reached_;
-  Random random_;
+  Generator random_;
 };
 
 }  // namespace
@@ -200,6 +200,13 @@ HostTensors run(const Subject& subject, const Handle& handle, const HostTensors&
   Outcome outcome = trial.run(subject, {handle});
   if (!outcome.index_error.empty()) throw IndexError(outcome.index_error);
   return std::move(outcome.outputs);
+}
+
+OwnedFields<LayoutHint> copy_hints(Fields<LayoutHint> hints, bool in_f64) {
+  return map_items(hints, [&](LayoutHint hint) {
+    if (in_f64 && hint.dtype && is_float(*hint.dtype)) hint.dtype = DType::f64;
+    return hint;
+  });
 }
 
 std::vector<Handle> on_each_isa(const Handle& handle) {

@@ -9,7 +9,8 @@ namespace tenon {
 
 void check_gradient(const HostTensor& x,
                     const std::function<HostTensor(const HostTensor&)>& forward,
-                    const std::function<HostTensor(const HostTensor&)>& backward, Random& random) {
+                    const std::function<HostTensor(const HostTensor&)>& backward,
+                    Generator& random) {
   detail::require(x.dtype() == DType::f64, "check_gradient: x {} must be f64", x.layout());
   const HostTensor grad_dst = uniform(-1, 1).make(forward(x).shape(), DType::f64, random);
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kGuardBytes = 512;
 
-TensorLayout permuted(const TensorLayout& layout, Random& random) {
+TensorLayout permuted(const TensorLayout& layout, Generator& random) {
   // Sattolo's shuffle, which moves every axis.
   Dims order = layout.axis_order();
   for (int i = order.size() - 1; i > 0; --i) {
@@ -26,7 +26,7 @@ TensorLayout permuted(const TensorLayout& layout, Random& random) {
 }
 
 /// Either every second element along `axis`, or the start of a longer axis.
-TensorLayout sliced(const TensorLayout& layout, int axis, Random& random) {
+TensorLayout sliced(const TensorLayout& layout, int axis, Generator& random) {
   const int64_t extent = layout.shape()[axis];
   const int64_t step = random.between(1, 2);
   const Shape whole = layout.shape().with(axis, extent * step + random.between(1, 4));
@@ -35,7 +35,7 @@ TensorLayout sliced(const TensorLayout& layout, int axis, Random& random) {
 
 }  // namespace
 
-Placement place(const TensorLayout& like, Style style, Random& random) {
+Placement place(const TensorLayout& like, Style style, Generator& random) {
   const TensorLayout plain(like.shape(), like.dtype());
   if (style == Style::misaligned)
     return {plain, plain.element_size() * (2 * random.between(0, 3) + 1)};

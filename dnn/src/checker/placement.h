@@ -18,7 +18,7 @@ struct Placement {
 };
 
 /// `Style::broadcast` repeats elements, so it is for inputs.
-Placement place(const TensorLayout& like, Style style, Random& random);
+Placement place(const TensorLayout& like, Style style, Generator& random);
 
 /// A tensor on a device, with poison in its gaps and in guard zones on both sides.
 class GuardedTensor {

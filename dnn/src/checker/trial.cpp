@@ -103,11 +103,12 @@ class Memory {
 
 }  // namespace
 
-Trial::Trial(const Subject& subject, const Handle& handle, const HostTensors& input_values)
+Trial::Trial(const Subject& subject, const Handle& handle, const HostTensors& input_values,
+             bool in_f64)
     : values(input_values),
       inputs(
           map_items(values, [](const HostTensor& tensor) { return Placement{tensor.layout()}; })),
-      outputs(map_items(subject.deduce(handle, input_layouts()),
+      outputs(map_items(subject.deduce(handle, input_layouts(), in_f64),
                         [](const TensorLayout& layout) { return Placement{layout}; })) {}
 
 Layouts Trial::input_layouts() const { return map_items(inputs, layout_of); }

@@ -29,7 +29,8 @@ struct Trial {
   bool exact = false;
 
   /// With every tensor contiguous.
-  Trial(const Subject& subject, const Handle& handle, const HostTensors& input_values);
+  Trial(const Subject& subject, const Handle& handle, const HostTensors& input_values,
+        bool in_f64 = false);
 
   Layouts input_layouts() const;
   Layouts output_layouts() const;

@@ -24,6 +24,8 @@ std::string complaint(const IndexFault& fault) {
   if (rule.kind == IndexRule::Kind::columns) {
     return text("is out of range for {} columns", rule.limit);
   }
+  if (rule.kind == IndexRule::Kind::labels)
+    return text("is out of range for {} classes", rule.limit);
   if (fault.value < 0) return "is negative";
   if (fault.value < fault.previous) {
     return text("is less than {} = {}", subscript(rule, fault.position - 1), fault.previous);

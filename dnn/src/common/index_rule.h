@@ -46,6 +46,7 @@ struct IndexRule {
     coordinates,  ///< Tuples of `arity` positions on the axes of `target` from `first_axis` on.
     offsets,      ///< They start at 0 or above, never decrease, and are at most `limit`.
     columns,      ///< They are in 0..limit-1.
+    labels,       ///< They are in 0..limit-1, or are `ignored`.
   };
 
   const char* op = "";
@@ -59,6 +60,7 @@ struct IndexRule {
   int first_axis = 0;
   int arity = 1;
   int64_t limit = 0;
+  int64_t ignored = 0;
 
   /// The extent that coordinate `j` of a tuple is held against.
   TENON_HOST_DEVICE int64_t extent(int j) const { return target_shape[first_axis + j]; }
@@ -67,6 +69,7 @@ struct IndexRule {
   TENON_HOST_DEVICE bool allows(int64_t position, int64_t value, int64_t previous) const {
     if (kind == Kind::offsets) return value >= 0 && value >= previous && value <= limit;
     if (kind == Kind::columns) return is_inside(value, limit);
+    if (kind == Kind::labels) return is_inside(value, limit) || value == ignored;
     const int64_t n = extent(arity == 1 ? 0 : static_cast<int>(position % arity));
     return bounds == Bounds::skip || is_inside(wrapped(value, n, bounds), n);
   }

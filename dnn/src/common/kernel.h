@@ -78,10 +78,12 @@ class Call {
 };
 
 /// The layouts that a kernel needs, by tensor name. A tensor that has another is copied through the
-/// workspace, and the kernel sees only the copy. Lists are never copied.
+/// workspace, and the kernel sees only the copy.
 struct Packing {
   Names contiguous{};  ///< Row-major.
   Names dense{};       ///< Row-major under any order of the axes.
+  Names alike{};       ///< Dense, in the order of the first, which has their shape: item by item.
+  Names images{};      ///< All row-major or all channels-last, as the first that is only one is.
 };
 
 template <class Op>

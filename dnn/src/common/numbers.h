@@ -87,6 +87,55 @@ TENON_HOST_DEVICE T narrow(Wide<T> value) {
   }
 }
 
+/// The dtype in which the elementwise and reduction engines compute on elements of `dtype`.
+constexpr DType compute_dtype(DType dtype) {
+  return is_float(dtype) ? wide_dtype(dtype) : dtype == DType::i64 ? dtype : DType::i32;
+}
+
+/// Calls `f(W{})` for one of those.
+template <class F>
+decltype(auto) visit_compute(DType dtype, F&& f) {
+  switch (dtype) {
+    case DType::i32: return f(int32_t{});
+    case DType::i64: return f(int64_t{});
+    case DType::f32: return f(float{});
+    default: return f(double{});
+  }
+}
+
+/// Converts an element as Relayout does: floats round once, integers wrap, and float to integer
+/// saturates, with NaN giving 0.
+template <class To, class From>
+TENON_HOST_DEVICE To cast(From element) {
+  using W = Wide<From>;
+  W value = widen(element);
+  if constexpr (std::is_same_v<To, Flag>) {
+    return {static_cast<uint8_t>(value != 0)};
+  } else if constexpr (kIsHalf<To> && std::is_same_v<W, float>) {
+    return narrow<To>(value);
+  } else if constexpr (kIsHalf<To>) {
+    if constexpr (std::is_same_v<W, int64_t>) {
+      // Beyond a double, keep just the fact that some low bit is set, so that it rounds only once.
+      constexpr int64_t kLow = 0xfff;
+      const bool inexact = (value > (int64_t{1} << 52) || value < -(int64_t{1} << 52));
+      if (inexact && (value & kLow) != 0) value = (value & ~kLow) | (kLow + 1) / 2;
+    }
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<W>) {
+    using Limits = std::numeric_limits<To>;
+    if (value <= static_cast<W>(Limits::min())) return Limits::min();
+    if (value >= static_cast<W>(Limits::max())) return Limits::max();
+    return std::isnan(value) ? 0 : static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): an i8 is a number.
+  }
+}
+
+template <class To>
+TENON_HOST_DEVICE To cast(Scalar value) {
+  return value.is_integer() ? cast<To>(value.integer()) : cast<To>(value.real());
+}
+
 /// Folds `b` into `a`, which came first. Integers wrap; max and min keep NaN, and `a` on a tie.
 template <class T>
 TENON_HOST_DEVICE T combine(Reduction reduction, T a, T b) {

@@ -8,12 +8,12 @@
 namespace tenon::detail {
 namespace {
 
-__extension__ using Wide = __int128;  // Two spans of up to 2^63 bytes are added.
+__extension__ using Int128 = __int128;  // Two spans of up to 2^63 bytes are added.
 
 /// Decides whether sum(step[i] * x[i]) = target has a solution with each x[i] in 0..most[i].
 class Knapsack {
  public:
-  void add(int64_t step, Wide most) {
+  void add(int64_t step, Int128 most) {
     if (step == 0 || most == 0) return;
     // Largest step first. Equal steps, as in two slices of one buffer, become one term.
     int i = 0;
@@ -25,7 +25,7 @@ class Knapsack {
     terms_[i].most += most;
   }
 
-  Overlap solve(Wide target) {
+  Overlap solve(Int128 target) {
     for (int i = count_ - 1; i >= 0; --i) {
       reach_[i] = reach_[i + 1] + terms_[i].step * terms_[i].most;
       divisor_[i] = std::gcd(divisor_[i + 1], terms_[i].step);
@@ -36,21 +36,21 @@ class Knapsack {
  private:
   struct Term {
     int64_t step = 0;
-    Wide most = 0;
+    Int128 most = 0;
   };
   static constexpr int kMaxTerms = 2 * kMaxRank + 1;
 
   /// Solves for the terms from i on, with x[i] at most `most`.
-  Overlap search(int i, Wide most, Wide target) {
+  Overlap search(int i, Int128 most, Int128 target) {
     if (i == count_) return target == 0 ? Overlap::yes : Overlap::no;
     if (target < 0 || target % divisor_[i] != 0) return Overlap::no;
     const int64_t step = terms_[i].step;
     const Term next = terms_[i + 1];
 
     // Try only the values that leave a remainder which the smaller terms can reach.
-    const auto try_between = [&](Wide lowest, Wide highest, Wide next_most) {
-      const Wide reach = next.step * next_most + reach_[i + 2];
-      for (Wide x = std::min(highest, target / step); x >= lowest && target - x * step <= reach;
+    const auto try_between = [&](Int128 lowest, Int128 highest, Int128 next_most) {
+      const Int128 reach = next.step * next_most + reach_[i + 2];
+      for (Int128 x = std::min(highest, target / step); x >= lowest && target - x * step <= reach;
            --x) {
         if (--budget_ < 0) return Overlap::undecided;
         const Overlap found = search(i + 1, next_most, target - x * step);
@@ -62,14 +62,14 @@ class Knapsack {
     // steps of this one until it is nearly full or the next is nearly empty. Searching only those
     // two cases leaves a handful of values for any slices of one dense buffer.
     const int64_t common = std::gcd(step, next.step);
-    const Wide nearly_full = std::max<Wide>(most - next.step / common + 1, 0);
+    const Int128 nearly_full = std::max<Int128>(most - next.step / common + 1, 0);
     const Overlap found = try_between(nearly_full, most, next.most);
     if (found != Overlap::no) return found;
-    return try_between(0, nearly_full - 1, std::min<Wide>(next.most, step / common - 1));
+    return try_between(0, nearly_full - 1, std::min<Int128>(next.most, step / common - 1));
   }
 
   std::array<Term, kMaxTerms + 1> terms_{};       // Then one of nothing.
-  std::array<Wide, kMaxTerms + 2> reach_{};       // The largest sum of the terms from i on.
+  std::array<Int128, kMaxTerms + 2> reach_{};     // The largest sum of the terms from i on.
   std::array<int64_t, kMaxTerms + 1> divisor_{};  // What divides every such sum.
   int count_ = 0;
   int budget_ = 1 << 14;
@@ -94,7 +94,7 @@ Overlap find_overlap(const void* a_data, const TensorLayout& a, const void* b_da
   // Elements are aligned to their size, so they meet in whole units of the smaller one.
   const int64_t unit = std::min(a.element_size(), b.element_size());
   knapsack.add(unit, (a.element_size() + b.element_size()) / unit - 2);
-  return knapsack.solve(Wide{b_range.end} - unit - a_range.begin);
+  return knapsack.solve(Int128{b_range.end} - unit - a_range.begin);
 }
 
 Overlap find_self_overlap(const TensorLayout& layout) {
@@ -106,16 +106,16 @@ Overlap find_self_overlap(const TensorLayout& layout) {
   const auto step = [&](int axis) { return std::abs(sorted.strides()[axis]); };
   for (int first = 0; first < sorted.rank(); ++first) {
     if (sorted.shape()[first] == 1) continue;
-    Wide inner_reach = 0;
+    Int128 inner_reach = 0;
     for (int axis = first + 1; axis < sorted.rank(); ++axis) {
-      inner_reach += Wide{step(axis)} * (sorted.shape()[axis] - 1);
+      inner_reach += Int128{step(axis)} * (sorted.shape()[axis] - 1);
     }
     if (inner_reach < step(first)) continue;
 
     Knapsack knapsack;
     knapsack.add(step(first), sorted.shape()[first] - 2);
     for (int axis = first + 1; axis < sorted.rank(); ++axis) {
-      knapsack.add(step(axis), Wide{2} * (sorted.shape()[axis] - 1));
+      knapsack.add(step(axis), Int128{2} * (sorted.shape()[axis] - 1));
     }
     const Overlap found = knapsack.solve(inner_reach - step(first));
     if (found != Overlap::no) return found;

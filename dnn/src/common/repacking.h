@@ -7,34 +7,57 @@
 
 namespace tenon::detail {
 
-inline bool needs_repacking(const Packing& packing, const char* name, const TensorLayout& layout) {
-  if (layout.is_contiguous()) return false;
-  return packing.contiguous.contains(name) || (packing.dense.contains(name) && !layout.is_dense());
-}
+/// What a kernel's Packing asks of each tensor of one call.
+class PackingRule {
+ public:
+  PackingRule(const Packing& packing, const Signature& signature, Fields<ConstTensorND> in,
+              Fields<TensorND> out);
+
+  /// The layout of the copy of a field's item, or nothing if the kernel takes it as it is.
+  std::optional<TensorLayout> copy_of(const char* name, size_t item,
+                                      const TensorLayout& given) const;
+
+ private:
+  /// Null if that field has no such item.
+  const TensorLayout* find(const char* name, size_t item) const;
+
+  const Packing& packing_;
+  const Signature& signature_;
+  Fields<ConstTensorND> in_;
+  Fields<TensorND> out_;
+  bool channels_last_ = false;
+};
 
 /// The arguments of a call as a kernel sees them: those that lack the layout it needs are replaced
-/// with contiguous tensors in the workspace.
+/// with tensors in the workspace. It allocates only to replace an item of a list.
 template <class Op>
 class Repacked {
  public:
   /// False for most calls, which then skip this class and its copies of every layout.
   static bool may_apply(const InputsOf<Op>& inputs, const OutputsOf<Op>& outputs) {
     const auto contiguous = [](const auto& fields) {
-      return std::all_of(fields.begin(), fields.end(), [](const auto& items) {
-        return items.size() != 1 || items[0].layout.is_contiguous();
-      });
+      for (const auto& items : fields) {
+        for (const auto& item : items) {
+          if (!item.layout.is_contiguous()) return false;
+        }
+      }
+      return true;
     };
     return !contiguous(input_fields<Op>(inputs)) || !contiguous(output_fields<Op>(outputs));
   }
 
   Repacked(const Packing& packing, const InputsOf<Op>& inputs, const OutputsOf<Op>& outputs,
            Arena& arena)
-      : in(inputs), out(outputs), given_in_(inputs), given_out_(outputs) {
+      : in(inputs),
+        out(outputs),
+        given_in_(input_fields<Op>(inputs)),
+        given_out_(output_fields<Op>(outputs)) {
+    const PackingRule rule(packing, Op::signature, given_in_, given_out_);
     for_each_member<kInputs>(in, [&](size_t i, auto& field) {
-      copied_in_[i] = redirect(packing, Op::signature.inputs[i], field, arena);
+      redirect(rule, Op::signature.inputs[i], given_in_[i], field, input_lists_, arena);
     });
     for_each_member<kOutputs>(out, [&](size_t i, auto& field) {
-      copied_out_[i] = redirect(packing, Op::signature.outputs[i], field, arena);
+      redirect(rule, Op::signature.outputs[i], given_out_[i], field, output_lists_, arena);
     });
   }
 
@@ -42,61 +65,63 @@ class Repacked {
   OutputsOf<Op> out;
 
   void copy_in(const Device& device) const {
-    const auto given = input_fields<Op>(given_in_);
-    for (size_t i = 0; i < kInputs; ++i) {
-      if (copied_in_[i]) device.repack(given[i][0], *copied_in_[i]);
-    }
+    for_each_copy(given_in_, input_fields<Op>(in), [&](size_t, auto& given, auto& copy) {
+      device.repack(given, {const_cast<void*>(copy.data), copy.layout});
+    });
   }
 
   void copy_out(const Device& device) const {
-    const auto given = output_fields<Op>(given_out_);
-    for (size_t i = 0; i < kOutputs; ++i) {
-      if (copied_out_[i]) device.repack(*copied_out_[i], given[i][0]);
-    }
+    for_each_copy(given_out_, output_fields<Op>(out),
+                  [&](size_t, auto& given, auto& copy) { device.repack(copy, given); });
   }
 
   std::vector<std::string_view> names() const {
     std::vector<std::string_view> result;
-    for (size_t i = 0; i < kInputs; ++i) {
-      if (copied_in_[i]) result.emplace_back(Op::signature.inputs[i]);
-    }
-    for (size_t i = 0; i < kOutputs; ++i) {
-      if (copied_out_[i]) result.emplace_back(Op::signature.outputs[i]);
-    }
+    const auto add_from = [&](const Names& all) {
+      return [&](size_t field, auto&, auto&) {
+        if (result.empty() || result.back() != all[field]) result.emplace_back(all[field]);
+      };
+    };
+    for_each_copy(given_in_, input_fields<Op>(in), add_from(Op::signature.inputs));
+    for_each_copy(given_out_, output_fields<Op>(out), add_from(Op::signature.outputs));
     return result;
   }
 
  private:
   static constexpr size_t kInputs = Op::signature.inputs.size();
   static constexpr size_t kOutputs = Op::signature.outputs.size();
-  using Copy = std::optional<TensorND>;
 
-  template <class Void>
-  static Copy redirect(const Packing& packing, const char* name, BasicTensor<Void>& tensor,
-                       Arena& arena) {
-    if (!needs_repacking(packing, name, tensor.layout)) return std::nullopt;
-    const TensorLayout layout(tensor.layout.shape(), tensor.layout.dtype());
-    const TensorND copy(arena.take<std::byte>(layout.span_bytes()), layout);
-    tensor = copy;
-    return copy;
+  template <class Tensor, class Field>
+  static void redirect(const PackingRule& rule, const char* name, std::span<const Tensor> given,
+                       Field& field, OwnedFields<Tensor>& lists, Arena& arena) {
+    for (size_t item = 0; item < given.size(); ++item) {
+      const std::optional<TensorLayout> layout = rule.copy_of(name, item, given[item].layout);
+      if (!layout) continue;
+      const Tensor copy(arena.take<std::byte>(layout->span_bytes()), *layout);
+      if constexpr (std::is_same_v<Field, List<Tensor>>) {
+        if (field.data() == given.data()) field = lists.emplace_back(given.begin(), given.end());
+        lists.back()[item] = copy;
+      } else {
+        field = copy;
+      }
+    }
   }
 
-  template <class Tensor>
-  static Copy redirect(const Packing& packing, const char* name, std::optional<Tensor>& tensor,
-                       Arena& arena) {
-    return tensor ? redirect(packing, name, *tensor, arena) : std::nullopt;
+  /// Calls `f(field, given tensor, its copy)`. A copy never has the layout of its original.
+  template <class FieldArray, class F>
+  static void for_each_copy(const FieldArray& given, const FieldArray& seen, const F& f) {
+    for (size_t field = 0; field < given.size(); ++field) {
+      for (size_t i = 0; i < given[field].size(); ++i) {
+        if (given[field][i].layout != seen[field][i].layout)
+          f(field, given[field][i], seen[field][i]);
+      }
+    }
   }
 
-  template <class Tensor>
-  static Copy redirect(const Packing& /*packing*/, const char* /*name*/,
-                       std::span<const Tensor> /*list*/, Arena& /*arena*/) {
-    return std::nullopt;
-  }
-
-  const InputsOf<Op>& given_in_;
-  const OutputsOf<Op>& given_out_;
-  std::array<Copy, kInputs> copied_in_;
-  std::array<Copy, kOutputs> copied_out_;
+  std::array<std::span<const ConstTensorND>, kInputs> given_in_;
+  std::array<std::span<const TensorND>, kOutputs> given_out_;
+  OwnedFields<ConstTensorND> input_lists_;
+  OwnedFields<TensorND> output_lists_;
 };
 
 }  // namespace tenon::detail

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <bitset>
+#include <limits>
 
 #include "common/text.h"
-#include "tenon/layout.h"
 #include "tenon/parameters.h"
+#include "tenon/tensor.h"
 
 // Checks that many operators make of their arguments. Each throws LayoutError.
 
@@ -42,5 +43,30 @@ inline void require_index_dtype(const char* name, const TensorLayout& layout) {
 inline void require_rank(const char* name, const TensorLayout& layout, int rank) {
   require(layout.rank() == rank, "{} {} must have rank {}", name, layout, rank);
 }
+
+inline void require_float(const char* name, const TensorLayout& layout) {
+  require(is_float(layout.dtype()), "{} {} must be a float", name, layout);
+}
+
+/// NaN and infinity are never within.
+void require_within(const char* name, double value, double lowest,
+                    double highest = std::numeric_limits<double>::max());
+
+/// A tensor has this shape, and one of one or two dtypes.
+void require_like(const char* name, const ConstTensorND& tensor, const Shape& shape,
+                  std::initializer_list<DType> dtypes);
+
+inline void require_like(const char* name, const std::optional<ConstTensorND>& tensor,
+                         const Shape& shape, std::initializer_list<DType> dtypes) {
+  if (tensor) require_like(name, *tensor, shape, dtypes);
+}
+
+template <class Tensor>
+void require_scalar(const char* name, const Tensor& tensor, std::initializer_list<DType> dtypes) {
+  require_like(name, tensor, Shape(), dtypes);
+}
+
+/// The tensors of a list are floats that are all computed in f32, or all in f64.
+void require_one_precision(const char* name, std::span<const ConstTensorND> list);
 
 }  // namespace tenon::detail

@@ -15,15 +15,10 @@ namespace tenon::detail {
 TENON_API std::string substitute(std::string_view pattern,
                                  std::initializer_list<std::string> values);
 
-/// The shortest text that reads back as `value`.
-TENON_API std::string number_text(double value);
-
 template <class T>
 std::string text_of(const T& value) {
   if constexpr (std::is_convertible_v<T, std::string_view>) {
     return std::string(std::string_view(value));
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return number_text(value);
   } else {
     return parameter_text(value);
   }

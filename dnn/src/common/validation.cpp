@@ -55,6 +55,46 @@ bool is_in_place(const Signature& signature, const Argument& output, const Argum
          output.layout.is_equivalent(input.layout);
 }
 
+bool comes_before(const Argument& a, const Argument& b) {
+  return std::tie(a.field, a.item) < std::tie(b.field, b.item);
+}
+
+/// Up to this many outputs, trying every pair is quickest, and allocates nothing.
+constexpr size_t kFewOutputs = 16;
+
+size_t count_items(Fields<TensorND> fields) {
+  size_t count = 0;
+  for (const auto& items : fields) count += items.size();
+  return count;
+}
+
+/// For long lists. In the order of their addresses, a tensor meets only those that follow it
+/// closely.
+void check_overlaps_in_order(const Signature& signature, Fields<ConstTensorND> in,
+                             Fields<TensorND> out) {
+  std::vector<Argument> all;
+  const auto add = [&](const Argument& tensor) { all.push_back(tensor); };
+  for_each_argument(signature.outputs, out, add);
+  const size_t outputs = all.size();
+  for_each_argument(signature.inputs, in, add);
+
+  std::vector<std::pair<uintptr_t, size_t>> starts;
+  starts.reserve(all.size());
+  for (size_t i = 0; i < all.size(); ++i) starts.emplace_back(all[i].range().begin, i);
+  std::sort(starts.begin(), starts.end());
+  for (auto one = starts.begin(); one != starts.end(); ++one) {
+    const uintptr_t end = all[one->second].range().end;
+    for (auto other = one + 1; other != starts.end() && other->first < end; ++other) {
+      const auto [first, second] = std::minmax(one->second, other->second);
+      if (second < outputs) {
+        check_disjoint(all[second], all[first]);
+      } else if (first < outputs && !is_in_place(signature, all[first], all[second])) {
+        check_disjoint(all[first], all[second]);
+      }
+    }
+  }
+}
+
 void check_workspace_pointer(const Device& device, Workspace workspace) {
   if (workspace.size == 0) return;
   require(workspace.data != nullptr, "the workspace of {} bytes has a null pointer",
@@ -125,6 +165,7 @@ void check_memory(const Signature& signature, const Device& device, Fields<Const
   for_each_argument(signature.inputs, in, check_alone);
   for_each_argument(signature.outputs, out, check_alone);
 
+  if (count_items(out) > kFewOutputs) return check_overlaps_in_order(signature, in, out);
   for_each_argument(signature.outputs, out, [&](const Argument& output) {
     const ByteRange range = output.range();
     for_each_argument(signature.inputs, in, [&](const Argument& input) {
@@ -133,8 +174,9 @@ void check_memory(const Signature& signature, const Device& device, Fields<Const
       }
     });
     for_each_argument(signature.outputs, out, [&](const Argument& other) {
-      const bool earlier = std::tie(other.field, other.item) < std::tie(output.field, output.item);
-      if (earlier && range.intersects(other.range())) check_disjoint(output, other);
+      if (comes_before(other, output) && range.intersects(other.range())) {
+        check_disjoint(output, other);
+      }
     });
   });
 }

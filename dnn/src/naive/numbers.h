@@ -24,8 +24,8 @@ Number load_as(const ConstTensorND& tensor, const Dims& at) {
 
 template <class Number>
 void store_as(const TensorND& tensor, const Dims& at, Number value) {
-  visit_dtype(tensor.layout.dtype(), [&]<class T>(T) {
-    const T converted(static_cast<std::conditional_t<kIsHalf<T>, double, T>>(value));
+  visit_element(tensor.layout.dtype(), [&]<class T>(T) {
+    const T converted = cast<T>(value);
     std::memcpy(element(tensor, at), &converted, sizeof(T));
   });
 }

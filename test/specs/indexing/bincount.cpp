@@ -18,7 +18,7 @@ Case<Bincount> count(const Bincount& param, const Shape& shape, bool weighted,
 /// Multiples of 2^-11, so that only long sums round. The contract driver broadcasts one weight to
 /// all, and the errors of equal terms add up, where a tolerance takes them to be independent.
 Input fractions(const Shape& shape) {
-  return Input([=](DType dtype, Random& random) {
+  return Input([=](DType dtype, Generator& random) {
     HostTensor values = uniform_int(0, 2047).make(shape, dtype, random);
     for (int64_t i = 0; i < values.numel(); ++i) values.set(i, values.get(i) / 2048);
     return values;
@@ -44,7 +44,7 @@ std::vector<Case<Bincount>> cases() {
            Tolerance{.terms = 35000}}};
 }
 
-Case<Bincount> generate(Random& random) {
+Case<Bincount> generate(Generator& random) {
   const Bincount param{random.between(1, 40), random.chance(0.5) ? Bounds::skip : Bounds::strict};
   return count(param, random_shape(random, 0, 3), random.chance(0.7));
 }

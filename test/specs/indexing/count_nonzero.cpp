@@ -39,7 +39,7 @@ std::vector<Case<CountNonZero>> cases() {
   return all;
 }
 
-Case<CountNonZero> generate(Random& random) {
+Case<CountNonZero> generate(Generator& random) {
   const Shape shape = random_shape(random, 0, 6);
   Dims axes;
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -60,7 +60,7 @@ std::vector<Answer<CountNonZero>> answers() {
   };
 }
 
-void agrees_with_nonzero(const Handle& handle, Random& random) {
+void agrees_with_nonzero(const Handle& handle, Generator& random) {
   const HostTensor x = sparse(0.5).make(random_shape(random, 0, 5), DType::f16, random);
   expect_same("dst", run(handle, CountNonZero{}, {x}).dst, run(handle, NonZero{}, {x}).count);
 }

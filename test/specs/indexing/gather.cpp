@@ -49,7 +49,7 @@ std::vector<Case<GatherND>> cases() {
 }
 
 template <class Op>
-Case<Op> generate(Random& random) {
+Case<Op> generate(Generator& random) {
   return gather(random_lookup<Op>(random));
 }
 
@@ -107,7 +107,7 @@ std::vector<Refusal<GatherND>> index_errors() {
   return all;
 }
 
-void gathers_compose(const Handle& handle, Random& random) {
+void gathers_compose(const Handle& handle, Generator& random) {
   const HostTensor x = any_bits().make({7, random.between(1, 40)}, DType::f16, random);
   const HostTensor first = uniform_int(-7, 6).make({12, 1}, DType::i64, random);
   const HostTensor second = uniform_int(-12, 11).make({30, 1}, DType::i32, random);

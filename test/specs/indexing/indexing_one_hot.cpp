@@ -57,14 +57,14 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Pick&)) {
   return all;
 }
 
-Pick random_pick(Random& random) {
+Pick random_pick(Generator& random) {
   Pick pick{random_shape(random, 1, 6), 0, static_cast<Bounds>(random.between(0, 2))};
   pick.axis = static_cast<int>(random.between(-pick.shape.size(), pick.shape.size() - 1));
   if (pick.shape[pick.position()] == 0) pick.bounds = Bounds::skip;
   return pick;
 }
 
-void picks_what_was_set(const Handle& handle, Random& random) {
+void picks_what_was_set(const Handle& handle, Generator& random) {
   const Pick pick = random_pick(random);
   if (pick.bounds == Bounds::skip) return;
   const HostTensor index = pick.index()(DType::f32, random);
@@ -74,7 +74,7 @@ void picks_what_was_set(const Handle& handle, Random& random) {
   expect_same("dst", run(handle, IndexingOneHot{pick.axis}, {updated, index}).dst, sub);
 }
 
-void setting_what_was_picked_changes_nothing(const Handle& handle, Random& random) {
+void setting_what_was_picked_changes_nothing(const Handle& handle, Generator& random) {
   const Pick pick = random_pick(random);
   const HostTensor index = pick.index()(DType::f32, random);
   const HostTensor table = any_bits().make(pick.shape, DType::bf16, random);
@@ -84,7 +84,7 @@ void setting_what_was_picked_changes_nothing(const Handle& handle, Random& rando
               table);
 }
 
-void set_is_the_gradient(const Handle& handle, Random& random) {
+void set_is_the_gradient(const Handle& handle, Generator& random) {
   const Pick pick{{2, 4, 3}, static_cast<int>(random.between(0, 2))};
   const HostTensor index = pick.index()(DType::f64, random);
   check_gradient(
@@ -113,7 +113,7 @@ HostTensor late_bad_index() {
 
 const bool kGetRegistered = register_spec<IndexingOneHot>({
     .cases = cases(get_case),
-    .generate = [](Random& random) { return get_case(random_pick(random)); },
+    .generate = [](Generator& random) { return get_case(random_pick(random)); },
     .answers =
         {{"last axis", {}, {kScores, i64({2}, {2, 0})}, {f32({2, 1}, {3, 8})}},
          {"first axis", {.axis = 0}, {kScores, i32({3}, {1, 0, -1})}, {f32({1, 3}, {8, 9, 4})}},
@@ -142,7 +142,7 @@ const bool kGetRegistered = register_spec<IndexingOneHot>({
 
 const bool kSetRegistered = register_spec<IndexingSetOneHot>({
     .cases = cases(set_case),
-    .generate = [](Random& random) { return set_case(random_pick(random)); },
+    .generate = [](Generator& random) { return set_case(random_pick(random)); },
     .answers =
         {{"last axis", {}, {kScores, i64({2}, {-1, 0}), kSub}, {f32({2, 3}, {1, 9, -1, -2, 2, 4})}},
          {"skipped",

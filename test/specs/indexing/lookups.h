@@ -34,7 +34,7 @@ struct Lookup {
 
   /// Over all that `bounds` allows.
   Input indices() const {
-    return Input([*this](DType /*of the data*/, Random& random) {
+    return Input([*this](DType /*of the data*/, Generator& random) {
       const Shape limits = extents();
       HostTensor values(index, random.chance(0.5) ? DType::i32 : DType::i64);
       int64_t place = -1;
@@ -52,7 +52,7 @@ struct Lookup {
 };
 
 template <class Form>
-Lookup<Form> random_lookup(Random& random) {
+Lookup<Form> random_lookup(Generator& random) {
   const Shape table = random_shape(random, std::is_same_v<Form, GatherND> ? 0 : 1, 5);
   const bool has_no_index = TensorLayout(table, DType::u8).empty();
   const auto bounds = has_no_index ? Bounds::skip : static_cast<Bounds>(random.between(0, 2));

@@ -50,7 +50,7 @@ std::vector<Case<NonZero>> cases() {
   return all;
 }
 
-Case<NonZero> generate(Random& random) {
+Case<NonZero> generate(Generator& random) {
   NonZero param{.index_dtype = random.chance(0.5) ? DType::i32 : DType::i64,
                 .order = random.chance(0.5) ? kByElement : CoordinateOrder::by_dimension,
                 .fill_value = random.between(-3, 3)};
@@ -93,7 +93,7 @@ std::vector<Answer<NonZero>> answers() {
   return all;
 }
 
-void gathering_gives_the_nonzero_values(const Handle& handle, Random& random) {
+void gathering_gives_the_nonzero_values(const Handle& handle, Generator& random) {
   const HostTensor x = sparse(0.4).make(random_shape(random, 0, 5), DType::f32, random);
   std::vector<uint32_t> values;
   for (int64_t i = 0; i < x.numel(); ++i) {
@@ -104,7 +104,7 @@ void gathering_gives_the_nonzero_values(const Handle& handle, Random& random) {
               HostTensor::of({std::ssize(values)}, values, DType::f32));
 }
 
-void padding_gathers_as_zeros(const Handle& handle, Random& random) {
+void padding_gathers_as_zeros(const Handle& handle, Generator& random) {
   const HostTensor x = uniform_int(0, 2).make(random_shape(random, 1, 4), DType::i32, random);
   HostTensor want({x.numel()}, DType::i32);
   for (int64_t i = 0, found = 0; i < x.numel(); ++i) {

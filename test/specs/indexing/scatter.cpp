@@ -34,7 +34,7 @@ Case<Converse<Form>> scatter(Reduction reduction, const Lookup<Form>& lookup,
 }
 
 template <class Form>
-Case<Converse<Form>> generate(Random& random) {
+Case<Converse<Form>> generate(Generator& random) {
   return scatter(kReductions[random.between(0, 4)], random_lookup<Form>(random));
 }
 
@@ -53,9 +53,8 @@ Case<Scatter> mixed(Reduction reduction, const Lookup<Gather>& lookup) {
   Case<Scatter> given = scatter(reduction, lookup, {DType::f16, DType::bf16});
   given.name = "mixed, " + given.name;
   given.inputs.updates = exact_terms(lookup.gathered(), reduction);
-  given.inputs.data = Input([terms = exact_terms(lookup.table, reduction)](DType, Random& random) {
-    return terms(DType::f32, random);
-  });
+  given.inputs.data = Input([terms = exact_terms(lookup.table, reduction)](
+                                DType, Generator& random) { return terms(DType::f32, random); });
   return given;
 }
 
@@ -161,7 +160,7 @@ std::vector<Refusal<Scatter>> row_index_errors() {
 
 /// <gather(x), y> = <x, scatter-add(0, y)>, exactly, for whole numbers.
 template <class Form>
-void is_adjoint(const Handle& handle, Random& random) {
+void is_adjoint(const Handle& handle, Generator& random) {
   const Lookup<Form> lookup = random_lookup<Form>(random);
   const HostTensor index = lookup.indices()(DType::f32, random);
   const HostTensor x = uniform_int(-9, 9).make(lookup.table, DType::f32, random);
@@ -174,7 +173,7 @@ void is_adjoint(const Handle& handle, Random& random) {
 
 template <class Form>
 Law is_gradient(const Lookup<Form>& lookup) {
-  return {"the gradient of its gather", [=](const Handle& handle, Random& random) {
+  return {"the gradient of its gather", [=](const Handle& handle, Generator& random) {
             const HostTensor index = lookup.indices()(DType::f32, random);
             const HostTensor none_yet = zeros(lookup.table, DType::f64);
             check_gradient(

@@ -8,7 +8,7 @@ std::vector<Case<Op>> cases() {
   std::vector<Case<Op>> all;
   const auto add = [&](int axis, const Shape& shape, const std::vector<DType>& dtypes = {}) {
     const std::string name = to_string(shape) + " along " + std::to_string(axis);
-    // Random bits would nearly always have a NaN early in a long line.
+    // Generator bits would nearly always have a NaN early in a long line.
     all.push_back({name, {axis}, {data(shape, uniform(-100, 100))}, dtypes});
     if (dtypes.size() != 1) all.push_back({name + ", tied", {axis}, {tied(shape, 40)}, dtypes});
   };
@@ -29,7 +29,7 @@ std::vector<Case<Op>> cases() {
 }
 
 template <class Op>
-Case<Op> generate(Random& random) {
+Case<Op> generate(Generator& random) {
   Shape shape = random_shape(random, 1, 4);
   const int axis = random_axis(random, shape);
   int64_t& extent = shape[(axis + shape.size()) % shape.size()];
@@ -38,7 +38,7 @@ Case<Op> generate(Random& random) {
 }
 
 template <class Op>
-void finds_nan_anywhere(const Handle& handle, Random& random) {
+void finds_nan_anywhere(const Handle& handle, Generator& random) {
   HostTensor src = uniform(-1, 1).make({random.between(1, 3000)}, DType::f32, random);
   const int64_t first = random.between(0, src.numel() - 1);
   src.set(random.between(first, src.numel() - 1), kNaN);

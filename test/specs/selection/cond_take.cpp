@@ -7,7 +7,7 @@ const HintsOf<CondTake> kWithIndex{.index = LayoutHint{}};
 
 Case<CondTake> take(const CondTake& param, const Shape& src, const Shape& mask, double density,
                     bool with_index, const std::vector<DType>& dtypes = {}) {
-  const Input flags([=](DType dtype, Random& random) {
+  const Input flags([=](DType dtype, Generator& random) {
     return sparse(density).make(mask, random.chance(0.7) ? DType::boolean : dtype, random);
   });
   return {to_string(param) + " of " + to_string(src) + " by " + to_string(mask) + " at " +
@@ -19,7 +19,7 @@ Case<CondTake> take(const CondTake& param, const Shape& src, const Shape& mask, 
           with_index ? kWithIndex : HintsOf<CondTake>{}};
 }
 
-Case<CondTake> generate(Random& random) {
+Case<CondTake> generate(Generator& random) {
   const Shape src = random_shape(random, 0, 4);
   Shape mask(src.from(random.chance(0.3) ? static_cast<int>(random.between(0, src.size())) : 0));
   for (int64_t& extent : mask) extent = random.chance(0.2) ? 1 : extent;
@@ -28,7 +28,7 @@ Case<CondTake> generate(Random& random) {
   return take(param, src, mask, random.unit(), random.chance(0.5));
 }
 
-void agrees_with_nonzero(const Handle& handle, Random& random) {
+void agrees_with_nonzero(const Handle& handle, Generator& random) {
   const Shape shape{random.between(0, 500)};
   const HostTensor src = any_bits().make(shape, DType::i16, random);
   const HostTensor mask = sparse(random.unit()).make(shape, DType::f32, random);

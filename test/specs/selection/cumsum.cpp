@@ -45,12 +45,12 @@ std::vector<Case<Cumsum>> cases() {
   return all;
 }
 
-Case<Cumsum> generate(Random& random) {
+Case<Cumsum> generate(Generator& random) {
   const Shape shape = random_shape(random, 1, 4);
   return scan({random_axis(random, shape), random.chance(0.5), random.chance(0.5)}, shape);
 }
 
-void reverse_is_gradient(const Handle& handle, Random& random) {
+void reverse_is_gradient(const Handle& handle, Generator& random) {
   const bool exclusive = random.chance(0.5);
   check_gradient(
       uniform(-1, 1).make({3, 7}, DType::f64, random),

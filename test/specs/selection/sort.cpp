@@ -7,12 +7,12 @@ const std::vector<DType> kBothKeys = {DType::f32, DType::i64};
 
 /// Ascending, which is the worst order for keeping the largest.
 Input rising(const Shape& shape) {
-  return Input([=](DType dtype, Random&) { return iota(shape, dtype); });
+  return Input([=](DType dtype, Generator&) { return iota(shape, dtype); });
 }
 
 /// Close together but for a few, so that the highest bits tell little.
 Input clustered(const Shape& shape) {
-  return Input([=](DType dtype, Random& random) {
+  return Input([=](DType dtype, Generator& random) {
     HostTensor values(shape, dtype);
     for (int64_t i = 0; i < values.numel(); ++i) {
       values.set_bits(i, random.bits() >> (random.chance(0.01) ? 0 : random.between(40, 60)));
@@ -70,13 +70,13 @@ std::vector<Case<TopK>> top_k_cases() {
   };
 }
 
-Case<Sort> generate_sort(Random& random) {
+Case<Sort> generate_sort(Generator& random) {
   const Shape shape = random_shape(random, 1, 4);
   return rank<Sort>({random_axis(random, shape), random.chance(0.5)},
                     random.chance(0.5) ? "tied" : "any", shape);
 }
 
-Case<TopK> generate_top_k(Random& random) {
+Case<TopK> generate_top_k(Generator& random) {
   const Shape shape = random_shape(random, 1, 4);
   const int axis = random_axis(random, shape);
   const int64_t k =
@@ -84,7 +84,7 @@ Case<TopK> generate_top_k(Random& random) {
   return rank<TopK>({k, axis, random.chance(0.5)}, random.chance(0.5) ? "tied" : "any", shape);
 }
 
-void index_gathers_values(const Handle& handle, Random& random) {
+void index_gathers_values(const Handle& handle, Generator& random) {
   const HostTensor src = tied({3, random.between(1, 200)}, 20)(DType::f16, random);
   const auto [values, index] = run(handle, Sort{-1, random.chance(0.5)}, {src});
   expect_same("values", values, run(handle, GatherElements{1}, {src, index}).dst);

@@ -11,13 +11,13 @@ Case<Unique> distinct(const Unique& param, const Shape& shape, int64_t values,
           dtypes};
 }
 
-Case<Unique> generate(Random& random) {
+Case<Unique> generate(Generator& random) {
   Unique param;
   if (random.chance(0.5)) param.capacity = random.between(0, 30);
   return distinct(param, random_shape(random, 0, 4), random.between(1, 50));
 }
 
-void inverse_rebuilds(const Handle& handle, Random& random) {
+void inverse_rebuilds(const Handle& handle, Generator& random) {
   const HostTensor src = uniform_int(-20, 20).make({random.between(0, 300)}, DType::i16, random);
   const auto [values, inverse, counts, count] = run(handle, Unique{}, {src});
   expect_same("src", run(handle, Gather{}, {values, inverse}).dst, src);

@@ -47,7 +47,7 @@ std::vector<Case<CsrMatMul>> cases() {
   return all;
 }
 
-Case<CsrMatMul> generate(Random& random) {
+Case<CsrMatMul> generate(Generator& random) {
   const int64_t entries = random.between(0, 200);
   const Sizes sizes{random.between(1, 20), random.between(1, 20), entries, random.between(1, 40),
                     random.between(0, entries / 4)};
@@ -67,7 +67,7 @@ Case<CsrMatMul> generate(Random& random) {
   return given;
 }
 
-void transpose_is_gradient(const Handle& handle, Random& random) {
+void transpose_is_gradient(const Handle& handle, Generator& random) {
   const HostTensor starts = indptr(5, 0, 12)(DType::i64, random);
   const HostTensor columns = indices({12}, 0, 3)(DType::i64, random);
   const HostTensor values = uniform(-1, 1).make({12}, DType::f64, random);

@@ -29,7 +29,7 @@ std::vector<Case<CsrNnz>> cases() {
   };
 }
 
-Case<CsrNnz> generate(Random& random) {
+Case<CsrNnz> generate(Generator& random) {
   const int64_t entries = random.between(0, 700);
   const int64_t first = random.between(0, entries);
   CsrNnz param{.columns = random.between(1, 40)};
@@ -89,7 +89,7 @@ std::vector<Refusal<CsrNnz>> index_errors() {
   };
 }
 
-void agrees_with_the_dense_matrix(const Handle& handle, Random& random) {
+void agrees_with_the_dense_matrix(const Handle& handle, Generator& random) {
   const int64_t rows = random.between(1, 30);
   const int64_t width = random.between(1, 30);
   const HostTensor dense = sparse(0.3).make({rows, width}, DType::f32, random);

@@ -12,7 +12,7 @@ Case<CsrToDense> expand(int64_t rows, int64_t columns, int64_t entries, int64_t 
           dtypes};
 }
 
-Case<CsrToDense> generate(Random& random) {
+Case<CsrToDense> generate(Generator& random) {
   const int64_t entries = random.between(0, 300);
   const int64_t first = random.between(0, entries);
   return expand(random.between(0, 20), random.between(1, 40), entries, first,

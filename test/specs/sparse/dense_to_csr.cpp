@@ -11,13 +11,13 @@ Case<DenseToCsr> compress(const DenseToCsr& param, const Shape& shape, double de
           dtypes};
 }
 
-Case<DenseToCsr> generate(Random& random) {
+Case<DenseToCsr> generate(Generator& random) {
   DenseToCsr param{random.chance(0.5) ? DType::i32 : DType::i64};
   if (random.chance(0.5)) param.capacity = random.between(0, 60);
   return compress(param, random_shape(random, 2, 2), random.unit());
 }
 
-void round_trip(const Handle& handle, Random& random) {
+void round_trip(const Handle& handle, Generator& random) {
   const HostTensor src = uniform_int(-1, 1).make(random_shape(random, 2, 2), DType::f16, random);
   const auto [starts, columns, values, count] =
       run(handle, DenseToCsr{.capacity = src.numel()}, {src});

@@ -11,6 +11,6 @@ namespace tenon {
 TENON_API void check_gradient(const HostTensor& x,
                               const std::function<HostTensor(const HostTensor& x)>& forward,
                               const std::function<HostTensor(const HostTensor& grad_dst)>& backward,
-                              Random& random);
+                              Generator& random);
 
 }  // namespace tenon

@@ -9,9 +9,9 @@ namespace tenon {
 
 /// A small seeded generator. Unlike the standard distributions, it gives the same values with
 /// every standard library, so a seed reproduces a failure anywhere.
-class TENON_API Random {
+class TENON_API Generator {
  public:
-  explicit Random(uint64_t seed) : state_(seed) {}
+  explicit Generator(uint64_t seed) : state_(seed) {}
 
   uint64_t bits();
   /// In lowest..highest, both included.
@@ -26,10 +26,10 @@ class TENON_API Random {
 
 /// A way to fill a tensor.
 struct Rng {
-  std::function<void(HostTensor&, Random&)> fill;
+  std::function<void(HostTensor&, Generator&)> fill;
   DType dtype = DType::f32;  ///< Of the tensor, where nothing else sets it.
 
-  HostTensor make(const Shape& shape, DType as, Random& random) const {
+  HostTensor make(const Shape& shape, DType as, Generator& random) const {
     HostTensor tensor(shape, as);
     fill(tensor, random);
     return tensor;

@@ -37,13 +37,16 @@ class TENON_API Subject {
   /// The kernels of the handle's own backend that accept these layouts.
   virtual std::vector<std::string_view> accepting(const Handle& handle, const Layouts& in,
                                                   const Layouts& out) const = 0;
-  virtual Layouts deduce(const Handle& handle, const Layouts& in) const = 0;
+  /// `in_f64` makes every float dtype among the hints f64, for a reference that runs in it.
+  virtual Layouts deduce(const Handle& handle, const Layouts& in, bool in_f64) const = 0;
   virtual size_t workspace(const Target& target, const Layouts& in, const Layouts& out) const = 0;
   virtual void exec(const Target& target, const OwnedFields<ConstTensorND>& in,
                     const OwnedFields<TensorND>& out, Workspace workspace) const = 0;
   virtual void exec_exact(const Target& target, const OwnedFields<ConstTensorND>& in,
                           Allocator allocate, Workspace workspace) const = 0;
 };
+
+TENON_API OwnedFields<LayoutHint> copy_hints(Fields<LayoutHint> hints, bool in_f64);
 
 template <class Op>
 class TypedSubject : public Subject {
@@ -74,8 +77,9 @@ class TypedSubject : public Subject {
     return names;
   }
 
-  Layouts deduce(const Handle& handle, const Layouts& in) const override {
-    return copy_items(output_fields<Op>(on({handle}).deduce_layout(make_inputs<Op>(in), hints_)));
+  Layouts deduce(const Handle& handle, const Layouts& in, bool in_f64) const override {
+    const auto hints = make_outputs<Op>(copy_hints(output_fields<Op>(hints_), in_f64));
+    return copy_items(output_fields<Op>(on({handle}).deduce_layout(make_inputs<Op>(in), hints)));
   }
 
   size_t workspace(const Target& target, const Layouts& in, const Layouts& out) const override {
