@@ -56,7 +56,8 @@ sources_in(common common_sources ${operators}
   buffer device handle index_rule layout overlap repacking report rules text validation
   indexing/gather_form reduction/folding sparse/csr)
 sources_in(naive naive_sources ${operators} device)
-sources_in(x86 simd_sources ${operators} repack
+sources_in(x86 simd_sources ${operators} casts repack
+  elementwise/map normalization/exponentials normalization/slabs reduction/reducer
   indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
   indexing/gather_slices indexing/histogram indexing/offsets
   selection/keys selection/long_sort selection/select selection/stable_sort
@@ -84,7 +85,7 @@ if(TENON_WITH_X86)
                         "(on Debian: apt install libhwy-dev), or set TENON_WITH_X86=OFF")
   endif()
   list(APPEND build_info "{\"Highway\",\"${hwy_VERSION}\"}" "{\"OpenMP\",\"${OpenMP_CXX_VERSION}\"}")
-  tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp)
+  tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp src/x86/reduction/taps.cpp)
   target_link_libraries(tenon_x86 PRIVATE OpenMP::OpenMP_CXX)
   list(APPEND cpu_parts tenon_x86)
   list(APPEND cpu_libraries OpenMP::OpenMP_CXX)

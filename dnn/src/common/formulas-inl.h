@@ -85,8 +85,8 @@ TENON_FORMULA V gelu_tanh_slope(V given) {
 }
 
 /// A mode that every dtype, or every number, has. A truth is 0 or 1.
-template <class V>
-TENON_FORMULA V evaluate_exact(Elemwise::Mode mode, V a, V b, V c) {
+template <class M, class V>
+TENON_FORMULA V evaluate_exact(M mode, V a, V b, V c) {
   using enum Elemwise::Mode;
   const V no(0);
   const V yes(1);
@@ -109,8 +109,8 @@ TENON_FORMULA V evaluate_exact(Elemwise::Mode mode, V a, V b, V c) {
   }
 }
 
-template <class V>
-TENON_FORMULA V evaluate_arithmetic(Elemwise::Mode mode, V a, V b, V c) {
+template <class M, class V>
+TENON_FORMULA V evaluate_arithmetic(M mode, V a, V b, V c) {
   using Mode = Elemwise::Mode;
   switch (mode) {
     case Mode::neg: return negate(a);
@@ -126,9 +126,9 @@ TENON_FORMULA V evaluate_arithmetic(Elemwise::Mode mode, V a, V b, V c) {
   }
 }
 
-/// Elemwise. For a constant `mode`, this is only that mode's code.
-template <class V>
-TENON_FORMULA V evaluate(Elemwise::Mode mode, V a, V b, V c) {
+/// Elemwise. `mode` is its Mode, or an integral_constant, which compiles only that mode's code.
+template <class M, class V>
+TENON_FORMULA V evaluate(M mode, V a, V b, V c) {
   using Mode = Elemwise::Mode;
   if constexpr (std::is_floating_point_v<Element<V>>) {
     switch (mode) {
@@ -197,7 +197,7 @@ struct Fold {
 /// The sum of the exponentials is scale * exp(value), where `value` is the largest element.
 template <class V>
 struct Fold<Reduce::Mode::log_sum_exp, V> {
-  V value, scale;
+  V value, scale{};
 
   TENON_FORMULA static Fold of_nothing() { return {V(neutral<Element<V>>(Reduction::max)), V(0)}; }
   TENON_FORMULA static Fold of(V x) { return {x, V(1)}; }

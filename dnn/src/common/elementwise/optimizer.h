@@ -18,6 +18,7 @@ struct Optimizer {
   double beta1 = 0, beta2 = 0, eps = 0, weight_decay = 0;
   std::optional<DType> copy_dtype;
   DType dtype = DType::f32;  ///< Of the state.
+  List<ConstTensorND> weights;
 };
 
 template <class Op>
@@ -30,6 +31,7 @@ struct Problem<Op> : Optimizer {
         Optimizer(op).deduce_outputs(inputs_as<AdamW, Op>(in), with_step));
   }
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/) : Optimizer(op) {
+    weights = in.weights;
     if (!in.weights.empty()) dtype = wide_dtype(in.weights[0].layout.dtype());
   }
 };

@@ -101,6 +101,7 @@ auto Problem<Pooling>::deduce(const Op& op, const InputsOf<Op>& in, const HintsO
 
 Problem<Pooling>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : PoolingShape(op, "src", in.src.layout) {
+  has_index = out.index.has_value();
   channels_last = !in.src.layout.is_contiguous() || !out.dst.layout.is_contiguous();
 }
 
@@ -121,6 +122,7 @@ auto Problem<PoolingBackward>::deduce(const Op& op, const InputsOf<Op>& in,
 
 Problem<PoolingBackward>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : PoolingShape(forward_of(op), "grad_src", out.grad_src.layout) {
+  has_index = in.index.has_value();
   channels_last = !out.grad_src.layout.is_contiguous() || !in.grad_dst.layout.is_contiguous();
 }
 

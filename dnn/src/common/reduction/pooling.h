@@ -22,6 +22,7 @@ struct PoolingShape {
   Windows axes[3];
   int64_t samples, channels;
   bool is_max;
+  bool has_index = false;
   bool channels_last = false;  ///< Under kPoolingPacking.
   DType dtype;
 };

@@ -44,7 +44,9 @@ auto Problem<Reduce>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf
 
 Problem<Reduce>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : Reducing(op.mode, in.src.layout, resolve_axes(op.axes, "src", in.src.layout),
-               out.dst.layout) {}
+               out.dst.layout) {
+  has_addend = in.addend.has_value();
+}
 
 auto Problem<ReduceBackward>::deduce(const Op& op, const InputsOf<Op>& in,
                                      const HintsOf<Op>& /*hints*/) -> OutputsOf<Op, TensorLayout> {

@@ -32,6 +32,7 @@ struct Reducing : Folding {
   DType src_dtype, dst_dtype, compute;
   int64_t outputs;
   bool is_empty;  ///< Then each output is the fold of nothing.
+  bool has_addend = false;
 };
 
 /// Calls `f(mode)` with the compile-time constant for which to instantiate Fold on W.

@@ -9,7 +9,7 @@ void scatter_by_batch(const Device& device, const Scattering& problem,
   if (problem.is_idle() || !all_allowed(device, problem, tensors.index)) {
     return check_indices(problem.rule, tensors.index, 0, problem.index_size());
   }
-  const Fold fold(problem.reduction, problem.table_dtype, problem.update_dtype);
+  const UpdateFold fold(problem.reduction, problem.table_dtype, problem.update_dtype);
   const int64_t size = size_of(problem.update_dtype);
   const int64_t pitch = problem.slice.size * size;
   const Sweep sweep(problem, tensors.table);

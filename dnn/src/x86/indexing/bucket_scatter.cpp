@@ -42,7 +42,7 @@ struct BucketOrder {
     int64_t* above = spare;
     for (const int64_t entry : std::span(entries + begin, entries + end)) {
       const int64_t is_below =
-          scramble((origin + Fold::offset_of(entry)) >> shift) < boundary ? 1 : 0;
+          scramble((origin + UpdateFold::offset_of(entry)) >> shift) < boundary ? 1 : 0;
       *below = *above = entry;
       below += is_below;
       above += 1 - is_below;
@@ -138,9 +138,9 @@ bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, in
   uint32_t touched = 0;
   for (int64_t i = cold, pitch = partial_bytes_; i < all; ++i) {
     const int64_t entry = offsets[i];
-    const int64_t slot = hot.slot_for(Fold::offset_of(entry));
-    const uint32_t is_hot = hot.offset_in(slot) == Fold::offset_of(entry) ? 1 : 0;
-    apart[i - cold] = Fold::entry(slot * pitch, Fold::position_of(entry));
+    const int64_t slot = hot.slot_for(UpdateFold::offset_of(entry));
+    const uint32_t is_hot = hot.offset_in(slot) == UpdateFold::offset_of(entry) ? 1 : 0;
+    apart[i - cold] = UpdateFold::entry(slot * pitch, UpdateFold::position_of(entry));
     offsets[cold] = entry;
     touched |= is_hot << slot;
     cold += 1 - is_hot;
@@ -151,7 +151,7 @@ bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, in
     const uint8_t* const updates =
         static_cast<const uint8_t*>(tensors.updates) + first * update_bytes_;
     fill_neutral(problem_.reduction, dtype, partials_of(chunk), hot.size() * problem_.slice.size);
-    Fold(problem_.reduction, dtype, problem_.update_dtype)(
+    UpdateFold(problem_.reduction, dtype, problem_.update_dtype)(
         {partials_of(chunk), 1, updates, update_bytes_, problem_.slice.size},
         {apart.data(), static_cast<size_t>(all - cold)});
   }
@@ -173,7 +173,7 @@ bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, in
 
 void BucketScatter::apply(const ScatterTensors& tensors, int64_t bucket,
                           const Columns& columns) const {
-  const Fold fold(problem_.reduction, problem_.table_dtype, problem_.update_dtype);
+  const UpdateFold fold(problem_.reduction, problem_.table_dtype, problem_.update_dtype);
   const uint8_t* const updates =
       static_cast<const uint8_t*>(tensors.updates) + columns.first * size_of(problem_.update_dtype);
   for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
@@ -194,8 +194,8 @@ void BucketScatter::group_by_slice() const {
     int64_t count = 0;
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
       for (const int64_t entry : entries_of(chunk, bucket)) {
-        const uint64_t position = chunk * chunk_ + Fold::position_of(entry);
-        items[count++] = {position, Fold::offset_of(entry)};
+        const uint64_t position = chunk * chunk_ + UpdateFold::position_of(entry);
+        items[count++] = {position, UpdateFold::offset_of(entry)};
       }
     }
     sort_stably(items, items + problem_.count(), count);
@@ -211,17 +211,18 @@ void BucketScatter::apply_groups(const ScatterTensors& tensors, int64_t bucket,
   std::array<int64_t, kBatch> into_sums;
   std::array<int64_t, kBatch> into_table;
   const int64_t pitch = columns.width * int64_t{sizeof(float)};
-  const Fold::Rows to_sums{
+  const UpdateFold::Rows to_sums{
       reinterpret_cast<uint8_t*>(sums.data()),
       1,
       static_cast<const uint8_t*>(tensors.updates) + columns.first * problem_.element_size,
       update_bytes_,
       columns.width,
       kPositionBits};
-  const Fold::Rows to_table{static_cast<uint8_t*>(tensors.table) + columns.table_bytes,
-                            problem_.slice.inner_stride(), to_sums.table, pitch, columns.width};
-  const Fold sum(problem_.reduction, DType::f32, problem_.update_dtype);
-  const Fold store(problem_.reduction, problem_.table_dtype, DType::f32);
+  const UpdateFold::Rows to_table{static_cast<uint8_t*>(tensors.table) + columns.table_bytes,
+                                  problem_.slice.inner_stride(), to_sums.table, pitch,
+                                  columns.width};
+  const UpdateFold sum(problem_.reduction, DType::f32, problem_.update_dtype);
+  const UpdateFold store(problem_.reduction, problem_.table_dtype, DType::f32);
 
   const Keyed<int64_t>* item = groups_ + group_starts_[bucket];
   const Keyed<int64_t>* const end = groups_ + group_starts_[bucket + 1];
@@ -232,10 +233,10 @@ void BucketScatter::apply_groups(const ScatterTensors& tensors, int64_t bucket,
     int64_t slices = 0;
     for (; item != end && slices < most; ++slices) {
       const int64_t offset = item->key;
-      into_table[slices] = Fold::entry(offset, slices);
+      into_table[slices] = UpdateFold::entry(offset, slices);
       for (; item != end && item->key == offset; ++item) {
         if (pending == kBatch) sum(to_sums, {into_sums.data(), std::exchange(pending, 0)});
-        into_sums[pending++] = Fold::entry(slices * pitch, item->position, kPositionBits);
+        into_sums[pending++] = UpdateFold::entry(slices * pitch, item->position, kPositionBits);
         prefetch(to_sums.source, item->position * update_bytes_);
       }
     }
@@ -253,20 +254,20 @@ void BucketScatter::apply_hot(const ScatterTensors& tensors, const HotSlices& ho
   for (int64_t slot = 0; slot < hot.size(); ++slot) {
     fill_neutral(problem_.reduction, dtype, totals + slot * partial_bytes_, columns.width);
   }
-  const Fold merge(problem_.reduction, dtype, dtype);
+  const UpdateFold merge(problem_.reduction, dtype, dtype);
   for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
     size_t count = 0;
     for (uint32_t slots = touched_[chunk]; slots != 0; slots &= slots - 1) {
       const int64_t slot = std::countr_zero(slots);
-      entries[count++] = Fold::entry(slot * partial_bytes_, slot);
+      entries[count++] = UpdateFold::entry(slot * partial_bytes_, slot);
     }
     merge({totals, 1, partials_of(chunk) + skipped, partial_bytes_, columns.width},
           {entries.data(), count});
   }
   for (int64_t slot = 0; slot < hot.size(); ++slot) {
-    entries[slot] = Fold::entry(hot.offset_in(slot), slot);
+    entries[slot] = UpdateFold::entry(hot.offset_in(slot), slot);
   }
-  Fold(problem_.reduction, problem_.table_dtype, dtype)(
+  UpdateFold(problem_.reduction, problem_.table_dtype, dtype)(
       {static_cast<uint8_t*>(tensors.table) + columns.table_bytes, problem_.slice.inner_stride(),
        totals, partial_bytes_, columns.width},
       {entries.data(), static_cast<size_t>(hot.size())});

@@ -9,7 +9,7 @@ namespace {
 template <Reduction kReduction, class Table, class Source>
 class Folder {
  public:
-  static void run(Fold::Rows rows, std::span<const int64_t> entries) {
+  static void run(UpdateFold::Rows rows, std::span<const int64_t> entries) {
     const Folder folder(rows);
     if (rows.width == 1) {
       return folder.fold_narrow(entries, 0,
@@ -26,7 +26,7 @@ class Folder {
  private:
   using Lane = Wide<Table>;
 
-  explicit Folder(const Fold::Rows& rows) : rows_(rows) {}
+  explicit Folder(const UpdateFold::Rows& rows) : rows_(rows) {}
 
   HWY_INLINE Table* target(int64_t entry) const {
     return reinterpret_cast<Table*>(rows_.table + (entry >> rows_.position_bits));
@@ -92,11 +92,11 @@ class Folder {
     }
   }
 
-  const Fold::Rows rows_;
+  const UpdateFold::Rows rows_;
 };
 
 template <class Table, class Source>
-Fold::Function folder_for(Reduction reduction) {
+UpdateFold::Function folder_for(Reduction reduction) {
   if (reduction == Reduction::max) return Folder<Reduction::max, Table, Source>::run;
   if (reduction == Reduction::min) return Folder<Reduction::min, Table, Source>::run;
   if constexpr (std::is_same_v<Table, Flag>) {
@@ -107,12 +107,12 @@ Fold::Function folder_for(Reduction reduction) {
   }
 }
 
-Fold::Function choose_folder(Reduction reduction, DType table, DType source) {
+UpdateFold::Function choose_folder(Reduction reduction, DType table, DType source) {
   if (reduction == Reduction::none && table == source) {
     return visit_size(size_of(table),
                       []<class T>(T) { return Folder<Reduction::none, T, T>::run; });
   }
-  return visit_element(is_half(source) ? source : table, [&]<class T>(T) -> Fold::Function {
+  return visit_element(is_half(source) ? source : table, [&]<class T>(T) -> UpdateFold::Function {
     if constexpr (kIsHalf<T>) {
       if (reduction == Reduction::none) return Folder<Reduction::none, float, T>::run;
       return is_half(source) ? folder_for<float, T>(reduction) : folder_for<T, float>(reduction);
@@ -124,7 +124,7 @@ Fold::Function choose_folder(Reduction reduction, DType table, DType source) {
 
 }  // namespace
 
-Fold::Fold(Reduction reduction, DType table, DType source)
+UpdateFold::UpdateFold(Reduction reduction, DType table, DType source)
     : function_(choose_folder(reduction, table, source)) {}
 
 void fill_neutral(Reduction reduction, DType dtype, void* table, int64_t count) {

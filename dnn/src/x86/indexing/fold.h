@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
 /// Folds rows of a source into rows of a table. It is all that a scatter knows of dtypes.
-class Fold {
+class UpdateFold {
  public:
   /// An entry names both rows in one word: a byte offset into the table, above a row number.
   static constexpr int kPositionBits = 16;
@@ -29,7 +29,7 @@ class Fold {
   };
 
   /// The dtypes are the same, or f32 and a 16-bit float.
-  Fold(Reduction reduction, DType table, DType source);
+  UpdateFold(Reduction reduction, DType table, DType source);
 
   /// Applies the entries in order.
   void operator()(const Rows& rows, std::span<const int64_t> entries) const {

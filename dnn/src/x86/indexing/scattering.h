@@ -14,7 +14,8 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// Why neither engine can run a problem, or null.
 inline const char* cannot_scatter(const Scattering& problem) {
   const int64_t bytes = (problem.highest - problem.lowest) * problem.element_size;
-  return bytes >> (63 - Fold::kPositionBits) > 0 ? "the table spans 2^47 bytes or more" : nullptr;
+  return bytes >> (63 - UpdateFold::kPositionBits) > 0 ? "the table spans 2^47 bytes or more"
+                                                       : nullptr;
 }
 
 /// Whether a table's elements must be summed apart from it, so that they round only once.

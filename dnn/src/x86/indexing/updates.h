@@ -4,7 +4,7 @@
 #include "x86/indexing/fold.h"
 #include "x86/indexing/offsets.h"
 
-// From the index of a scatter to the entries of a Fold.
+// From the index of a scatter to the entries of an UpdateFold.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -28,13 +28,13 @@ inline int64_t make_entries(int64_t* offsets, int64_t count, bool all_inside) {
   const Tag<int64_t> d;
   auto positions = hn::Iota(d, 0);
   for (; all_inside && kept + kLanes<int64_t> <= count; kept += kLanes<int64_t>) {
-    const auto high = hn::ShiftLeft<Fold::kPositionBits>(hn::LoadU(d, offsets + kept));
+    const auto high = hn::ShiftLeft<UpdateFold::kPositionBits>(hn::LoadU(d, offsets + kept));
     hn::StoreU(hn::Or(high, positions), d, offsets + kept);
     positions = hn::Add(positions, hn::Set(d, kLanes<int64_t>));
   }
   for (int64_t i = kept; i < count; ++i) {
     const int64_t offset = offsets[i];
-    offsets[kept] = Fold::entry(offset, i);
+    offsets[kept] = UpdateFold::entry(offset, i);
     kept += offset != kOutside ? 1 : 0;
   }
   return kept;

@@ -1,16 +1,29 @@
-#include "common/reduction/reduce.h"
-#include "x86/simd.h"
+#include "common/float_array.h"
+#include "common/reduction/reduce_gradient.h"
+#include "x86/elementwise/map.h"
+#include "x86/reduction/reducer.h"
 
 namespace tenon::detail {
 
 template <>
 KernelTable<Reduce> kernel_table<Reduce, Backend::x86, x86::simd::kIsa>() {
-  return {};
+  using x86::simd::Reducer;
+  static constexpr Kernel<Reduce> kTable[] = {
+      {.name = "x86.fold",
+       .packing = kReducePacking,
+       .workspace = reserve<Reducer>,
+       .run = [](const Call<Reduce>& call) {
+         call.scratch<Reducer>().run(call.in.src.data, data_of<void>(call.in.addend),
+                                     call.out.dst.data);
+       }}};
+  return kTable;
 }
 
 template <>
 KernelTable<ReduceBackward> kernel_table<ReduceBackward, Backend::x86, x86::simd::kIsa>() {
-  return {};
+  static constexpr auto kTable =
+      ReduceGradient<x86::simd::map, x86::simd::Reducer>::kernels("x86.map", "x86.fold_and_map");
+  return kTable;
 }
 
 }  // namespace tenon::detail
