@@ -58,6 +58,7 @@ class Check {
       check_in_place(plain, want);
       check_broadcast(inputs);
     }
+    if (settings_.contract || settings_.images) check_channels_last(plain, want);
     if (!want.index_error.empty()) throw IndexError(want.index_error);
   }
 
@@ -92,14 +93,26 @@ class Check {
     if (settings_.contract) check_kernels(restyled(trial, Style::permuted), want);
   }
 
+  void check_channels_last(const Trial& plain, const Outcome& want) {
+    const Trial trial = restyled(plain, Style::channels_last);
+    if (trial.input_layouts() == plain.input_layouts() &&
+        trial.output_layouts() == plain.output_layouts()) {
+      return;
+    }
+    const bool fully = settings_.contract && settings_.images;
+    check_kernels(trial, want, fully);
+    if (fully) check_in_place(trial, want);
+  }
+
   void check_in_place(const Trial& plain, const Outcome& want) {
     if (signature_.in_place.size() == 0) return;
     for (size_t field = 0; field < plain.outputs.size(); ++field) {
       const std::optional<size_t> partner = signature_.partner_of(field);
       if (!partner || plain.outputs[field].empty() || plain.inputs[*partner].empty()) continue;
-      // An output that was widened cannot replace its partner.
-      if (plain.outputs[field][0].layout.dtype() != plain.inputs[*partner][0].layout.dtype())
-        return;
+      // An output that was widened or broadcast cannot replace its partner.
+      const TensorLayout& output = plain.outputs[field][0].layout;
+      const TensorLayout& input = plain.inputs[*partner][0].layout;
+      if (output.dtype() != input.dtype() || output.shape() != input.shape()) return;
     }
     for (Trial trial : {plain, restyled(plain, std::nullopt)}) {
       trial.in_place = true;

@@ -25,6 +25,16 @@ TensorLayout permuted(const TensorLayout& layout, Generator& random) {
   return {layout.shape(), strides, layout.dtype()};
 }
 
+/// With axis 1 innermost. Below rank 3, that is row-major.
+TensorLayout channels_last(const TensorLayout& layout) {
+  if (layout.rank() < 3) return layout;
+  Shape in_memory = layout.shape().without(1);
+  in_memory.push_back(layout.shape()[1]);
+  Dims order = {0, layout.rank() - 1};
+  for (int axis = 2; axis < layout.rank(); ++axis) order.push_back(axis - 1);
+  return TensorLayout(in_memory, layout.dtype()).permute(order);
+}
+
 /// Either every second element along `axis`, or the start of a longer axis.
 TensorLayout sliced(const TensorLayout& layout, int axis, Generator& random) {
   const int64_t extent = layout.shape()[axis];
@@ -44,6 +54,7 @@ Placement place(const TensorLayout& like, Style style, Generator& random) {
   const int64_t extent = plain.shape()[axis];
   switch (style) {
     case Style::permuted: return {permuted(plain, random)};
+    case Style::channels_last: return {channels_last(plain)};
     case Style::sliced: return {sliced(plain, axis, random)};
     case Style::reversed: return {plain.slice(axis, extent - 1, -1, -1).layout};
     case Style::broadcast:

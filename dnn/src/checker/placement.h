@@ -9,7 +9,15 @@
 namespace tenon::detail {
 
 /// The ways in which a tensor may lie in memory.
-enum class Style : uint8_t { contiguous, misaligned, permuted, sliced, reversed, broadcast };
+enum class Style : uint8_t {
+  contiguous,
+  misaligned,
+  permuted,
+  sliced,
+  reversed,
+  broadcast,
+  channels_last
+};
 
 /// A layout, and how far into an aligned buffer its lowest element lies.
 struct Placement {

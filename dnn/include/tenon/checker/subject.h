@@ -110,6 +110,7 @@ struct CheckSettings {
   uint64_t seed = 0;
   std::optional<Tolerance> tolerance{};
   bool contract = true;
+  bool images = false;  ///< Channels-last gets all the checks that row-major does.
   std::function<void(const Handle&, const std::function<void()>& enqueue)> launcher{};
 };
 
