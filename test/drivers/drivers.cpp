@@ -75,7 +75,7 @@ class Driver : public WithHandle {
           ASSERT_EQ(got[field].size(), given.outputs[field].size());
           for (size_t i = 0; i < got[field].size(); ++i) {
             expect_same(given.subject->signature().outputs[field], got[field][i],
-                        given.outputs[field][i], spec_->tolerance);
+                        given.outputs[field][i], tolerance_of(given));
           }
         }
         hold(given, handle(), {.seed = random.bits()}, inputs);
@@ -138,7 +138,8 @@ class Driver : public WithHandle {
       Generator random(seed_of(name));
       cases.push_back(spec_->generate(random));
       cases.back().name = name;
-      cases.back().dtypes = {spec_->dtypes[i % spec_->dtypes.size()]};
+      const std::vector<DType> dtypes = dtypes_of(cases.back());
+      cases.back().dtypes = {dtypes[i % dtypes.size()]};
     }
     return cases;
   }
@@ -151,9 +152,14 @@ class Driver : public WithHandle {
     return dtypes_of(given)[seed_of(given.name) % dtypes_of(given).size()];
   }
 
+  const std::optional<Tolerance>& tolerance_of(const AnyCase& given) const {
+    return given.tolerance ? given.tolerance : spec_->tolerance;
+  }
+
   void hold(const AnyCase& given, const Handle& on, detail::CheckSettings settings,
             const detail::HostTensors& inputs) {
-    settings.tolerance = given.tolerance ? given.tolerance : spec_->tolerance;
+    settings.tolerance = tolerance_of(given);
+    settings.images = spec_->images;
     detail::check(*given.subject, *given.subject, on, settings, inputs, reached_);
   }
 
@@ -247,7 +253,7 @@ bool register_drivers(const AnySpec& spec) {
     add("check", &Driver::check);
     add("contract", &Driver::contract);
     add("answers", &Driver::answers);
-    add("refuse", &Driver::refuse);
+    if (spec.refuses) add("refuse", &Driver::refuse);
     if (!spec.laws.empty()) add("laws", &Driver::laws);
     if (!spec.gradients.empty()) add("gradient", &Driver::gradient);
     if (backend == Backend::cuda) add("graph", &Driver::graph);

@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <cmath>
 
-#include "drivers/spec.h"
+#include "drivers/floats.h"
 
 namespace tenon::test {
 
@@ -88,6 +89,93 @@ Shape random_shape(Generator& random, int min_rank, int max_rank) {
     shape[static_cast<int>(random.between(0, rank - 1))] = random.between(7, 80);
   }
   return shape;
+}
+
+Tolerance rounded_once(double ulps, int64_t terms) {
+  return {.ulps = 0.5, .terms = std::llround(4 * ulps * ulps) * std::max<int64_t>(terms, 1)};
+}
+
+Rng quarters(double lowest, double highest) {
+  return {[=](HostTensor& tensor, Generator& random) {
+    for (int64_t i = 0; i < tensor.numel(); ++i) {
+      const int64_t count = random.between(std::llround(4 * lowest), std::llround(4 * highest));
+      tensor.set(i, static_cast<double>(count) / 4);
+    }
+  }};
+}
+
+Input numbers(const Shape& shape, double lowest, double highest) {
+  return Input([=](DType dtype, Generator& random) {
+    return (is_float(dtype) ? uniform(lowest, highest) : any_bits()).make(shape, dtype, random);
+  });
+}
+
+Input widened(const Input& input) {
+  return Input([=](DType dtype, Generator& random) {
+    return input(dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype, random);
+  });
+}
+
+Input in_dtype(DType dtype, const Input& input) {
+  return Input([=](DType /*under test*/, Generator& random) { return input(dtype, random); });
+}
+
+Input sprinkled(const Input& input, const std::vector<double>& values) {
+  return Input([=](DType dtype, Generator& random) {
+    HostTensor tensor = input(dtype, random);
+    for (const double value : values) tensor.set(random.between(0, tensor.numel() - 1), value);
+    return tensor;
+  });
+}
+
+Input specials(const Shape& shape, int64_t run) {
+  return Input([=](DType dtype, Generator& /*none is drawn*/) {
+    HostTensor pool({kSpecials}, dtype,
+                    {kInf, -kInf, 0, 0, 0, 0, kNaN, 0, -0.0, 1, -0.25, 3, 200, -200, 1e10});
+    const uint64_t sign = uint64_t{1} << (8 * size_of(dtype) - 1);
+    pool.set_bits(2, pool.bits(0) - 1);
+    pool.set_bits(3, (pool.bits(0) - 1) | sign);
+    pool.set_bits(4, 1);
+    pool.set_bits(5, sign | 1);
+    if (!is_float(dtype)) pool.set_bits(6, ~uint64_t{0});
+    HostTensor tensor(shape, dtype);
+    for (int64_t i = 0; i < tensor.numel(); ++i) tensor.set_bits(i, pool.bits(i / run % kSpecials));
+    return tensor;
+  });
+}
+
+HostTensor filled(const Shape& shape, double value, DType dtype) {
+  return {shape, dtype, std::vector<double>(count_of(shape), value)};
+}
+
+HostTensor wave(const Shape& shape, int64_t phase) {
+  HostTensor tensor(shape, DType::f32);
+  for (int64_t i = 0; i < tensor.numel(); ++i) {
+    tensor.set(i, static_cast<double>((7 * i + phase) % 11 - 3) / 4);
+  }
+  return tensor;
+}
+
+void check_gradient_by(HostTensor& x, const std::function<HostTensor()>& forward,
+                       const std::function<HostTensor(const HostTensor&)>& backward,
+                       Generator& random) {
+  const HostTensor original = x;
+  const auto forward_at = [&](const HostTensor& moved) {
+    x = moved;
+    HostTensor result = forward();
+    x = original;
+    return result;
+  };
+  check_gradient(original, forward_at, backward, random);
+}
+
+void expect_refusal(const std::string& message, const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const LayoutError& error) {
+    return expect_that(error.what() == message, "'" + message + "' is '" + error.what() + "'");
+  }
+  throw CheckFailure("it did not refuse with '" + message + "'");
 }
 
 }  // namespace tenon::test

@@ -77,6 +77,7 @@ struct Answer {
   InputsOf<Op, HostTensor> inputs;
   OutputsOf<Op, HostTensor> outputs;
   HintsOf<Op> hints{};
+  std::optional<Tolerance> tolerance{};  ///< In place of the spec's.
 };
 
 template <class Op>
@@ -104,6 +105,8 @@ struct Spec {
   std::vector<Law> laws{};
   std::vector<Law> gradients{};  ///< Calls of check_gradient with the backward operator.
   bool tuned_f64 = true;  ///< Off, x86 leaves f64 to the reference, and is not checked in it.
+  bool images = false;    ///< On, channels-last is checked as fully as row-major.
+  bool refuses = true;    ///< Off for an operator to which all inputs are valid.
 };
 
 /// A case, answer or refusal without its operator's type.
@@ -122,7 +125,7 @@ struct AnySpec {
   std::optional<Tolerance> tolerance;
   std::function<AnyCase(Generator&)> generate;
   std::vector<Law> laws, gradients;
-  bool tuned_f64;
+  bool tuned_f64, images, refuses;
   std::vector<AnyCase> cases{}, answers{}, layout_errors{}, index_errors{};
 };
 
@@ -155,11 +158,14 @@ bool register_spec(const Spec<Op>& spec) {
       [=, generate = spec.generate](Generator& random) { return erase_case(generate(random)); },
       spec.laws,
       spec.gradients,
-      spec.tuned_f64};
+      spec.tuned_f64,
+      spec.images,
+      spec.refuses};
   for (const Case<Op>& given : spec.cases) any.cases.push_back(erase_case(given));
   for (const Answer<Op>& answer : spec.answers) {
     any.answers.push_back(
         erase<Op, HostTensor>(answer.name, answer.param, answer.inputs, answer.hints));
+    any.answers.back().tolerance = answer.tolerance;
     any.answers.back().outputs = detail::copy_items(detail::output_fields<Op>(answer.outputs));
   }
   for (const auto& [param, inputs, message] : spec.layout_errors) {

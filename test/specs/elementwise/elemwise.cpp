@@ -1,1 +1,226 @@
-#include "drivers/spec.h"
+#include "common/elementwise/mapping.h"
+#include "specs/elementwise/elemwise_answers.h"
+
+namespace tenon::test::elemwise {
+namespace {
+
+using detail::arity_of;
+
+/// Where to try a mode on floats, and how close it must come.
+struct Accuracy {
+  double lowest = -4, highest = 4;
+  double ulps = 0;       ///< 0 for a mode that is one operation of IEEE 754.
+  bool cancels = false;  ///< Near a root or in a tail. Its error is then relative to the largest.
+};
+
+Accuracy accuracy_of(Mode mode) {
+  switch (mode) {
+    case Mode::sqrt: return {0, 100};
+    case Mode::rsqrt: return {0, 100, 2};
+    case Mode::exp: return {-104, 89, 4};
+    case Mode::log: return {0, 4, 4};
+    case Mode::pow: return {0.01, 8, 4};
+    case Mode::erf:
+    case Mode::tanh: return {-5, 5, 4};
+    case Mode::sigmoid: return {-30, 30, 6};
+    case Mode::silu:
+    case Mode::swiglu: return {-8, 8, 6};
+    case Mode::sigmoid_backward: return {0, 1, 2};
+    case Mode::tanh_backward: return {-1, 1, 2};
+    case Mode::fma: return {-4, 4, 2, true};
+    case Mode::sin:
+    case Mode::cos: return {-100, 100, 4, true};
+    case Mode::gelu:
+    case Mode::gelu_tanh: return {-6, 6, 6, true};
+    case Mode::gelu_backward:
+    case Mode::gelu_tanh_backward:
+    case Mode::silu_backward:
+    case Mode::swiglu_backward: return {-6, 6, 8, true};
+    default: return {};
+  }
+}
+
+DTypes dtypes_of(Mode mode) {
+  if (detail::takes_boolean(mode)) return {};
+  return detail::takes_integers(mode) ? DTypes(kAllDTypes.begin() + 1, kAllDTypes.end()) : kFloats;
+}
+
+/// `operand(position)` makes those tensors that the mode has and `param` does not replace.
+Case<Elemwise> apply(const std::string& name, const Elemwise& param,
+                     const std::function<Input(int)>& operand) {
+  const Accuracy accuracy = accuracy_of(param.mode);
+  Case<Elemwise> made{to_string(param.mode) + " of " + name,
+                      param,
+                      {operand(0)},
+                      dtypes_of(param.mode),
+                      accuracy.cancels ? rounded_once(accuracy.ulps) : relative(accuracy.ulps)};
+  if (param.mode == Mode::where) made.inputs.a = in_dtype(DType::boolean, made.inputs.a);
+  if (arity_of(param.mode) > 1 && !param.b) made.inputs.b = operand(1);
+  if (arity_of(param.mode) > 2 && !param.c) made.inputs.c = operand(2);
+  return made;
+}
+
+Case<Elemwise> on_shapes(const Elemwise& param, const std::array<Shape, 3>& shapes,
+                         const Accuracy& range) {
+  const std::string name = to_string(shapes[0]) + ", " +
+                           (param.b ? to_string(*param.b) : to_string(shapes[1])) + ", " +
+                           (param.c ? to_string(*param.c) : to_string(shapes[2]));
+  return apply(name, param, [&](int i) {
+    if (param.mode == Mode::where && i == 0) return data(shapes[i], sparse(0.5));
+    if (detail::gives_boolean(param.mode)) return tied(shapes[i], 2);
+    return numbers(shapes[i], range.lowest, range.highest);
+  });
+}
+
+Case<Elemwise> plain(const Elemwise& param, const std::array<Shape, 3>& shapes,
+                     const DTypes& dtypes = {}) {
+  Case<Elemwise> made = on_shapes(param, shapes, accuracy_of(param.mode));
+  if (!dtypes.empty()) made.dtypes = dtypes;
+  return made;
+}
+
+/// Every combination of them. But where a mode takes several steps, of which one could overflow in
+/// f32 and not in the reference, only the function's argument is special.
+Case<Elemwise> on_specials(Mode mode) {
+  const double ulps = accuracy_of(mode).ulps;
+  const bool combines = ulps == 0 || mode == Mode::pow;
+  const int argument = mode >= Mode::relu_backward ? 1 : 0;
+  const Shape shape = Shape::filled(combines ? std::max(arity_of(mode), 2) : 2, kSpecials);
+  Case<Elemwise> made = apply("specials", {mode}, [&](int i) {
+    if (combines) return specials(shape, count_of(Shape::filled(i, kSpecials)));
+    return i == argument ? specials(shape) : numbers(shape, 0.5, 1);
+  });
+  made.tolerance = relative(ulps);
+  return made;
+}
+
+void add_cases_of(Mode mode, std::vector<Case<Elemwise>>& all) {
+  const Shape blocks = {7, 151};
+  const Shape small = {9, 24};
+  const Accuracy accuracy = accuracy_of(mode);
+  all.push_back(plain({mode}, {blocks, blocks, blocks}));
+  all.push_back(on_specials(mode));
+  if (accuracy.ulps > 0 && !accuracy.cancels) {
+    all.push_back(plain({mode}, {small, small, small}, kHalves));
+    all.back().tolerance = relative(0.51);  // Computed in f32, and rounded once.
+  }
+  if (arity_of(mode) == 1) return;
+  const Scalar constant = detail::takes_boolean(mode) ? 1 : 3;
+  all.push_back(plain({mode}, {small, Shape{24}, Shape{9, 1}}));
+  all.push_back(plain({mode, constant}, {small, small, small}));
+  if (arity_of(mode) == 3) all.push_back(plain({mode, {}, constant}, {small, small, small}));
+}
+
+std::vector<Case<Elemwise>> cases() {
+  const DTypes two = {DType::bf16, DType::f32};
+  const Shape tasks = {70001};
+  std::vector<Case<Elemwise>> all = {
+      plain({Mode::add}, {Shape{}, {}}),
+      plain({Mode::add}, {Shape{3, 0}, {3, 1}}),
+      plain({Mode::sub}, {Shape{}, {5, 37}}),
+      plain({Mode::sub}, {Shape{37, 1}, {1, 40}}),
+      plain({Mode::mul}, {Shape{700, 3}, {3}}),
+      plain({Mode::mul}, {Shape{700, 3}, {700, 1}}),
+      plain({Mode::add}, {Shape{2, 19, 5, 8}, {19, 1, 1}}),
+      plain({Mode::clamp}, {Shape{2, 1, 3, 1, 2, 1, 3, 1}, {2, 1, 3, 1, 2, 1, 3}, {}}),
+      plain({Mode::clamp, -0.5, 2}, {Shape{1031}}, kFloats),
+      plain({Mode::add}, {Shape{90, 768}, {768}}, two),
+      plain({Mode::less}, {tasks, tasks}, {DType::f32}),
+      plain({Mode::silu}, {tasks}, {DType::f32}),
+      plain({Mode::where, 0.5, -kInf}, {Shape{1031}}, {DType::f32}),
+      plain({Mode::where, 1, 0}, {Shape{1031}}, {DType::i64}),
+      apply("small integers", {Mode::pow},
+            [](int) {
+              return data({9, 24}, uniform_int(-5, 5));
+            }),
+      apply("small integers", {Mode::div},
+            [](int) {
+              return data({9, 24}, uniform_int(-9, 9));
+            }),
+  };
+  for (const double exponent : {-1.0, -0.5, 0.0, 0.5, 2.0}) {
+    all.push_back(apply("specials to " + to_string(Scalar(exponent)), {Mode::pow, exponent},
+                        [](int) { return specials({3 * kSpecials}); }));
+    all.back().dtypes = kFloats;
+  }
+  for (const Mode mode : {Mode::sqrt, Mode::rsqrt, Mode::log, Mode::sin, Mode::cos, Mode::erf,
+                          Mode::tanh, Mode::exp, Mode::reciprocal}) {
+    all.push_back(apply("any bits", {mode}, [](int) { return data({8, 256}); }));
+  }
+  // Rounding the exponent, which is up to 17 here, costs about as many ULPs as its size, thrice.
+  for (const Mode mode : {Mode::gelu, Mode::gelu_tanh}) {
+    all.push_back(on_shapes({mode}, {Shape{200}}, {-5, -2}));
+    all.back().tolerance = relative(64);
+  }
+  for (size_t mode = 0; mode < detail::kElemwiseModes; ++mode) {
+    add_cases_of(static_cast<Mode>(mode), all);
+  }
+  return all;
+}
+
+Case<Elemwise> generate(Generator& random) {
+  const auto mode = static_cast<Mode>(random.bits() % detail::kElemwiseModes);
+  const Shape whole = random_shape(random, 0, 5);
+  std::array<Shape, 3> shapes = {whole, whole, whole};
+  for (Shape& shape : shapes) {
+    if (random.chance(0.5)) continue;
+    shape = Shape(whole.from(static_cast<int>(random.between(0, whole.size()))));
+    for (int64_t& extent : shape) extent = random.chance(0.3) ? 1 : extent;
+  }
+  const Accuracy accuracy = accuracy_of(mode);
+  return on_shapes({mode}, shapes, accuracy.cancels ? Accuracy{0.25, 0.75} : accuracy);
+}
+
+Law gradient(Mode forward, Mode backward) {
+  const auto check = [=](const Handle& handle, Generator& random) {
+    InputsOf<Elemwise, HostTensor> in{uniform(-4, 4).make({9}, DType::f64, random)};
+    if (arity_of(forward) == 2) in.b = sample({9}, random);
+    const auto dst = [&] { return run(handle, Elemwise{forward}, in).dst; };
+    const bool from_dst = forward == Mode::sigmoid || forward == Mode::tanh;
+    const auto of_a = [&](const HostTensor& grad) {
+      return run(handle, Elemwise{backward}, {grad, from_dst ? dst() : in.a, in.b}).dst;
+    };
+    check_gradient_by(in.a, dst, of_a, random);
+    if (forward != Mode::swiglu) return;
+    const auto of_b = [&](const HostTensor& grad) {
+      return run(handle, Elemwise{forward}, {in.a, grad}).dst;
+    };
+    check_gradient_by(*in.b, dst, of_b, random);
+  };
+  return {to_string(backward), check};
+}
+
+std::vector<Refusal<Elemwise>> refusals() {
+  const HostTensor x = zeros({2, 3});
+  const HostTensor bytes = zeros({2}, DType::u8);
+  return {{{Mode::add}, {x}, "mode add needs b"},
+          {{Mode::relu}, {x, x}, "mode relu takes no b"},
+          {{Mode::fma}, {x, x}, "mode fma needs c"},
+          {{Mode::add, 1, 2}, {x}, "mode add takes no c"},
+          {{Mode::add, 1}, {x, x}, "b is given as a tensor and as a constant"},
+          {{Mode::add}, {x, zeros({2})}, "b f32[2] does not broadcast with [2,3]"},
+          {{Mode::add}, {x, bytes}, "b u8[2] must be f32, as the other operands are"},
+          {{Mode::where}, {x, x, x}, "a f32[2,3] must be boolean"},
+          {{Mode::exp}, {bytes}, "mode exp takes floats, not a u8[2]"},
+          {{Mode::neg}, {zeros({2}, DType::boolean)}, "mode neg takes numbers, not a boolean[2]"},
+          {{Mode::add, 256}, {bytes}, "b = 256 must be an integer that fits u8"},
+          {{Mode::clamp, 0, 0.5}, {bytes}, "c = 0.5 must be an integer that fits u8"}};
+}
+
+const bool kRegistered = register_spec<Elemwise>({
+    .cases = cases(),
+    .generate = generate,
+    .answers = answers(),
+    .layout_errors = refusals(),
+    .gradients = {gradient(Mode::relu, Mode::relu_backward),
+                  gradient(Mode::leaky_relu, Mode::leaky_relu_backward),
+                  gradient(Mode::sigmoid, Mode::sigmoid_backward),
+                  gradient(Mode::tanh, Mode::tanh_backward),
+                  gradient(Mode::gelu, Mode::gelu_backward),
+                  gradient(Mode::gelu_tanh, Mode::gelu_tanh_backward),
+                  gradient(Mode::silu, Mode::silu_backward),
+                  gradient(Mode::swiglu, Mode::swiglu_backward)},
+});
+
+}  // namespace
+}  // namespace tenon::test::elemwise
