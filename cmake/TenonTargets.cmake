@@ -51,6 +51,9 @@ function(tenon_add_part target)
   tenon_configure(${target})
   target_include_directories(${target} PUBLIC
     ${Tenon_SOURCE_DIR}/dnn/include ${Tenon_SOURCE_DIR}/dnn/src)
+  if(NOT TENON_MAX_ISA STREQUAL avx512)
+    target_compile_definitions(${target} PUBLIC TENON_MAX_ISA=${TENON_MAX_ISA})
+  endif()
 endfunction()
 
 # The common part, which is told the backends that it will be linked with.
@@ -60,4 +63,6 @@ function(tenon_add_common target with_cuda)
   target_compile_definitions(${target}
     PUBLIC TENON_WITH_X86=$<BOOL:${TENON_WITH_X86}> TENON_WITH_CUDA=$<BOOL:${with_cuda}>)
   target_link_libraries(${target} PRIVATE fmt::fmt-header-only)
+  # It has no loops that -O3 would help.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
 endfunction()

@@ -91,7 +91,13 @@ if(TENON_WITH_X86)
   list(APPEND cpu_libraries OpenMP::OpenMP_CXX)
 
   # See src/x86/simd.h. Highway's assertions are off, so its headers are all that is needed.
-  foreach(isa SSE4 AVX2 AVX3)
+  set(isas_sse4 SSE4)
+  set(isas_avx2 SSE4 AVX2)
+  set(isas_avx512 SSE4 AVX2 AVX3)
+  if(NOT DEFINED isas_${TENON_MAX_ISA})
+    message(FATAL_ERROR "TENON_MAX_ISA is '${TENON_MAX_ISA}'; it must be sse4, avx2 or avx512")
+  endif()
+  foreach(isa IN LISTS isas_${TENON_MAX_ISA})
     tenon_add_part(tenon_x86_${isa} ${simd_sources})
     target_include_directories(tenon_x86_${isa} SYSTEM PRIVATE
       $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

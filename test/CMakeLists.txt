@@ -29,6 +29,7 @@ list(TRANSFORM operators REPLACE ".+" "specs/\\0.cpp" OUTPUT_VARIABLE specs)
 tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   checker/broken_kernels_test.cpp
   checker/checker_test.cpp
+  contract/accuracy_test.cpp
   contract/arguments_test.cpp
   contract/environment_test.cpp
   contract/large_test.cpp
@@ -75,6 +76,10 @@ if(TENON_TEST_EMULATOR)
   target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
                        NO_PRETTY_VALUES)
+  # The same small cases again, down the paths that large outputs take.
+  gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+                       TEST_PREFIX streaming. TEST_FILTER "*.contract/x86"
+                       PROPERTIES ENVIRONMENT TENON_STREAM_BYTES=0)
 endif()
 
 if(TENON_WITH_CUDA)

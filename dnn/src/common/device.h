@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 
@@ -9,12 +10,19 @@
 
 namespace tenon::detail {
 
+/// The best instruction set that this build has kernels for.
+#ifdef TENON_MAX_ISA
+inline constexpr Isa kMaxIsa = Isa::TENON_MAX_ISA;
+#else
+inline constexpr Isa kMaxIsa = Isa::avx512;
+#endif
+
 /// Calls `f` with `isa` as a compile-time constant. `baseline` has no code, and maps to `sse4`.
 template <class F>
 decltype(auto) visit_isa(Isa isa, F&& f) {
   switch (isa) {
-    case Isa::avx512: return f(std::integral_constant<Isa, Isa::avx512>{});
-    case Isa::avx2: return f(std::integral_constant<Isa, Isa::avx2>{});
+    case Isa::avx512: return f(std::integral_constant<Isa, kMaxIsa>{});
+    case Isa::avx2: return f(std::integral_constant<Isa, std::min(Isa::avx2, kMaxIsa)>{});
     default: return f(std::integral_constant<Isa, Isa::sse4>{});
   }
 }

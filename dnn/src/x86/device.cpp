@@ -51,7 +51,7 @@ Handle Handle::x86(const X86Options& options) {
   return Handle(std::make_shared<detail::x86::X86Device>(
       HandleInfo{.backend = Backend::x86,
                  .threads = std::min(threads, kMaxThreads),
-                 .isa = std::min(options.max_isa, detail::x86::best_isa()),
+                 .isa = std::min({options.max_isa, detail::kMaxIsa, detail::x86::best_isa()}),
                  .allow_tf32 = options.allow_tf32,
                  .allow_nondeterministic = options.allow_nondeterministic,
                  .require_tuned = options.require_tuned}));

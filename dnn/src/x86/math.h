@@ -7,7 +7,7 @@
 
 // The elementary functions on f32 vectors, right over the whole range; Highway's own are not.
 // Each polynomial is a minimax fit for relative error, good to 1e-8 before rounding. f64 goes
-// through the C library. docs/numerics.md has the measured errors.
+// through the C library. docs/accuracy.md has the measured errors.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -108,7 +108,7 @@ HWY_INLINE Floats log(Floats x) {
 
 /// |base|^exponent for a finite base that is not 0. Working in f64 makes an exact power come out
 /// so.
-HWY_INLINE Doubles power_in_f64(Doubles base, Doubles exponent) {
+inline Doubles power_in_f64(Doubles base, Doubles exponent) {
   using Bits = Lanes<int64_t>;
   constexpr double kRounder = 0x1.8p52 + 1023;
   // base = m 2^e, with m within a factor sqrt(2) of 1, and log(m) = 2 atanh(s).

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "x86/simd.h"
+#include "x86/streaming.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -8,7 +9,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// An ordinary store first reads its cache line, which doubles the traffic of an output. A
 /// streaming store does not, but leaves nothing in the cache for the next operator. It wins once
 /// the output would not have stayed there anyway.
-inline bool should_stream(int64_t output_bytes) { return output_bytes >= (8 << 20); }
+inline bool should_stream(int64_t output_bytes) { return output_bytes >= streaming_threshold(); }
 
 /// Writes one contiguous run of output, which may have any alignment.
 ///
