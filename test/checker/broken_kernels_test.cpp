@@ -109,6 +109,16 @@ TEST(BrokenKernel, IgnoresStrides) {
       "src f32[37,10] strides [1,37]");
 }
 
+TEST(BrokenKernel, WrongOnlyInChannelsLast) {
+  auto checker = spoiled([](const In& in, const Out& out, Workspace) {
+    if (in.src.layout.strides() == Strides{120, 1, 30, 3}) *out.dst.as<float>() = 9;
+  });
+  EXPECT_THAT(([&] {
+                checker.execs({{2, 3, 4, 10}, {2, 3, 4}});
+              }),
+              throws<CheckFailure>("src f32[2,3,4,10] strides [120,1,30,3]"));
+}
+
 TEST(BrokenKernel, SwallowsAnIndexError) {
   auto checker = checker_of([](const In& in, const Out& out, Workspace) {
     Handle::naive().create_operator<IndexingOneHot>({.bounds = Bounds::skip}).exec(in, out);

@@ -154,6 +154,20 @@ void gradient(const Handle& handle, Generator& random) {
   }
 }
 
+/// The checker throws the IndexError only once the outputs agree with the reference's.
+void bad_label_with_gradient(const Handle& handle, Generator& random) {
+  HostTensor classes = zeros({5}, DType::i64);
+  classes.set(random.between(0, 4), random.chance(0.5) ? 37 : -1);
+  Checker<CrossEntropy> checker(handle);
+  checker.set_hints(kWithGradient).set_tolerance(rounded_once(12)).set_contract(false);
+  try {
+    checker.exec({uniform(-1, 1).make({5, 37}, DType::f32, random), classes});
+  } catch (const IndexError&) {
+    return;
+  }
+  throw CheckFailure("a bad label raised no IndexError");
+}
+
 HostTensor late_bad_label() {
   HostTensor tensor = zeros({5000}, DType::i32);
   tensor.set(4001, 2);
@@ -185,6 +199,7 @@ const bool kRegistered = register_spec<CrossEntropy>({
          {{.reduction = Reduced::none},
           {zeros({5000, 2}), late_bad_label()},
           "labels[4001] = 2 is out of range for 2 classes"}},
+    .laws = {{"a bad label, with the gradient", bad_label_with_gradient}},
     .tuned_f64 = false,
 });
 
