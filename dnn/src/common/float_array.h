@@ -15,6 +15,7 @@ struct BasicFloatArray {
   DType dtype = DType::f32;
 
   BasicFloatArray() = default;
+  constexpr BasicFloatArray(Void* pointer, DType its_dtype) : data(pointer), dtype(its_dtype) {}
   BasicFloatArray(const BasicTensor<Void>& tensor)
       : data(tensor.data), dtype(tensor.layout.dtype()) {}
   BasicFloatArray(const std::optional<BasicTensor<Void>>& tensor) {

@@ -32,7 +32,7 @@ TENON_FORMULA V relu_backward(V grad, V x) {
 template <class V>
 TENON_FORMULA V sigmoid(V x) {
   const V e = exp(negate(abs(x)));
-  return select(x < V(0), e, V(1)) / (V(1) + e);
+  return divide(select(x < V(0), e, V(1)), V(1) + e);
 }
 
 /// Every gate is exactly 0 or 1 out here. Stopping there keeps infinity from meeting a zero.
@@ -53,7 +53,7 @@ TENON_FORMULA V gated(V x, V gate) {
 template <class V>
 TENON_FORMULA V gated_slope(V u, V x_du) {
   const V e = exp(negate(abs(u)));
-  const V larger = V(1) / (V(1) + e);
+  const V larger = divide(V(1), V(1) + e);
   const V smaller = e * larger;
   return select(u < V(0), smaller, larger) + x_du * smaller * larger;
 }

@@ -36,7 +36,7 @@ struct Reducing : Folding {
 
 /// Calls `f(mode)` with the compile-time constant for which to instantiate Fold on W.
 template <class W, class F>
-void visit_fold(Reduce::Mode mode, F&& f) {
+TENON_HOST_DEVICE void visit_fold(Reduce::Mode mode, F&& f) {
   using enum Reduce::Mode;
   const auto with = [&]<Reduce::Mode... kModes>() {
     ((mode == kModes ? f(std::integral_constant<Reduce::Mode, kModes>{}) : void()), ...);
