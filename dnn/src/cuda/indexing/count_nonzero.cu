@@ -1,71 +1,21 @@
 #include "common/indexing/count_nonzero.h"
-#include "cuda/divider.cuh"
 #include "cuda/indexing/zero_test.cuh"
+#include "cuda/tasks.cuh"
 
 namespace tenon::detail {
 namespace cuda {
 namespace {
 
-using Axis = Problem<CountNonZero>::Axis;
-
-/// The problem, cut into tasks. A task is one output, or one tile of them, over one part of the
-/// terms. With several parts, tasks add into zeroed outputs; integer sums do not mind the order.
-struct Tasks {
-  OffsetMap<uint64_t> kept_src, kept_dst, reduced;
-  Axis lanes, steps;
-  int64_t terms, part = 0, count = 0;
-  Divider<uint64_t> parts{}, tiles{}, step_count;
-
-  explicit Tasks(const Problem<CountNonZero>& problem)
-      : kept_src(problem.kept.src),
-        kept_dst(problem.kept.dst),
-        reduced(problem.reduced),
-        lanes(problem.lanes),
-        steps(problem.steps),
-        terms(problem.terms()),
-        step_count(steps.extent) {}
-
-  /// Parts the terms, down to `smallest` each, until there are about `wanted` tasks.
-  void cut(int64_t outers, int64_t tiles_each, int64_t wanted, int64_t smallest) {
-    part = ceil_div(ceil_div(terms, ceil_div(wanted, outers * tiles_each)), smallest) * smallest;
-    parts = Divider<uint64_t>(ceil_div(terms, part));
-    tiles = Divider<uint64_t>(tiles_each);
-    count = outers * tiles_each * ceil_div(terms, part);
+/// With several parts, tasks add into zeroed outputs; integer sums do not mind the order.
+__device__ void put_count(const Tasks& tasks, int64_t* dst, const Tasks::Task& task, int64_t lane,
+                          int64_t value) {
+  int64_t* const out = dst + task.dst + lane * tasks.lanes.dst_stride;
+  if (tasks.is_parted()) {
+    atomic_add(out, value);
+  } else {
+    *out = value;
   }
-
-  TENON_HOST_DEVICE bool is_parted() const { return part < terms; }
-
-  struct Task {
-    int64_t src, dst, tile, first_term, end_term;
-  };
-
-  __device__ Task operator[](uint64_t i) const {
-    const int64_t first_term = static_cast<int64_t>(parts.split(i)) * part;
-    const auto tile = static_cast<int64_t>(tiles.split(i));
-    return {kept_src(i), kept_dst(i), tile, first_term, std::min(first_term + part, terms)};
-  }
-
-  /// Calls `f(offset of the first step, steps)` for each run of a task's terms.
-  template <class F>
-  __device__ void for_each_run(const Task& task, const F& f) const {
-    auto outer = static_cast<uint64_t>(task.first_term);
-    auto step = static_cast<int64_t>(step_count.split(outer));
-    for (int64_t left = task.end_term - task.first_term; left > 0; step = 0, ++outer) {
-      const int64_t n = std::min(left, steps.extent - step);
-      f(task.src + reduced(outer) + step * steps.src_stride, n);
-      left -= n;
-    }
-  }
-
-  __device__ void put(int64_t* dst, const Task& task, int64_t lane, int64_t value) const {
-    int64_t* const out = dst + task.dst + lane * lanes.dst_stride;
-    if (is_parted()) {
-      atomic_add(out, value);
-    } else {
-      *out = value;
-    }
-  }
-};
+}
 
 /// This member's share of the non-zeros in src[0..size-1], of any alignment.
 template <class T>
@@ -105,7 +55,7 @@ __global__ void __launch_bounds__(kThreads)
       });
     }
     count = warp_sum(count, group);
-    if (i < tasks.count && member == 0) tasks.put(dst, task, task.tile, count);
+    if (i < tasks.count && member == 0) put_count(tasks, dst, task, task.tile, count);
   }
 }
 
@@ -144,7 +94,7 @@ __global__ void __launch_bounds__(kThreads)
       int64_t sum = 0;
       for (int row = 0; row < depth; ++row)
         sum += partial[j % kColumns][row * width + j / kColumns];
-      if (lane < tasks.lanes.extent) tasks.put(dst, task, lane, sum);
+      if (lane < tasks.lanes.extent) put_count(tasks, dst, task, lane, sum);
     }
   }
 }
@@ -163,7 +113,7 @@ __global__ void __launch_bounds__(kThreads)
         count += (src[offset + row * tasks.steps.src_stride + task.tile] & bits) != 0 ? 1 : 0;
       }
     });
-    tasks.put(dst, task, task.tile, count);
+    put_count(tasks, dst, task, task.tile, count);
   }
 }
 
