@@ -107,6 +107,9 @@ inline int64_t widest_unit(uint64_t bits) { return int64_t{1} << std::countr_zer
 template <class T, int kWidth>
 struct alignas(std::min<size_t>(kWidth * sizeof(T), 16)) Pack {
   T lanes[kWidth];
+
+  __device__ T& operator[](int lane) { return lanes[lane]; }
+  __device__ const T& operator[](int lane) const { return lanes[lane]; }
 };
 
 template <int kWidth, class T>
@@ -117,6 +120,26 @@ __device__ Pack<T, kWidth> load_pack(const T* src) {
 template <int kWidth, class T>
 __device__ void store_pack(T* dst, const Pack<T, kWidth>& pack) {
   *reinterpret_cast<Pack<T, kWidth>*>(dst) = pack;
+}
+
+/// Starts to copy 16 aligned bytes into shared memory. They pass through no register, so a thread
+/// can have any number under way.
+__device__ inline void start_copy(void* shared_dst, const void* src) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(shared_dst));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to),
+               "l"(__cvta_generic_to_global(src))
+               : "memory");
+#else
+  *static_cast<uint4*>(shared_dst) = *static_cast<const uint4*>(src);
+#endif
+}
+
+/// Waits for the copies that this thread has started.
+__device__ inline void finish_copies() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
 }
 
 /// The sum over each aligned group of `width` lanes, a power of two, in all of its lanes.

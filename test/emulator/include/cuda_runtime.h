@@ -4,8 +4,10 @@
 // `__shared__` is missing on purpose; kernels use shared<T, Tag>().
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 #include <tuple>
 #include <utility>
 
@@ -42,6 +44,11 @@ inline int __clzll(long long x) { return std::countl_zero(static_cast<unsigned l
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return __extension__(static_cast<unsigned __int128>(a) * b >> 64);
+}
+
+inline void sincospif(float half_turns, float* sine, float* cosine) {
+  *sine = static_cast<float>(std::sin(half_turns * std::numbers::pi));
+  *cosine = static_cast<float>(std::cos(half_turns * std::numbers::pi));
 }
 
 // Plain accesses, so that UBSan checks their alignment.
