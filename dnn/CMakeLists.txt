@@ -62,8 +62,10 @@ sources_in(x86 simd_sources ${operators} repack
   selection/keys selection/long_sort selection/select selection/stable_sort
   sparse/csr)
 sources_in(cuda cuda_sources ${operators} device fault_slot faults radix_sort repack
+  elementwise/map
   indexing/atomic_scatter indexing/compaction indexing/histogram indexing/slices
-  indexing/sorted_scatter)
+  indexing/sorted_scatter
+  normalization/batch_norm_backward reduction/reducer)
 sources_in(checker checker_sources checker compare gradient host_tensor placement random trial)
 
 # The tests compile these two again, for the CUDA emulator.
