@@ -5,8 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 add_library(tenon_binding OBJECT
-  src/arguments.cpp src/handles.cpp src/host_arrays.cpp src/host_pool.cpp src/module.cpp
-  src/operators.cpp src/parameters.cpp)
+  src/arguments.cpp src/direct_arrays.cpp src/fields.cpp src/handles.cpp src/host_pool.cpp
+  src/module.cpp src/operators.cpp src/parameters.cpp)
 tenon_configure(tenon_binding)
 target_include_directories(tenon_binding PRIVATE ${PROJECT_SOURCE_DIR}/dnn/include)
 target_compile_definitions(tenon_binding PRIVATE NB_DOMAIN=tenon)

@@ -2,26 +2,15 @@
 
 #include <nanobind/stl/pair.h>
 
+#include <bit>
+
 #include "host_pool.h"
+#include "parameters.h"
 
 namespace tenon::python {
 namespace {
 
 nb::module_ arrays_module() { return nb::module_::import_("tenon._arrays"); }
-
-constexpr int kHost = -1;
-constexpr int kForeign = -2;
-
-/// The number of a GPU, kHost or kForeign.
-int device_of(const nb::ndarray<nb::ro>& view) {
-  switch (view.device_type()) {
-    case nb::device::cpu::value:
-    case nb::device::cuda_host::value: return kHost;
-    case nb::device::cuda::value:
-    case nb::device::cuda_managed::value: return view.device_id();
-    default: return kForeign;
-  }
-}
 
 std::string device_name(int device) {
   if (device == kForeign) return "a device that Tenon has no backend for";
@@ -40,91 +29,148 @@ nb::tuple tuple_of(const Dims& dims) {
   return tuple;
 }
 
+/// The inputs that are scalars on the device, with the dtype that a number takes there.
+constexpr std::array<std::pair<std::string_view, DType>, 7> kScalarInputs = {{
+    {"learning_rate", DType::f64},
+    {"loss_scale", DType::f64},
+    {"clip", DType::f64},
+    {"grad_loss", DType::f64},
+    {"step", DType::i64},
+    {"offset", DType::i64},
+    {"skip", DType::boolean},
+}};
+
+template <class T>
+Scalar parse_as(const Parameter& given) {
+  T value{};
+  parse(given, value);
+  return value;
+}
+
+void take_number(const char* op, Arguments::Slot& slot) {
+  for (const auto& [name, dtype] : kScalarInputs) {
+    if (name != slot.field) continue;
+    const Parameter given{op, slot.field, slot.array};
+    slot.number = dtype == DType::f64   ? parse_as<double>(given)
+                  : dtype == DType::i64 ? parse_as<int64_t>(given)
+                                        : parse_as<bool>(given);
+    slot.tensor.layout = {{}, dtype};
+  }
+}
+
 }  // namespace
 
-Arguments::Arguments(const Signature& signature, const nb::tuple& inputs, nb::handle out,
-                     nb::handle handle)
-    : signature_(signature),
-      inputs_(signature.inputs.size()),
-      slots_used_(inputs_ + signature.outputs.size()) {
-  if (inputs.size() != inputs_ || slots_used_ > kSlots) throw nb::type_error("wrong input count");
+std::string Arguments::Slot::name() const {
+  return item < 0 ? field : field + ("[" + std::to_string(item) + "]");
+}
+
+Arguments::Arguments(const Interface& interface, const Request& request)
+    : signature_(interface.signature) {
   check_gpus();
-  for (size_t i = 0; i < inputs_; ++i) {
-    if (!inputs[i].is_none()) slots_[i].array = inputs[i];
-  }
   const PyHandle* chosen = nullptr;
-  if (!handle.is_none() && !nb::try_cast(handle, chosen))
+  if (!request.handle.is_none() && !nb::try_cast(request.handle, chosen))
     throw nb::type_error("handle must be a tenon.Handle");
-  if (!out.is_none()) take_outputs(out);
+  slots_.reserve(kUsualSlots);
+  take("like", request.like, /*is_list=*/false);
+  take_inputs(interface, request.inputs);
+  take_outputs(interface, request.out, request.results(signature_));
   if (!import_ordinary_arrays()) import_any_arrays(chosen);
   choose_handle(chosen);
+  for (Slot& slot : slots_) {
+    if (slot.number) place_number(slot);
+  }
 }
 
-const char* Arguments::name_of(size_t slot) const {
-  if (slot < inputs_) return signature_.inputs[slot];
-  return signature_.outputs.size() == 1 ? "out" : signature_.outputs[slot - inputs_];
-}
-
-void Arguments::take_outputs(nb::handle out) {
-  if (!nb::isinstance<nb::tuple>(out)) {
-    slots_[inputs_].array = nb::borrow(out);
+void Arguments::take(const char* name, nb::handle given, bool is_list) {
+  if (given.is_none()) return;
+  if (!is_list) {
+    slots_.emplace_back(given, name, -1);
     return;
   }
-  if (nb::len(out) != signature_.outputs.size()) {
+  if (!nb::isinstance<nb::list>(given) && !nb::isinstance<nb::tuple>(given)) {
     refuse(signature_.name,
-           "out must be an array, or a tuple of " + std::to_string(signature_.outputs.size()));
+           name + std::string(" must be a list of arrays, not ") + nb::inst_name(given).c_str());
   }
-  for (size_t i = 0; i < signature_.outputs.size(); ++i) {
-    if (!out[i].is_none()) slots_[inputs_ + i].array = out[i];
+  int position = 0;
+  for (const nb::handle item : given) {
+    const Slot& slot = slots_.emplace_back(item, name, position++);
+    if (item.is_none()) refuse(signature_.name, slot.name() + " is None");
   }
 }
 
-bool Arguments::has_out() const {
-  return std::any_of(&slots_[inputs_], slots_.data() + slots_used_,
-                     [](const Slot& slot) { return slot.array.is_valid(); });
+void Arguments::take_inputs(const Interface& interface, const nb::tuple& inputs) {
+  if (inputs.size() != signature_.inputs.size()) throw nb::type_error("wrong input count");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const nb::handle given = inputs[i];
+    starts_[i] = slots_.size();
+    take(signature_.inputs[i], given, interface.input_lists[i]);
+    if (is_number(given)) take_number(signature_.name, slots_.back());
+  }
+}
+
+void Arguments::take_outputs(const Interface& interface, nb::handle out, size_t results) {
+  const bool is_tuple = nb::isinstance<nb::tuple>(out);
+  if (is_tuple && nb::len(out) != results) {
+    refuse(signature_.name, std::string("out must be ") +
+                                (interface.output_lists[0] ? "a list" : "an array") +
+                                ", or a tuple of " + std::to_string(results));
+  }
+  size_t field = signature_.inputs.size();
+  for (size_t i = 0; i < signature_.outputs.size(); ++i) {
+    starts_[field++] = slots_.size();
+    if (i >= (is_tuple ? results : 1)) continue;
+    take(results == 1 ? "out" : signature_.outputs[i], is_tuple ? nb::object(out[i]) : out,
+         interface.output_lists[i]);
+  }
+  starts_[field] = slots_.size();
 }
 
 bool Arguments::import_ordinary_arrays() {
-  for (size_t i = slots_used_; i-- > 0;) {  // Backwards, so that the first array's library stays.
-    if (!slots_[i].array.is_valid()) continue;
-    const std::optional<HostView> view = view_ordinary(slots_[i].array, i >= inputs_);
+  // Backwards, so that the first array's library stays.
+  for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
+    if (slot->number) continue;
+    const std::optional<DirectView> view = view_ordinary(slot->array, is_output(*slot));
     if (!view) return false;
-    slots_[i].tensor = view->tensor;
+    slot->tensor = view->tensor;
+    slot->device = view->device;
+    slot->is_direct_tensor = view->library == HostLibrary::torch;
     host_library_ = view->library;
   }
   return true;
 }
 
 void Arguments::import_any_arrays(const PyHandle* chosen) {
-  nb::dict named;
+  nb::dict inputs;
   nb::dict outputs;
-  for (size_t i = 0; i < slots_used_; ++i) {
-    if (slots_[i].array.is_valid()) (i < inputs_ ? named : outputs)[name_of(i)] = slots_[i].array;
+  for (const Slot& slot : slots_) {
+    if (!slot.number) (is_output(slot) ? outputs : inputs)[slot.name().c_str()] = slot.array;
   }
   const nb::object adapted =
-      arrays_module().attr("adapt")(signature_.name, named, outputs, stream_of(chosen));
+      arrays_module().attr("adapt")(signature_.name, inputs, outputs, stream_of(chosen));
   library_ = adapted[0];
-  host_library_ =
-      nb::cast<bool>(library_.attr("is_torch")) ? HostLibrary::torch : HostLibrary::numpy;
+  const bool is_torch = nb::cast<bool>(library_.attr("is_torch"));
+  if (is_torch) prepare_torch();
+  host_library_ = is_torch ? HostLibrary::torch : HostLibrary::numpy;
   if (!adapted[1].is_none()) tracked_ = adapted[1];
   const nb::object exports = adapted[2];
-  for (size_t i = 0, next = 0; i < slots_used_; ++i) {
-    if (!slots_[i].array.is_valid()) continue;
+  size_t next = 0;
+  for (Slot& slot : slots_) {
+    if (slot.number) continue;
     const auto [capsule, is_bfloat16] = nb::cast<std::pair<nb::object, bool>>(exports[next++]);
-    import_capsule(i, capsule, is_bfloat16);
+    import_capsule(slot, capsule, is_bfloat16);
   }
 }
 
-void Arguments::import_capsule(size_t i, nb::handle capsule, bool is_bfloat16) {
-  Slot& slot = slots_[i];
+void Arguments::import_capsule(Slot& slot, nb::handle capsule, bool is_bfloat16) const {
   // Untyped and unconverted, so that nanobind never makes a copy.
   auto view = std::make_unique<View>();
   if (!nb::try_cast(capsule, *view, /*convert=*/false)) {
-    refuse(signature_.name, name_of(i) + std::string(" cannot be read through DLPack"));
+    refuse(signature_.name, slot.name() + " cannot be read through DLPack");
   }
   const std::optional<DType> dtype = is_bfloat16 ? DType::bf16 : dtype_from(view->dtype());
   if (!dtype) {
-    const nb::str message(arrays_module().attr("unsupported_dtype")(name_of(i), slot.array));
+    const nb::str message(
+        arrays_module().attr("unsupported_dtype")(slot.name().c_str(), slot.array));
     refuse(signature_.name, message.c_str());
   }
   try {
@@ -132,32 +178,37 @@ void Arguments::import_capsule(size_t i, nb::handle capsule, bool is_bfloat16) {
     slot.tensor = {const_cast<void*>(view->data()),
                    {shape, Strides({view->stride_ptr(), view->ndim()}), *dtype}};
   } catch (const LayoutError& error) {
-    refuse(signature_.name, name_of(i) + (": " + std::string(error.what())));
+    refuse(signature_.name, slot.name() + ": " + error.what());
   }
-  slot.device = device_of(*view);
+  slot.device = device_from({view->device_type(), view->device_id()});
+  slot.is_direct_tensor = false;
   slot.view = std::move(view);
 }
 
 void Arguments::choose_handle(const PyHandle* chosen) {
-  std::optional<size_t> first;
-  int device = kHost;
-  const auto place = [&](size_t i) {
-    return name_of(i) + (" is on " + device_name(slots_[i].device));
+  const Slot* first = nullptr;
+  const auto place = [](const Slot& slot) {
+    return slot.name() + " is on " + device_name(slot.device);
   };
-  for (size_t i = 0; i < slots_used_; ++i) {
-    if (!slots_[i].tensor) continue;
-    if (!first) device = slots_[first.emplace(i)].device;
-    if (device == kForeign) refuse(signature_.name, place(i));
-    if (slots_[i].device != device) refuse(signature_.name, place(i) + ", but " + place(*first));
+  for (const Slot& slot : slots_) {
+    if (slot.number) continue;
+    if (first == nullptr) first = &slot;
+    if (slot.device == kForeign) refuse(signature_.name, place(slot));
+    if (slot.device != first->device)
+      refuse(signature_.name, place(slot) + ", but " + place(*first));
   }
 
-  if (first && chosen != nullptr && chosen->handle.info().device != device) {
-    refuse(signature_.name, place(*first) + ", but handle is " + to_string(chosen->handle));
+  const int device = first != nullptr ? first->device : kHost;
+  if (chosen != nullptr && chosen->handle.info().device != device) {
+    refuse(signature_.name,
+           (first != nullptr ? place(*first) : "without like or out, the result is on the CPU") +
+               ", but handle is " + to_string(chosen->handle));
   }
-  if (device == kHost) {
+  if (first == nullptr || device == kHost) {
     handle_ = chosen != nullptr ? chosen->handle : default_cpu_handle();
     return;
   }
+  if (!library_.is_valid()) library_ = arrays_module().attr("library_of")(first->array);
   const nb::object stream = library_.attr("stream")(device, stream_of(chosen));
   stream_ = stream[0];
   handle_ =
@@ -165,15 +216,25 @@ void Arguments::choose_handle(const PyHandle* chosen) {
                         nb::cast<uintptr_t>(stream[1]), stream_);
 }
 
-TensorND Arguments::output(size_t i, const TensorLayout& deduced) {
-  if (tracked_.is_valid() && is_float(deduced.dtype())) {
-    refuse(signature_.name,
-           nb::str(tracked_).c_str() + std::string(" requires grad, which this call would cut off: "
-                                                   "detach it, or use torch.no_grad()"));
+void Arguments::place_number(Slot& slot) const {
+  const Scalar value = *slot.number;
+  if (handle().info().backend == Backend::cuda) {
+    // Unlike a copy from the host, a kernel does not wait for the stream, and can be captured.
+    slot.tensor.data = allocate(slot.tensor.layout, slot.array);
+    handle().create_operator(Fill{value}).exec({}, {slot.tensor});
+    return;
   }
-  Slot& slot = slots_[inputs_ + i];
-  if (slot.tensor) return *slot.tensor;
-  return {allocate(deduced, slot.array), deduced};
+  // The first byte of 0 or 1 is that boolean.
+  static_assert(std::endian::native == std::endian::little);
+  slot.number_on_host = value.is_integer() ? value.integer() : std::bit_cast<int64_t>(value.real());
+  slot.tensor.data = &slot.number_on_host;
+}
+
+void Arguments::check_untracked(DType result) const {
+  if (!tracked_.is_valid() || !is_float(result)) return;
+  refuse(signature_.name,
+         nb::str(tracked_).c_str() + std::string(" requires grad, which this call would cut off: "
+                                                 "detach it, or use torch.no_grad()"));
 }
 
 void* Arguments::allocate(const TensorLayout& layout, nb::object& array) const {
@@ -205,18 +266,14 @@ Workspace Arguments::workspace(size_t bytes) {
 }
 
 void Arguments::announce_writes() const {
-  for (size_t i = inputs_; i < slots_used_; ++i) {
-    if (slots_[i].view) arrays_module().attr("announce_write")(slots_[i].array);
+  nb::object tensors;
+  for (const Slot& slot : outputs()) {
+    if (slot.view) arrays_module().attr("announce_write")(slot.array);
+    if (!slot.is_direct_tensor) continue;
+    if (!tensors.is_valid()) tensors = nb::list();
+    nb::borrow<nb::list>(tensors).append(slot.array);
   }
-}
-
-nb::object Arguments::result() const {
-  if (signature_.outputs.size() == 1) return slots_[inputs_].array;
-  nb::list arrays;
-  for (size_t i = inputs_; i < slots_used_; ++i) {
-    if (slots_[i].array.is_valid()) arrays.append(slots_[i].array);
-  }
-  return nb::tuple(arrays);
+  if (tensors.is_valid()) increment_versions(tensors);
 }
 
 }  // namespace tenon::python

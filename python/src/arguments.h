@@ -1,57 +1,102 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
+#include <memory_resource>
 #include <optional>
+#include <span>
+#include <vector>
 
+#include "direct_arrays.h"
 #include "handles.h"
-#include "host_arrays.h"
 
 namespace tenon::python {
 
+/// An operator's signature, and which of its fields are lists.
+struct Interface {
+  const Signature& signature;
+  std::bitset<32> input_lists, output_lists;
+};
+
+/// What a documented function passes on. Tuples follow the order of the operator's signature.
+struct Request {
+  const nb::tuple& inputs;
+  const nb::tuple& parameters;
+  nb::handle handle;
+  /// None, an array for the first result, or a tuple with an array or None for each.
+  nb::handle out;
+  /// None, or a tuple with an entry for each result. Any outputs beyond those are left out.
+  nb::handle hints;
+  /// None, or an array that serves only to choose the library and the device.
+  nb::handle like;
+
+  size_t results(const Signature& signature) const {
+    return hints.is_none() ? signature.outputs.size() : nb::len(hints);
+  }
+};
+
 /// The arrays of one call as tensors, with the handle and the array library that suit them.
-/// Ordinary host arrays are read directly, and all others through tenon/_arrays.py and DLPack.
+/// Ordinary arrays are read directly, and all others through tenon/_arrays.py and DLPack.
 class Arguments {
  public:
-  /// `out` is None, an array for the first output, or a tuple with an array or None for each.
-  Arguments(const Signature& signature, const nb::tuple& inputs, nb::handle out, nb::handle handle);
+  using View = nb::ndarray<nb::ro>;
+
+  /// One array that was given.
+  struct Slot {
+    Slot(nb::handle given, const char* its_field, int its_item)
+        : array(nb::borrow(given)), field(its_field), item(its_item) {}
+    std::string name() const;
+
+    nb::object array;
+    const char* field;
+    int item;  // Its position in a list, or -1.
+    TensorND tensor;
+    int device = kHost;
+    bool is_direct_tensor = false;  // One of PyTorch's.
+    std::unique_ptr<View> view;     // Holds the memory that came through DLPack.
+    std::optional<Scalar> number;   // Set if a number stands for a scalar on the device.
+    int64_t number_on_host = 0;
+  };
+  using Slots = std::span<const Slot>;
+
+  Arguments(const Interface& interface, const Request& request);
 
   const Handle& handle() const { return *handle_; }
-  bool has_out() const;
-  /// Nothing if the argument was None.
-  const std::optional<TensorND>& input(size_t i) const { return slots_[i].tensor; }
+  /// Empty if the argument was None.
+  Slots input(size_t i) const { return field(i); }
+  Slots output(size_t i) const { return field(signature_.inputs.size() + i); }
+  Slots outputs() const { return Slots(slots_).subspan(starts_[signature_.inputs.size()]); }
 
-  /// The array given for an output, or else a new one with the deduced layout.
-  TensorND output(size_t i, const TensorLayout& deduced);
+  /// Refuses a result through which autograd would expect a gradient to flow.
+  void check_untracked(DType result) const;
+  /// Sets `array` to a new one, and returns its memory.
+  void* allocate(const TensorLayout& layout, nb::object& array) const;
   Workspace workspace(size_t bytes);
   /// Tells the given outputs' libraries that they are about to change.
   void announce_writes() const;
 
-  /// The one output, or a tuple of them all. Those that `output` was not called for are left out.
-  nb::object result() const;
-
  private:
-  using View = nb::ndarray<nb::ro>;
-  struct Slot {
-    nb::object array;
-    std::unique_ptr<View> view;  // Holds the memory that came through DLPack.
-    std::optional<TensorND> tensor;
-    int device = -1;  // That of the CPU's handles.
-  };
-  static constexpr size_t kSlots = 12;
+  static constexpr size_t kMostFields = 24;
+  static constexpr size_t kUsualSlots = 16;
 
-  const char* name_of(size_t slot) const;
-  void take_outputs(nb::handle out);
+  Slots field(size_t i) const { return {slots_.data() + starts_[i], starts_[i + 1] - starts_[i]}; }
+  bool is_output(const Slot& slot) const { return &slot >= outputs().data(); }
+  void take(const char* name, nb::handle given, bool is_list);
+  void take_inputs(const Interface& interface, const nb::tuple& inputs);
+  void take_outputs(const Interface& interface, nb::handle out, size_t results);
   bool import_ordinary_arrays();
   void import_any_arrays(const PyHandle* chosen);
-  void import_capsule(size_t i, nb::handle capsule, bool is_bfloat16);
+  void import_capsule(Slot& slot, nb::handle capsule, bool is_bfloat16) const;
   void choose_handle(const PyHandle* chosen);
-  void* allocate(const TensorLayout& layout, nb::object& array) const;
+  void place_number(Slot& slot) const;
 
   const Signature& signature_;
-  size_t inputs_, slots_used_;
-  std::array<Slot, kSlots> slots_;  // The inputs, then the outputs.
+  alignas(Slot) std::array<std::byte, kUsualSlots * sizeof(Slot)> slot_memory_;
+  std::pmr::monotonic_buffer_resource slot_resource_{slot_memory_.data(), slot_memory_.size()};
+  std::pmr::vector<Slot> slots_{&slot_resource_};  // `like`, the inputs, then the outputs.
+  std::array<size_t, kMostFields + 1> starts_;     // Of each field among the slots.
   HostLibrary host_library_ = HostLibrary::numpy;
-  nb::object library_;  // Set on the general path.
+  nb::object library_;  // Set on the general path, and on a GPU.
   nb::object tracked_;  // The name of an input that autograd follows, if one does.
   nb::object stream_ = nb::none();
   std::optional<Handle> handle_;

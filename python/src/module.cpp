@@ -1,8 +1,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "binding.h"
+#include "direct_arrays.h"
 #include "handles.h"
+#include "operators.h"
 
 namespace tenon::python {
 namespace {
@@ -41,7 +42,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
                             std::to_string(NB_VERSION_PATCH);
     return libraries;
   });
-  python::prepare_host_arrays();
+  python::prepare_numpy();
   python::bind_handles(module);
   python::bind_operators(module);
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "direct_arrays.h"
+
 namespace tenon::python {
 namespace {
 
@@ -16,15 +18,20 @@ std::string described(const Parameter& given) {
   throw nb::type_error((given.op + (": " + described(given)) + " must be " + wanted).c_str());
 }
 
+template <class T>
+T exact_integer(const Parameter& given) {
+  const nb::object number = nb::steal(PyNumber_Index(given.value.ptr()));
+  if (!number.is_valid()) wrong_type(given, "an integer");
+  T result = 0;
+  if (!nb::try_cast(number, result)) refuse(given.op, described(given) + " is out of range");
+  return result;
+}
+
 }  // namespace
 
 int64_t Parameter::integer(int64_t lowest, int64_t highest) const {
-  const nb::object number = nb::steal(PyNumber_Index(value.ptr()));
-  if (!number.is_valid()) wrong_type(*this, "an integer");
-  int64_t result = 0;
-  if (!nb::try_cast(number, result) || result < lowest || result > highest) {
-    refuse(op, described(*this) + " is out of range");
-  }
+  const auto result = exact_integer<int64_t>(*this);
+  if (result < lowest || result > highest) refuse(op, described(*this) + " is out of range");
   return result;
 }
 
@@ -46,6 +53,28 @@ void parse(const Parameter& given, bool& into) {
   if (!into && !given.value.equal(nb::bool_(false))) wrong_type(given, "True or False");
 }
 
+void parse(const Parameter& given, uint64_t& into) { into = exact_integer<uint64_t>(given); }
+
+void parse(const Parameter& given, double& into) {
+  into = PyFloat_AsDouble(given.value.ptr());
+  if (into == -1 && PyErr_Occurred() != nullptr) wrong_type(given, "a number");
+}
+
+void parse(const Parameter& given, Scalar& into) {
+  // `item` tells whether a scalar of NumPy's is an integer, its bool included.
+  const bool is_builtin = PyLong_Check(given.value.ptr()) || PyFloat_Check(given.value.ptr());
+  const nb::object number =
+      !is_builtin && is_number(given.value) ? given.value.attr("item")() : nb::borrow(given.value);
+  const Parameter plain{given.op, given.name, number};
+  if (PyLong_Check(number.ptr())) {
+    into = exact_integer<int64_t>(plain);
+  } else if (PyFloat_Check(number.ptr())) {
+    into = PyFloat_AsDouble(number.ptr());
+  } else {
+    wrong_type(given, "a number");
+  }
+}
+
 void parse(const Parameter& given, DType& into) {
   nb::object name = nb::borrow(given.value);
   if (!nb::isinstance<nb::str>(name)) {
@@ -56,27 +85,39 @@ void parse(const Parameter& given, DType& into) {
   into = static_cast<DType>(Parameter{given.op, given.name, name}.choice(names));
 }
 
-void parse(const Parameter& given, Axes& into) {
-  if (given.value.is_none()) {
-    into = Axes::all();
-    return;
-  }
-  const auto axis = [&](nb::handle value) {
-    return Parameter{given.op, given.name, value}.integer(INT64_MIN, INT64_MAX);
-  };
+void parse(const Parameter& given, Dims& into) {
+  into = {};
+  if (given.value.is_none()) return;
   const nb::object items =
       nb::steal(PyLong_Check(given.value.ptr()) ? nullptr : PyObject_GetIter(given.value.ptr()));
   if (!items.is_valid()) {
     PyErr_Clear();
-    into = {axis(given.value)};
+    into = {exact_integer<int64_t>(given)};
     return;
   }
-  Dims axes;
   for (const nb::handle item : items) {
-    if (axes.size() == kMaxRank) refuse(given.op, described(given) + " names too many axes");
-    axes.push_back(axis(item));
+    if (into.size() == kMaxRank) refuse(given.op, described(given) + " names too many axes");
+    into.push_back(exact_integer<int64_t>({given.op, given.name, item}));
   }
-  into = Axes(axes);
+}
+
+void parse(const Parameter& given, Axes& into) {
+  Dims axes;
+  parse(given, axes);
+  into = given.value.is_none() ? Axes::all() : Axes(axes);
+}
+
+void parse_hint(const char* op, nb::handle given, LayoutHint& into) {
+  if (given.is(Py_Ellipsis)) return;
+  if (!nb::isinstance<nb::tuple>(given)) return parse({op, "dtype", given}, into.dtype);
+  const auto pair = nb::borrow<nb::tuple>(given);
+  if (pair.size() != 2) wrong_type({op, "dtype", given}, "a dtype");
+  parse({op, "dtype", pair[0]}, into.dtype);
+  parse({op, "shape", pair[1]}, into.shape);
+}
+
+void parse_hint(const char* op, nb::handle given, std::optional<LayoutHint>& into) {
+  if (!given.is_none()) parse_hint(op, given, into.emplace());
 }
 
 }  // namespace tenon::python

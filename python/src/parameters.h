@@ -22,8 +22,13 @@ struct Parameter {
 };
 
 void parse(const Parameter& given, bool& into);
+void parse(const Parameter& given, uint64_t& into);
+void parse(const Parameter& given, double& into);
+void parse(const Parameter& given, Scalar& into);
 /// A name such as "int32", or a dtype of NumPy or PyTorch.
 void parse(const Parameter& given, DType& into);
+/// None for none, one integer, or a sequence.
+void parse(const Parameter& given, Dims& into);
 /// None for all, one axis, or a sequence.
 void parse(const Parameter& given, Axes& into);
 
@@ -55,16 +60,22 @@ Op parse_parameters(const nb::tuple& values) {
   return param;
 }
 
-/// `values` has for each output None, `...` to ask for an optional one, or a dtype.
+/// `given` is None, `...` to ask for an optional output, a dtype, or a tuple of a dtype and a shape
+/// in which either may be None.
+void parse_hint(const char* op, nb::handle given, LayoutHint& into);
+void parse_hint(const char* op, nb::handle given, std::optional<LayoutHint>& into);
+/// A list of outputs follows its inputs.
+inline void parse_hint(const char* /*op*/, nb::handle /*given*/, List<LayoutHint>& /*into*/) {}
+
 template <class Op>
-void parse_hints(nb::handle values, HintsOf<Op>& hints) {
+HintsOf<Op> parse_hints(nb::handle given) {
+  HintsOf<Op> hints;
+  if (given.is_none()) return hints;
+  const auto values = nb::borrow<nb::tuple>(given);
   detail::for_each_member<Op::signature.outputs.size()>(hints, [&](size_t i, auto& field) {
-    const nb::object value = values[i];
-    if (value.is_none()) return;
-    LayoutHint hint;
-    if (!value.is(Py_Ellipsis)) parse(Parameter{Op::signature.name, "dtype", value}, hint.dtype);
-    field = hint;
+    if (i < values.size()) parse_hint(Op::signature.name, values[i], field);
   });
+  return hints;
 }
 
 }  // namespace tenon::python

@@ -12,8 +12,11 @@ from tenon._typing import Array, ArrayLike
 _DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 
 # A list has no dtype of its own, so these inputs take the one that they need.
-_INDEX_INPUTS = {"index", "indices", "indptr"}
-_SAME_DTYPE_AS = {"sub": "data", "updates": "data", "values": "dense"}
+_INDEX_INPUTS = {"index", "indices", "indptr", "labels"}
+_SAME_DTYPE_AS = {"sub": "data", "updates": "data", "values": "dense"} | dict.fromkeys(
+    ("addend", "weight", "bias", "residual", "running_mean", "running_var"), "src"
+)
+_OPERANDS = ("a", "b", "c")  # Those of Elemwise have one dtype, a mask aside.
 
 
 def _dtype_name(array: Array) -> str:
@@ -60,7 +63,8 @@ def adapt(
         raise LayoutError(
             f"{op}: PyTorch and CuPy arrays on a GPU cannot mix: their streams differ"
         )
-    tracked = next((n for n, x in inputs.items() if (library_of(x) or NUMPY).is_tracked(x)), None)
+    read = ((name, x) for name, x in inputs.items() if name != "like")
+    tracked = next((name for name, x in read if (library_of(x) or NUMPY).is_tracked(x)), None)
 
     exports = []
     # What is converted on the way must be made, and freed, on the stream that will read it.
@@ -87,6 +91,14 @@ def announce_write(array: Array) -> None:
     (library_of(array) or NUMPY).announce_write(array)
 
 
+def _partner_of(name: str, values: Array, inputs: dict[str, Any]) -> str:
+    """The name of the input whose dtype a list takes, or an empty one."""
+    if name not in _OPERANDS or values.dtype == bool:
+        return _SAME_DTYPE_AS.get(name, "")
+    arrays = (other for other in _OPERANDS if library_of(inputs.get(other)))
+    return next((other for other in arrays if _dtype_name(inputs[other]) != "bool"), "")
+
+
 def _convert(
     name: str, value: ArrayLike, inputs: dict[str, Any], lead: Library, like: Array
 ) -> tuple[Library, Array]:
@@ -96,7 +108,7 @@ def _convert(
         value, list | tuple | range | int | float | np.generic
     ):
         return NUMPY, values
-    partner_name = _SAME_DTYPE_AS.get(name, "")
+    partner_name = _partner_of(name, values, inputs)
     if partner_name in inputs and not hasattr(value, "dtype"):
         partner = inputs[partner_name]
         library = library_of(partner)

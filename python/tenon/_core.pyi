@@ -54,6 +54,7 @@ class _Operator(Protocol):
         handle: Handle | None,
         out: Any,
         hints: tuple[Any, ...] | None = None,
+        like: Any = None,
         /,
     ) -> Any: ...
 

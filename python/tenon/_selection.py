@@ -102,10 +102,12 @@ def cond_take(
             raise LayoutError("CondTake: out must be an array, or a tuple of 2")
         out = out[0], None, out[1]
     hints = (None, ..., None) if return_index else None
-    result = _core.CondTake((src, mask), (capacity, fill_value), handle, out, hints)
-    if capacity is not None:
-        return BoundedValuesAndIndex(*result) if return_index else BoundedValues(*result)
-    return ValuesAndIndex(*result[:2]) if return_index else result[0]
+    values, index, count = _core.CondTake((src, mask), (capacity, fill_value), handle, out, hints)
+    if capacity is None:
+        return ValuesAndIndex(values, index) if return_index else values
+    if return_index:
+        return BoundedValuesAndIndex(values, index, count)
+    return BoundedValues(values, count)
 
 
 def top_k(

@@ -1,4 +1,4 @@
-#include "host_arrays.h"
+#include "direct_arrays.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
@@ -21,10 +21,13 @@ struct ExchangeApi {
   int (*view)(void* object, nb::dlpack::dltensor* tensor);
 };
 
-/// What is needed of PyTorch. It is found when the first tensor comes by, and never released.
+/// What is needed of PyTorch. It is never released.
 struct Torch {
   nb::module_ module = nb::module_::import_("torch");
   nb::object tensor_type = module.attr("Tensor");
+  nb::object parameter_type = module.attr("nn").attr("Parameter");
+  nb::object is_grad_enabled = module.attr("is_grad_enabled");
+  nb::object increment_version = module.attr("autograd").attr("graph").attr("increment_version");
   nb::object from_numpy = module.attr("from_numpy");
   nb::object is_neg = tensor_type.attr("is_neg");
   nb::object storage_offset = tensor_type.attr("storage_offset");
@@ -41,7 +44,7 @@ struct Torch {
 
 const Torch* torch = nullptr;
 
-std::optional<HostView> view_numpy(PyArrayObject* array, bool written) {
+std::optional<DirectView> view_numpy(PyArrayObject* array, bool written) {
   const auto* type = std::find(kNumPyTypes.begin(), kNumPyTypes.end(), PyArray_TYPE(array));
   if (type == kNumPyTypes.end() || !PyArray_ISNOTSWAPPED(array) || PyArray_NDIM(array) > kMaxRank ||
       (written && !PyArray_ISWRITEABLE(array))) {
@@ -50,18 +53,19 @@ std::optional<HostView> view_numpy(PyArrayObject* array, bool written) {
   const DType dtype = kAllDTypes[type - kNumPyTypes.begin()];
   const Shape shape({PyArray_DIMS(array), static_cast<size_t>(PyArray_NDIM(array))});
   if (PyArray_IS_C_CONTIGUOUS(array))
-    return HostView{{PyArray_DATA(array), {shape, dtype}}, HostLibrary::numpy};
+    return DirectView{{PyArray_DATA(array), {shape, dtype}}, HostLibrary::numpy};
   Strides strides;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (PyArray_STRIDE(array, axis) % size_of(dtype) != 0) return std::nullopt;
     strides.push_back(PyArray_STRIDE(array, axis) / size_of(dtype));
   }
-  return HostView{{PyArray_DATA(array), {shape, strides, dtype}}, HostLibrary::numpy};
+  return DirectView{{PyArray_DATA(array), {shape, strides, dtype}}, HostLibrary::numpy};
 }
 
-std::optional<HostView> view_torch(nb::handle tensor) {
-  if (torch->api == nullptr || nb::getattr(tensor, torch->requires_grad).ptr() == Py_True ||
-      torch->is_neg(tensor).ptr() == Py_True) {
+std::optional<DirectView> view_torch(nb::handle tensor) {
+  if (torch->api == nullptr || torch->is_neg(tensor).ptr() == Py_True) return std::nullopt;
+  if (nb::getattr(tensor, torch->requires_grad).ptr() == Py_True &&
+      torch->is_grad_enabled().ptr() == Py_True) {
     return std::nullopt;
   }
   nb::dlpack::dltensor view;
@@ -70,21 +74,26 @@ std::optional<HostView> view_torch(nb::handle tensor) {
     return std::nullopt;
   }
   const std::optional<DType> dtype = dtype_from(view.dtype);
-  if (!dtype || view.device.device_type != nb::device::cpu::value || view.ndim > kMaxRank)
-    return std::nullopt;
+  const int device = device_from(view.device);
+  if (!dtype || device == kForeign || view.ndim > kMaxRank) return std::nullopt;
   // A tensor whose storage is gone gives its offset from null.
   const auto offset = nb::cast<uintptr_t>(torch->storage_offset(tensor)) * size_of(*dtype);
   if (reinterpret_cast<uintptr_t>(view.data) + view.byte_offset == offset) return std::nullopt;
   const auto rank = static_cast<size_t>(view.ndim);
-  return HostView{{static_cast<std::byte*>(view.data) + view.byte_offset,
-                   {Shape({view.shape, rank}), Strides({view.strides, rank}), *dtype}},
-                  HostLibrary::torch};
+  return DirectView{{static_cast<std::byte*>(view.data) + view.byte_offset,
+                     {Shape({view.shape, rank}), Strides({view.strides, rank}), *dtype}},
+                    HostLibrary::torch,
+                    device};
 }
 
 }  // namespace
 
-void prepare_host_arrays() {
+void prepare_numpy() {
   if (_import_array() < 0) throw nb::python_error();
+}
+
+void prepare_torch() {
+  if (torch == nullptr) torch = new Torch;
 }
 
 std::optional<DType> dtype_from(nb::dlpack::dtype dtype) {
@@ -99,13 +108,33 @@ std::optional<DType> dtype_from(nb::dlpack::dtype dtype) {
   return std::nullopt;
 }
 
-std::optional<HostView> view_ordinary(nb::handle array, bool written) {
+int device_from(nb::dlpack::device device) {
+  switch (device.device_type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value: return kHost;
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value: return device.device_id;
+    default: return kForeign;
+  }
+}
+
+bool is_number(nb::handle value) {
+  if (PyArray_CheckExact(value.ptr()) || value.is_none())
+    return false;  // The usual cases, quickly.
+  return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) ||
+         PyArray_IsScalar(value.ptr(), Generic);
+}
+
+std::optional<DirectView> view_ordinary(nb::handle array, bool written) {
   if (PyArray_CheckExact(array.ptr()))
     return view_numpy(reinterpret_cast<PyArrayObject*>(array.ptr()), written);
-  // Writing to a tensor involves autograd.
-  if (torch != nullptr && array.type().is(torch->tensor_type) && !written) return view_torch(array);
-  return std::nullopt;
+  if (torch == nullptr) return std::nullopt;
+  const nb::handle type = array.type();
+  return type.is(torch->tensor_type) || type.is(torch->parameter_type) ? view_torch(array)
+                                                                       : std::nullopt;
 }
+
+void increment_versions(nb::handle tensors) { torch->increment_version(tensors); }
 
 nb::object make_host_array(HostLibrary library, const TensorLayout& layout, void*& data) {
   Strides strides = layout.strides();
@@ -126,7 +155,6 @@ nb::object make_host_array(HostLibrary library, const TensorLayout& layout, void
 
   const bool is_bfloat16 = layout.dtype() == DType::bf16;
   if (library == HostLibrary::numpy) return is_bfloat16 ? array.attr("view")("bfloat16") : array;
-  if (torch == nullptr) torch = new Torch;
   array = torch->from_numpy(array);
   return is_bfloat16 ? array.attr("view")(torch->module.attr("bfloat16")) : array;
 }
