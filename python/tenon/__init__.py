@@ -8,7 +8,7 @@ handle
     The backend. By default, the best one for the inputs.
 out
     An array to write the result into, or for several results a tuple, with None for any that
-    should be allocated.
+    should be allocated. A result that is a list takes a list.
 """
 
 import atexit
@@ -16,7 +16,17 @@ import os
 import sys
 
 from tenon import _core
+from tenon._batch_norm import (
+    NormGradientsAndResidual,
+    NormResultAndRunning,
+    batch_norm,
+    batch_norm_backward,
+    group_norm,
+    group_norm_backward,
+)
 from tenon._core import Handle, __version__, sync
+from tenon._creation import arange, concat, fill, relayout
+from tenon._elemwise import elemwise
 from tenon._errors import DeviceError, Error, LayoutError, UnsupportedError
 from tenon._errors import IndexError as IndexError
 from tenon._indexing import (
@@ -27,6 +37,29 @@ from tenon._indexing import (
     indexing_set_one_hot,
     nonzero,
 )
+from tenon._layer_norm import (
+    NormGradients,
+    NormResult,
+    NormResultAndSum,
+    RmsNormResult,
+    RmsNormResultAndSum,
+    layer_norm,
+    layer_norm_backward,
+    rms_norm,
+    rms_norm_backward,
+)
+from tenon._optimizers import (
+    AdamWResult,
+    AdamWResultAndCopies,
+    GradNormResult,
+    SgdResult,
+    SgdResultAndCopies,
+    adamw,
+    grad_norm,
+    sgd,
+)
+from tenon._random import dropout, dropout_backward, random
+from tenon._reductions import PoolingResult, pooling, pooling_backward, reduce, reduce_backward
 from tenon._scatter import bincount, gather, gather_elements, scatter, scatter_elements, scatter_nd
 from tenon._selection import (
     BoundedUniqueResult,
@@ -42,10 +75,19 @@ from tenon._selection import (
     top_k,
     unique,
 )
+from tenon._softmax import (
+    LossAndGradient,
+    cross_entropy,
+    cross_entropy_backward,
+    softmax,
+    softmax_backward,
+)
 from tenon._sparse import BoundedCsr, Csr, csr_mat_mul, csr_nnz, csr_to_dense, dense_to_csr
 
 # IndexError is left out, so that `from tenon import *` does not hide Python's own.
 __all__ = [
+    "AdamWResult",
+    "AdamWResultAndCopies",
     "BoundedCsr",
     "BoundedUniqueResult",
     "BoundedValues",
@@ -53,32 +95,71 @@ __all__ = [
     "Csr",
     "DeviceError",
     "Error",
+    "GradNormResult",
     "Handle",
     "LayoutError",
+    "LossAndGradient",
     "NonZeroResult",
+    "NormGradients",
+    "NormGradientsAndResidual",
+    "NormResult",
+    "NormResultAndRunning",
+    "NormResultAndSum",
+    "PoolingResult",
+    "RmsNormResult",
+    "RmsNormResultAndSum",
+    "SgdResult",
+    "SgdResultAndCopies",
     "UniqueResult",
     "UnsupportedError",
     "ValuesAndIndex",
     "__version__",
+    "adamw",
+    "arange",
     "argmax",
     "argmin",
+    "batch_norm",
+    "batch_norm_backward",
     "bincount",
+    "concat",
     "cond_take",
     "count_nonzero",
+    "cross_entropy",
+    "cross_entropy_backward",
     "csr_mat_mul",
     "csr_nnz",
     "csr_to_dense",
     "cumsum",
     "dense_to_csr",
+    "dropout",
+    "dropout_backward",
+    "elemwise",
+    "fill",
     "gather",
     "gather_elements",
     "gather_nd",
+    "grad_norm",
+    "group_norm",
+    "group_norm_backward",
     "indexing_one_hot",
     "indexing_set_one_hot",
+    "layer_norm",
+    "layer_norm_backward",
     "nonzero",
+    "pooling",
+    "pooling_backward",
+    "random",
+    "reduce",
+    "reduce_backward",
+    "relayout",
+    "rms_norm",
+    "rms_norm_backward",
     "scatter",
     "scatter_elements",
     "scatter_nd",
+    "sgd",
+    "softmax",
+    "softmax_backward",
     "sort",
     "sync",
     "top_k",

@@ -1,0 +1,130 @@
+"""Softmax and cross-entropy, and their gradients."""
+
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
+
+from tenon import _core
+from tenon._core import Handle
+from tenon._errors import LayoutError
+from tenon._typing import Array, ArrayLike, Outputs
+
+LossReduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+class LossAndGradient(NamedTuple):
+    loss: Array
+    grad_logits: Array
+
+
+def softmax(
+    src: ArrayLike,
+    *,
+    axis: int = -1,
+    log: bool = False,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`exp(src)` over its sum along `axis`, or the logarithm of that. `out=src` works in place.
+
+    >>> softmax([1000.0, 1000.0]).tolist()
+    [0.5, 0.5]
+    """
+    return _core.Softmax((src,), (axis, log), handle, out)
+
+
+def softmax_backward(
+    grad_dst: ArrayLike,
+    dst: ArrayLike,
+    *,
+    axis: int = -1,
+    log: bool = False,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `softmax`, from its result. `out=grad_dst` works in place.
+
+    >>> softmax_backward([1.0, 0.0], [0.5, 0.5]).tolist()
+    [0.25, -0.25]
+    """
+    return _core.SoftmaxBackward((grad_dst, dst), (axis, log), handle, out)
+
+
+@overload
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    axis: int = ...,
+    ignore_index: int = ...,
+    label_smoothing: float = ...,
+    reduction: LossReduction = ...,
+    return_grad: Literal[False] = False,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> Array: ...
+@overload
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    axis: int = ...,
+    ignore_index: int = ...,
+    label_smoothing: float = ...,
+    reduction: LossReduction = ...,
+    return_grad: Literal[True],
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> LossAndGradient: ...
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    grad_loss: ArrayLike | None = None,
+    *,
+    axis: int = -1,
+    ignore_index: int = -100,
+    label_smoothing: float = 0,
+    reduction: LossReduction = "mean",
+    return_grad: bool = False,
+    handle: Handle | None = None,
+    out: Outputs = None,
+) -> Any:
+    """`-log(softmax(logits))` at `labels`, as float32, or float64 for float64.
+
+    The classes lie along `axis`, by default the last, and `labels` has the other axes. A label of
+    `ignore_index` has no loss and does not count in the mean; the mean of none is 0.
+
+    `return_grad=True` adds `grad_logits` from the same pass, and `out=(None, logits)` writes it in
+    place. `grad_loss` multiplies that gradient alone: it is the place for a loss scale.
+
+    >>> cross_entropy([[0.0, 0.0]], [1], return_grad=True).grad_logits.tolist()
+    [[0.5, -0.5]]
+    """
+    inputs = logits, labels, grad_loss
+    parameters = axis, ignore_index, label_smoothing, reduction
+    if return_grad:
+        return LossAndGradient(*_core.CrossEntropy(inputs, parameters, handle, out, (None, ...)))
+    if grad_loss is not None:
+        raise LayoutError("CrossEntropy: grad_loss needs return_grad=True")
+    return _core.CrossEntropy(inputs, parameters, handle, out, (None,))
+
+
+def cross_entropy_backward(
+    grad_loss: ArrayLike,
+    logits: ArrayLike,
+    labels: ArrayLike,
+    *,
+    axis: int = -1,
+    ignore_index: int = -100,
+    label_smoothing: float = 0,
+    reduction: LossReduction = "mean",
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `cross_entropy` alone. `out=logits` works in place.
+
+    >>> cross_entropy_backward(2, [[0.0, 0.0]], [1]).tolist()
+    [[1.0, -1.0]]
+    """
+    parameters = axis, ignore_index, label_smoothing, reduction
+    return _core.CrossEntropyBackward((grad_loss, logits, labels), parameters, handle, out)
