@@ -8,12 +8,27 @@ from pathlib import Path
 from tqdm import tqdm
 
 import tenon
-from peers import indexing, report, scatter, selection, sparse, tiny
+from peers import (
+    elementwise,
+    indexing,
+    normalization,
+    optimizers,
+    reduction,
+    report,
+    scatter,
+    selection,
+    sparse,
+    tiny,
+)
 from peers.machine import Cpu, Gpu, Machine
 from peers.measure import Result, measure
 
 ROOT = Path(__file__).parents[2]
-FAMILIES = {"indexing": [indexing], "selection": [scatter, selection, sparse]}
+FAMILIES = {
+    "indexing": [indexing],
+    "selection": [scatter, selection, sparse],
+    "training": [elementwise, normalization, reduction, optimizers],
+}
 
 
 def _versions() -> str:

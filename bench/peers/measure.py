@@ -72,8 +72,9 @@ def _results(machine: Machine, job: Job, call: Call) -> list[Any]:
     job.reset()
     result = call()
     parts = result if isinstance(result, tuple | list) else [result]
-    arrays = (np.asarray(x) if isinstance(x, np.generic | int) else x for x in parts)
-    return [machine.tensor(array).flatten() for array in arrays][: job.compared]
+    compared = parts[: job.compared]
+    arrays = (np.asarray(x) if isinstance(x, np.generic | int) else x for x in compared)
+    return [machine.tensor(array).flatten() for array in arrays]
 
 
 def _agree(job: Job, actual: list[Any], expected: list[Any]) -> bool:
