@@ -1,7 +1,10 @@
+import inspect
 import os
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from nesting import map_arrays
 
 import tenon
 
@@ -18,7 +21,8 @@ settings.load_profile("tenon")
 
 @pytest.fixture(scope="session", params=["naive", "x86", "cuda"])
 def call(request):
-    """call(function, *arrays, **parameters) on one backend, from and to NumPy."""
+    """call(function, *arrays, **parameters) on one backend, from and to NumPy. A GPU gets copies,
+    with the same order of axes in memory."""
     try:
         handle = getattr(tenon.Handle, request.param)()
     except tenon.UnsupportedError as error:
@@ -27,11 +31,16 @@ def call(request):
         return lambda function, *arrays, **options: function(*arrays, **options, handle=handle)
     cupy = pytest.importorskip("cupy")
 
+    def upload(array):
+        order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
+        return cupy.asarray(array.transpose(order)).transpose(np.argsort(order).tolist())
+
     def on_gpu(function, *arrays, **options):
-        result = function(*map(cupy.asarray, arrays), **options, handle=handle)
+        if "like" in inspect.signature(function).parameters:
+            options["like"] = np.zeros(())
+        arrays, options = map_arrays(upload, (arrays, options), np.ndarray)
+        result = function(*arrays, **options, handle=handle)
         tenon.sync()
-        return (
-            type(result)(*(x.get() for x in result)) if isinstance(result, tuple) else result.get()
-        )
+        return map_arrays(cupy.ndarray.get, result, cupy.ndarray)
 
     return on_gpu
