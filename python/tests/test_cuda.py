@@ -35,6 +35,19 @@ def test_hints_and_several_results(table):
     assert tenon.csr_mat_mul([0, 1], [1], [2], table).tolist() == [[26, 28, 0]]
 
 
+def test_like_or_out_chooses_the_gpu(table):
+    assert isinstance(tenon.arange(3, like=table), cupy.ndarray)
+    assert tenon.fill(value=2, out=table).tolist() == [[2] * 3] * 2
+    with pytest.raises(tenon.LayoutError, match="without like or out, the result is on the CPU"):
+        tenon.arange(3, handle=tenon.Handle.cuda())
+
+
+def test_numbers_are_placed_on_the_stream_of_the_call(table):
+    with cupy.cuda.Stream():
+        tenon.sgd([table], [tenon.relayout(table)], learning_rate=0.5, in_place=True)
+        assert table.tolist() == [[5, 0, 6], [6.5, 7, 0]]
+
+
 def test_the_order_of_axes_is_kept(table):
     transposed = table.transpose([1, 0])
     result = tenon.indexing_set_one_hot(transposed, [0, 0, 0], [[1], [2], [3]])
@@ -61,6 +74,8 @@ STREAMS = []  # A stream named by its address must outlive the program's use of 
 def test_mixed_devices_are_named(table):
     with pytest.raises(tenon.LayoutError, match="index is on the CPU, but src is on cuda:0"):
         tenon.gather_nd(table, np.array([0]))
+    with pytest.raises(tenon.LayoutError, match=r"src\[1\] is on the CPU, but src\[0\] is on cuda"):
+        tenon.concat([table, table.get()])
     with pytest.raises(tenon.LayoutError, match="out is on the CPU, but src is on cuda:0"):
         tenon.count_nonzero(table, out=np.zeros((), np.int64))
     with pytest.raises(tenon.LayoutError, match="src is on cuda:0, but handle is naive"):

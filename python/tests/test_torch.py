@@ -67,6 +67,31 @@ def test_autograd_notices_a_write_to_a_saved_tensor(table):
         loss.backward()
 
 
+def test_like_gives_only_the_library_and_the_device(table):
+    result = tenon.arange(3.0, like=table.double().requires_grad_())
+    torch.testing.assert_close(result, torch.arange(3.0, device=table.device))
+
+
+def test_parameters_are_updated_in_place_only_without_grad(table):
+    weight = torch.nn.Parameter(table.clone())
+    loss = (weight * weight).sum()
+    with pytest.raises(tenon.LayoutError, match=r"new_weights\[0\] cannot be written: it requires"):
+        tenon.sgd([weight], [table], learning_rate=0.5, in_place=True)
+    with pytest.raises(tenon.LayoutError, match=r"weights\[0\] requires grad"):
+        tenon.sgd([weight], [table], learning_rate=0.5)
+    with torch.no_grad():
+        tenon.sgd([weight], [table], learning_rate=0.5, in_place=True)
+    assert torch.equal(weight, table / 2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_inference_tensors_can_be_written(table):
+    with torch.inference_mode():
+        out = tenon.relayout(table)
+        assert torch.equal(tenon.elemwise(out, 2, mode="mul", out=out), 2 * table)
+
+
 def test_the_first_array_decides_the_type():
     assert isinstance(tenon.gather_nd(torch.ones(2), np.array([1])), torch.Tensor)
     assert isinstance(tenon.gather_nd(np.ones(2), torch.tensor([1])), np.ndarray)
@@ -94,6 +119,11 @@ def freed():
 def test_an_unusable_tensor_is_named(make, message):
     with pytest.raises(tenon.LayoutError, match=message):
         tenon.nonzero(make())
+
+
+def test_a_tensor_without_memory_is_not_written():
+    with pytest.raises(tenon.LayoutError, match="out cannot be written: it has no memory"):
+        tenon.fill(out=freed())
 
 
 def test_the_current_stream_and_graph_capture(table):
