@@ -190,9 +190,10 @@ class Pipeline {
     if (repacked == nullptr) return run_on(in, out);
 
     repacked->copy_in(device_);
+    // The exact form's outputs are row-major, so never repacked, and do not exist yet.
+    if (allocate != nullptr) return run_on(repacked->in, out);
     try {
-      // The exact form's outputs are row-major, so never repacked, and do not exist yet.
-      run_on(repacked->in, allocate != nullptr ? out : repacked->out);
+      run_on(repacked->in, repacked->out);
     } catch (const IndexError&) {
       repacked->copy_out(device_);
       throw;

@@ -156,7 +156,7 @@ struct Format {
 
 /// Calls `f(T{})` with the element of a float dtype's Format.
 template <class F>
-TENON_HOST_DEVICE void visit_stored(DType dtype, const F& f) {
+void visit_stored(DType dtype, const F& f) {
   if (is_half(dtype)) return f(Half{});
   dtype == DType::f32 ? f(float{}) : f(double{});
 }

@@ -35,8 +35,9 @@ requires is_one_of<Op, LayerNorm, RmsNorm>
 struct Problem<Op> : RowNorm {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints) {
+    const LayerNorm full{op.axis, op.eps};
     return outputs_as<Op, LayerNorm, TensorLayout>(
-        deduce_forward({op.axis, op.eps}, in, outputs_as<LayerNorm, Op, LayoutHint>(hints)));
+        deduce_forward(full, in, outputs_as<LayerNorm, Op, LayoutHint>(hints)));
   }
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
       : RowNorm(op.axis, std::is_same_v<Op, LayerNorm>, in.src.layout) {

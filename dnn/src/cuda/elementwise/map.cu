@@ -73,10 +73,11 @@ template <class W>
 /// Eight lanes mean 16-bit results, which hide the error of the quick activations.
 template <Mode kMode, int kLanes>
 __device__ float evaluate_known(float a, float b, float c) {
+  constexpr std::integral_constant<Mode, kMode> kKnown;
   if constexpr (kLanes == 8 && kMode >= Mode::sigmoid) {
-    return scalar::quick::evaluate(kMode, a, b, c);
+    return scalar::quick::evaluate(kKnown, a, b, c);
   } else {
-    return scalar::evaluate(kMode, a, b, c);
+    return scalar::evaluate(kKnown, a, b, c);
   }
 }
 

@@ -37,26 +37,33 @@ __device__ double sum_squares(const typename F::Raw (&raw)[kInFlight], DType dty
   return sum_scaled(is_small ? W(0x1p90) : W(0x1p-70)) * (is_small ? 0x1p-180 : 0x1p140);
 }
 
-__global__ void __launch_bounds__(kThreads, 4)
-    squares_kernel(const __grid_constant__ GradientBatch batch, Squares* of_blocks) {
-  const GradientBatch::Chunk chunk = batch.chunk();
+/// This thread's share of a chunk.
+template <class F>
+__device__ double sum_chunk(const GradientBatch::Chunk& chunk) {
+  constexpr int kApart = kThreads * F::kLanes;
   const ConstArray values = chunk.item.values;
   const auto size = static_cast<int>(std::min(chunk.item.size - chunk.first, int64_t{kNormChunk}));
   double sum = 0;
-  visit_stored(values.dtype, [&]<class T>(T) {
-    using F = Format<T>;
-    constexpr int kApart = kThreads * F::kLanes;
-    for (int first = thread_in_block() * F::kLanes; first < size; first += kInFlight * kApart) {
-      typename F::Raw raw[kInFlight];
+#pragma unroll 1
+  for (int first = thread_in_block() * F::kLanes; first < size; first += kInFlight * kApart) {
+    typename F::Raw raw[kInFlight];
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        const int at = first + k * kApart;
-        raw[k] = F::fetch(values, {chunk.first + at, lanes_within<F::kLanes>(at, size)});
-      }
-      sum += sum_squares<F>(raw, values.dtype);
+    for (int k = 0; k < kInFlight; ++k) {
+      const int at = first + k * kApart;
+      raw[k] = F::fetch(values, {chunk.first + at, lanes_within<F::kLanes>(at, size)});
     }
-  });
-  sum = block_sum(sum);
+    sum += sum_squares<F>(raw, values.dtype);
+  }
+  return sum;
+}
+
+__global__ void __launch_bounds__(kThreads, 4)
+    squares_kernel(const __grid_constant__ GradientBatch batch, Squares* of_blocks) {
+  const GradientBatch::Chunk chunk = batch.chunk();
+  const DType dtype = chunk.item.values.dtype;
+  const double sum = block_sum(is_half(dtype)        ? sum_chunk<Format<Half>>(chunk)
+                               : dtype == DType::f32 ? sum_chunk<Format<float>>(chunk)
+                                                     : sum_chunk<Format<double>>(chunk));
   if (thread_in_block() == 0) of_blocks[blockIdx.x] = {{sum}};
 }
 

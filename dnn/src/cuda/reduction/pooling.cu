@@ -1,5 +1,6 @@
-#include "common/reduction/pooling.h"
+#include "common/reduction/global_pooling.h"
 #include "cuda/divider.cuh"
+#include "cuda/elementwise/map.h"
 #include "cuda/reduction/reducer.h"
 #include "cuda/vectors.cuh"
 
@@ -241,43 +242,13 @@ void unpool(const Call<PoolingBackward>& call) {
   });
 }
 
-/// A global average has too few pixels to give each a thread.
-struct GlobalAverage : Reducer {
-  GlobalAverage(const PoolingShape& shape, const Device& device, Arena& arena)
-      : Reducer(mean_of(shape), device, arena) {}
-
-  static const char* declines(const PoolingShape& shape) {
-    const bool is_global = shape.axes[2].adaptive && shape.dst_pixels() == 1;
-    return is_global && !shape.is_max ? nullptr : "it is not a global average";
-  }
-
-  static Reducing mean_of(const PoolingShape& shape) {
-    const int axis = shape.channels_last ? 1 : 2;
-    const Shape extents = shape.channels_last
-                              ? Shape{shape.samples, shape.src_pixels(), shape.channels}
-                              : Shape{shape.samples, shape.channels, shape.src_pixels()};
-    return {Reduce::Mode::mean,
-            {extents, shape.dtype},
-            1U << axis,
-            {extents.without(axis), shape.dtype}};
-  }
-};
-
-void average_globally(const Call<Pooling>& call) {
-  call.scratch<GlobalAverage>().run(call.in.src.data, nullptr, call.out.dst.data);
-}
-
 }  // namespace
 }  // namespace cuda
 
 template <>
 KernelTable<Pooling> kernel_table<Pooling, Backend::cuda>() {
   static constexpr Kernel<Pooling> kTable[] = {
-      {.name = "cuda.global",
-       .packing = kPoolingPacking,
-       .declines = decline_if<Pooling, cuda::GlobalAverage::declines>,
-       .workspace = reserve<cuda::GlobalAverage>,
-       .run = cuda::average_globally},
+      GlobalPooling<cuda::Reducer>::kernel("cuda.sweep"),
       {.name = "cuda.windows", .packing = kPoolingPacking, .run = cuda::pool}};
   return kTable;
 }
@@ -285,6 +256,7 @@ KernelTable<Pooling> kernel_table<Pooling, Backend::cuda>() {
 template <>
 KernelTable<PoolingBackward> kernel_table<PoolingBackward, Backend::cuda>() {
   static constexpr Kernel<PoolingBackward> kTable[] = {
+      global_pooling_backward<cuda::map>("cuda.map"),
       {.name = "cuda.windows", .packing = kPoolingPacking, .run = cuda::unpool}};
   return kTable;
 }
