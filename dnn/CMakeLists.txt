@@ -58,7 +58,7 @@ sources_in(common common_sources ${operators}
 sources_in(naive naive_sources ${operators} device)
 sources_in(x86 simd_sources ${operators} casts repack
   elementwise/map normalization/exponentials normalization/slabs reduction/reducer
-  indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
+  reduction/unpooling indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
   indexing/gather_slices indexing/histogram indexing/offsets
   selection/keys selection/long_sort selection/select selection/stable_sort
   sparse/csr)

@@ -61,7 +61,7 @@ void take_number(const char* op, Arguments::Slot& slot) {
 }  // namespace
 
 std::string Arguments::Slot::name() const {
-  return item < 0 ? field : field + ("[" + std::to_string(item) + "]");
+  return item < 0 ? field : std::string(field) + "[" + std::to_string(item) + "]";
 }
 
 Arguments::Arguments(const Interface& interface, const Request& request)

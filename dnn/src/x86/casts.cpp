@@ -77,10 +77,10 @@ HWY_INLINE void transpose_squares(const U* src, int64_t src_pitch, U* dst, int64
 }  // namespace
 
 template <class W>
-void load_run(const ConstRun& src, int64_t count, W* dst) {
+void load_run(const ConstRun& src, int64_t count, W* dst, bool stream) {
   if (src.stride == 1) {
     return visit_element(src.dtype, [&]<class T>(T) {
-      cast_run(static_cast<const T*>(src.data), count, dst, /*stream=*/false);
+      cast_run(static_cast<const T*>(src.data), count, dst, stream);
     });
   }
   std::array<uint64_t, kCastBlock> packed;
@@ -158,10 +158,10 @@ void copy_bytes(const void* src, int64_t bytes, void* dst, bool stream) {
   std::memcpy(to + i, from + i, bytes - i);
 }
 
-template void load_run(const ConstRun&, int64_t, int32_t*);
-template void load_run(const ConstRun&, int64_t, int64_t*);
-template void load_run(const ConstRun&, int64_t, float*);
-template void load_run(const ConstRun&, int64_t, double*);
+template void load_run(const ConstRun&, int64_t, int32_t*, bool);
+template void load_run(const ConstRun&, int64_t, int64_t*, bool);
+template void load_run(const ConstRun&, int64_t, float*, bool);
+template void load_run(const ConstRun&, int64_t, double*, bool);
 template void store_run(const int32_t*, int64_t, const Run&, bool);
 template void store_run(const int64_t*, int64_t, const Run&, bool);
 template void store_run(const float*, int64_t, const Run&, bool);

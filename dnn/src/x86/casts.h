@@ -37,10 +37,11 @@ BasicRun<Void> run_of(const BasicTensor<Void>& tensor, int64_t stride = 1) {
   return {tensor.data, tensor.layout.dtype(), stride};
 }
 
-template <class W>
-void load_run(const ConstRun& src, int64_t count, W* dst);
+// See Sink for `stream`.
 
-/// See Sink for `stream`.
+template <class W>
+void load_run(const ConstRun& src, int64_t count, W* dst, bool stream = false);
+
 template <class W>
 void store_run(const W* src, int64_t count, const Run& dst, bool stream);
 

@@ -86,6 +86,12 @@ class TiledCopy {
         copy_run(src + r * src_row_, src_column_, dst + r * dst_row_, dst_column_, columns);
       return;
     }
+    // The lines at the ends of a row are not streamed, and so must be read.
+    for (int64_t r = 0; r < rows && dst_row_ != columns; ++r) {
+      for (const T* const end : {dst + r * dst_row_, dst + r * dst_row_ + columns}) {
+        if (address_of(end) % kLine != 0) prefetch(end);
+      }
+    }
     alignas(kLine) std::array<T, kCapacity> turned;
     constexpr int64_t kBand = std::max<int64_t>(kLine / sizeof(T), 16);
     for (int64_t c = 0; c < columns; c += kBand) {

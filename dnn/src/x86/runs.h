@@ -83,6 +83,12 @@ HWY_INLINE void for_lanes(int64_t count, const Body& body) {
   if (i < count) body(Part{i, count - i});
 }
 
+/// The floats that a thread's own row takes: whole cache lines, and so whole vectors.
+inline int64_t room_for(int64_t count) {
+  constexpr int64_t kPerLine = kLine / sizeof(float);
+  return std::min(ceil_div(count, kPerLine), INT64_MAX / kLine) * kPerLine;
+}
+
 /// Whether to stream `dst`. In place, its lines are in the cache already.
 inline bool should_stream(const TensorND& dst, const void* partner = nullptr) {
   return should_stream(dst.layout.span_bytes()) && dst.data != partner;
@@ -98,11 +104,6 @@ struct Sink {
   bool streams = false;
 
   HWY_INLINE Sink operator+(int64_t offset) const { return {data + offset, streams}; }
-
-  /// A second output of a loop over `lead`. It can stream only if their lines start together.
-  HWY_INLINE Sink beside(const Sink& lead) const {
-    return {data, streams && (address_of(data) - address_of(lead.data)) % kLine == 0};
-  }
 
   /// The elements before the next cache line starts.
   HWY_INLINE int64_t head() const { return bytes_to_alignment(data, kLine) / int64_t{sizeof(T)}; }
@@ -127,6 +128,8 @@ struct Sink {
     const bool worthwhile = streams && (head() == 0 || count >= 8 * kPerLine);
     const int64_t first = worthwhile ? head() : count;
     const std::array<int64_t, 3> ends = {first, count - (count - first) % kPerLine, count};
+    // A last line that is not streamed must be read first, and would hold up the stores behind it.
+    if (worthwhile && ends[1] < count) prefetch(data + ends[1]);
     int64_t i = 0;
 #pragma GCC unroll 1
     for (int stretch = 0; i < count; ++stretch) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 
@@ -11,7 +12,7 @@ inline int64_t streaming_threshold() {
     const char* const setting = std::getenv("TENON_STREAM_BYTES");
     char* end = nullptr;
     const int64_t bytes = setting != nullptr ? std::strtoll(setting, &end, 10) : 0;
-    return end != setting && *end == 0 ? bytes : 8 << 20;
+    return end != setting && *end == 0 ? std::max<int64_t>(bytes, 1) : 8 << 20;
   }();
   return kBytes;
 }

@@ -46,9 +46,10 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
   return __extension__(static_cast<unsigned __int128>(a) * b >> 64);
 }
 
-inline void sincospif(float half_turns, float* sine, float* cosine) {
-  *sine = static_cast<float>(std::sin(half_turns * std::numbers::pi));
-  *cosine = static_cast<float>(std::cos(half_turns * std::numbers::pi));
+template <class W>
+void sincospi(W half_turns, W* sine, W* cosine) {
+  *sine = static_cast<W>(std::sin(half_turns * std::numbers::pi));
+  *cosine = static_cast<W>(std::cos(half_turns * std::numbers::pi));
 }
 
 // Plain accesses, so that UBSan checks their alignment.

@@ -73,7 +73,9 @@ std::vector<Case<CrossEntropy>> cases(unsigned always) {
   }
   all.push_back(score({}, {2, 20001}, always, {DType::bf16}));
   all.push_back(score({1}, {2, 3, 5000}, always | kGradient, {DType::f32}));
-  all.push_back(score({0, -100, 1}, {700, 3}, always | kGradient, {DType::f32}));
+  // Fully smoothed, the gradient of equal logits is all cancellation, so only the loss is checked.
+  if (always == 0) all.push_back(score({0, -100, 1}, {700, 3}, 0, {DType::f32}));
+  all.push_back(score({0, -100, 0.875}, {700, 3}, always | kGradient, {DType::f32}));
   for (const double smoothing : {0.0, 0.125}) {
     all.push_back(score({-1, -100, smoothing, Reduced::none}, {19, 37}, always | kGradient));
     all.back().name += " on specials";

@@ -20,10 +20,10 @@ struct Drawing {
   /// The elements that two neighbouring words give.
   __device__ void draw(uint32_t first, uint32_t second, W& even, W& odd) const {
     if (distribution == Random::Distribution::normal) {
-      const float radius = std::sqrt(-2 * std::log(BoxMuller::u(first)));
-      float sine = 0;
-      float cosine = 0;
-      sincospif(BoxMuller::half_turns(second), &sine, &cosine);
+      const W radius = std::sqrt(-2 * std::log(W{BoxMuller::u(first)}));
+      W sine = 0;
+      W cosine = 0;
+      sincospi(W{BoxMuller::half_turns(second)}, &sine, &cosine);
       even = mean + deviation * (radius * cosine);
       odd = mean + deviation * (radius * sine);
     } else if (distribution == Random::Distribution::uniform) {

@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kThreads)
 template <class W>
 struct LogitSummary {
   Exponentials<W> exponentials;
-  W sum = 0;
+  W sum = 0;  ///< Of the logits less `center_of(labelled)`, so that a large mean does no harm.
   W labelled = 0;  ///< Picked up on the way, since the gradient may overwrite it.
 
   __device__ void merge(const LogitSummary& other) {
@@ -62,7 +62,10 @@ struct CrossEntropyLine {
     const auto add = [&](int k) {
       const typename F::Values x = piece.input(0, k);
       all.exponentials.add(x, piece.slot(k));
-      if (on_each != 0) all.sum += sum_of(x);
+      if (on_each != 0) {
+        const int64_t of_label = piece.slot(k).at + (label - piece.columns(k).at) * problem.lines.inner;
+        all.sum += sum_of(x, piece.slot(k), center_of(inputs[0].template get<W>(of_label)));
+      }
       at_label(piece.columns(k), label, [&](int i) { all.labelled = x[i]; });
     };
     if (!piece.summarize(all, add)) return;
@@ -88,10 +91,12 @@ struct CrossEntropyLine {
   }
 
  private:
-  __device__ static W sum_of(const typename F::Values& x) {
+  __device__ static W center_of(W labelled) { return std::isfinite(labelled) ? labelled : 0; }
+
+  __device__ static W sum_of(const typename F::Values& x, Slot slot, W center) {
     W sum = 0;
 #pragma unroll
-    for (const W value : x.lanes) sum += value;
+    for (int i = 0; i < F::kLanes; ++i) sum += slot.has(i) ? x[i] - center : 0;
     return sum;
   }
 
@@ -110,7 +115,8 @@ struct CrossEntropyLine {
     const W largest = all.exponentials.largest();
     W loss = std::log(all.exponentials.scale());
     if (on_label != 0) loss += on_label * (largest - all.labelled);
-    if (on_each != 0) loss += on_each * (largest * static_cast<W>(problem.lines.length) - all.sum);
+    const W rise = largest - center_of(all.labelled);
+    if (on_each != 0) loss += on_each * (rise * static_cast<W>(problem.lines.length) - all.sum);
     return loss;
   }
 };

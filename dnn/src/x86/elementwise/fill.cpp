@@ -6,6 +6,16 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
+/// It rounds once, as on the other backends, even where that takes the C library.
+template <class W>
+HWY_INLINE Lanes<W> value_at(Lanes<W> position, W step, W start) {
+  if constexpr (kIsa == Isa::sse4 && std::is_floating_point_v<W>) {
+    return lane_by_lane(position, position, [=](W i, W) { return std::fma(i, step, start); });
+  } else {
+    return fma(position, step, start);
+  }
+}
+
 template <class W>
 void count_up(const Call<Arange>& call) {
   constexpr int64_t kBlock = 256;
@@ -14,14 +24,14 @@ void count_up(const Call<Arange>& call) {
   const bool stream = should_stream(dst);
   parallel_for(
       call.device, dst.layout.numel(), kTaskBytes / sizeof(W), [&](int64_t begin, int64_t end) {
-        const Lanes<W> start = cast<W>(call.param.start);
-        const Lanes<W> step = cast<W>(call.param.step);
+        const W start = cast<W>(call.param.start);
+        const W step = cast<W>(call.param.step);
         Lanes<W> position = hn::Iota(Tag<W>(), static_cast<W>(begin));
         std::array<W, kBlock> values;
         for (int64_t first = begin; first < end; first += kBlock) {
           const int64_t count = std::min(kBlock, end - first);
           for (Whole at{0}; at.i < count; at.i += kLanes<W>, position = position + kLanes<W>) {
-            store(values.data(), at, fma(position, step, start));
+            store(values.data(), at, value_at(position, step, start));
           }
           store_run(values.data(), count, run.at(first * run.stride), stream);
         }

@@ -22,11 +22,22 @@ HWY_FLATTEN void mode_loop(const W* a, const W* b, const W* c, int64_t count, W*
     prefetch_ahead(run + at.i, 1);
     return load(run, at);
   };
-  for (Whole at{0, stream}; at.i < count; at.i += kLanes<W>) {
-    Sink<W>{dst, true}.put(at, evaluate(std::integral_constant<Elemwise::Mode, kMode>(),
-                                        operand(a, at), kArity > 1 ? operand(b, at) : Lanes<W>(),
-                                        kArity > 2 ? operand(c, at) : Lanes<W>()));
+  const auto result = [&](Whole at) {
+    return evaluate(std::integral_constant<Elemwise::Mode, kMode>(), operand(a, at),
+                    kArity > 1 ? operand(b, at) : Lanes<W>(), kArity > 2 ? operand(c, at) : Lanes<W>());
+  };
+  const Sink<W> sink{dst, true};
+  Whole at{0, stream};
+  // The long formulas wait on themselves, unless two are under way together.
+  if constexpr (std::is_same_v<W, float> && kMode >= Elemwise::Mode::tanh) {
+    for (; at.i + kLanes<W> < count; at.i += 2 * kLanes<W>) {
+      const Whole next{at.i + kLanes<W>, stream};
+      const std::array pair = {result(at), result(next)};
+      sink.put(at, pair[0]);
+      sink.put(next, pair[1]);
+    }
   }
+  for (; at.i < count; at.i += kLanes<W>) sink.put(at, result(at));
 }
 
 template <class W>
@@ -66,6 +77,14 @@ class Feed {
     std::fill_n(buffer_.begin() + needed, kLanes<W>, W{});
   }
 
+  /// Casts the next `count` values straight into `dst`, if they are one run.
+  bool cast_into(W* dst, int64_t count, bool stream) {
+    if (period_ > 0 || cursor_.run() < count) return false;
+    load_run(src_.at(cursor_.offset()), count, dst, stream);
+    cursor_.advance(count);
+    return true;
+  }
+
   /// The next `count` values, which can be read in whole vectors.
   const W* next(int64_t count) {
     if (period_ > 0) return buffer_.data() + std::exchange(phase_, (phase_ + count) % period_);
@@ -83,9 +102,17 @@ class Feed {
   static constexpr int64_t kLongestPeriod = 1024;
 
   void gather(int64_t count) {
+    W* const dst = buffer_.data();
     for (int64_t done = 0, n = 0; done < count; done += n, cursor_.advance(n)) {
       n = std::min(count - done, cursor_.run());
-      load_run(src_.at(cursor_.offset()), n, buffer_.data() + done);
+      const ConstRun run = src_.at(cursor_.offset());
+      if (run.stride != 0 || run.dtype != dtype_of<W>) {
+        load_run(run, n, dst + done);
+        continue;
+      }
+      // A value for each small plane, as in a bias, is not worth a call.
+      const Lanes<W> value = *static_cast<const W*>(run.data);
+      for (Whole at{done}; at.i < done + n; at.i += kLanes<W>) store(dst, at, value);
     }
   }
 
@@ -116,6 +143,7 @@ class Mapper {
     for (int i = 0; i < arity_; ++i) feeds[i].emplace(mapping_.operands[i], spaces_[i], begin, end);
     alignas(kLine) std::array<W, kMapBlock> results;
     const Run whole = run_of(mapping_.dst, dst_space_.inner_stride());
+    const bool only_casts = mapping_.mode == Elemwise::Mode::identity;
     Cursor cursor(dst_space_, begin);
     for (int64_t left = end - begin, count = 0; left > 0; left -= count) {
       const Run dst = whole.at(cursor.offset());
@@ -124,11 +152,12 @@ class Mapper {
       W* const direct = dst.as<W>();
       if (direct != nullptr && count <= cursor.run() && count % kLanes<W> == 0) {
         const bool lines = (address_of(direct) | count * sizeof(W)) % kLine == 0;
-        loop_(next(0), next(1), next(2), count, direct, stream_ && lines);
+        if (!only_casts || !feeds[0]->cast_into(direct, count, stream_)) {
+          loop_(next(0), next(1), next(2), count, direct, stream_ && lines);
+        }
         cursor.advance(count);
         continue;
       }
-      const bool only_casts = mapping_.mode == Elemwise::Mode::identity;
       const W* const values = only_casts ? next(0) : results.data();
       if (!only_casts) loop_(next(0), next(1), next(2), count, results.data(), false);
       for (int64_t done = 0, n = 0; done < count; done += n, cursor.advance(n)) {

@@ -7,15 +7,20 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-template <class T, class At>
-HWY_INLINE Floats read(const T* run, At at) {
-  prefetch_ahead(run + at.i, 1);
-  return load(run, at);
-}
+/// Reads runs, and prefetches `ahead` elements on: later in a long run, or in a later short one.
+struct Reader {
+  int64_t ahead = 0;
+
+  template <class T, class At>
+  HWY_INLINE Floats read(const T* run, At at) const {
+    prefetch(run + at.i, ahead * sizeof(T));
+    return load(run, at);
+  }
+};
 
 /// The arithmetic of one direction, on vectors at an offset. `k(i)` gives coefficient i.
 template <class T>
-struct ChannelForward {
+struct ChannelForward : Reader {
   const T *src, *residual;
   Sink<T> output;
   bool has_relu;
@@ -32,10 +37,12 @@ struct ChannelForward {
     if (residual != nullptr) y = y + read(residual + offset, at);
     return has_relu ? relu(y) : y;
   }
+
+  void write_beside(int64_t /*offset*/, int64_t /*count*/) const {}
 };
 
 template <class T>
-struct ChannelBackward {
+struct ChannelBackward : Reader {
   const T *grad_dst, *src, *dst;
   Sink<T> output, grad_residual;
   bool training;
@@ -55,9 +62,15 @@ struct ChannelBackward {
   template <class At, class K>
   HWY_INLINE Floats result(int64_t offset, At at, const K& k) const {
     const Floats grad = gradient(offset, at);
-    if (grad_residual.data != nullptr) (grad_residual + offset).put(at, grad);
     if (!training) return grad * k(1);
     return fma(grad, k(1), fma(read(src + offset, at) - k(0), k(2), k(3)));
+  }
+
+  /// In a loop of its own: two streams of stores would flush each other's lines half written.
+  HWY_INLINE void write_beside(int64_t offset, int64_t count) const {
+    if (grad_residual.data == nullptr) return;
+    const Sink<T> run = grad_residual + offset;
+    run.for_lanes(count, [&](auto at) { run.put(at, gradient(offset, at)); });
   }
 };
 
@@ -99,7 +112,10 @@ class PassOf final : public ChannelPass {
   /// Copies of the arguments can stay in registers, whatever the stores may alias.
   template <class F>
   HWY_INLINE void for_each_run(const Runs runs, const F& f) const {
-    const Direction direction = direction_;
+    constexpr int64_t kAhead = 512;
+    Direction direction = direction_;
+    const bool is_short = runs.count > 0 && runs.count < kAhead && runs.repeats > 1;
+    direction.ahead = is_short ? ceil_div(kAhead, runs.count) * runs.pitch : kAhead;
     for (int64_t i = 0; i < runs.repeats; ++i)
       f(direction, runs.offset + i * runs.pitch, runs.count);
   }
@@ -107,7 +123,12 @@ class PassOf final : public ChannelPass {
   template <class K>
   HWY_INLINE void write(const Runs& runs, const K& k) const {
     for_each_run(runs, [&](const Direction& direction, int64_t offset, int64_t count) {
+      direction.write_beside(offset, count);
       const auto run = direction.output + offset;
+      // What is too short to stream is read before it is written.
+      for (int64_t i = 0; count < 8 * run.kPerLine && i < count + run.kPerLine; i += run.kPerLine) {
+        prefetch(run.data, (direction.ahead + i) * sizeof(*run.data));
+      }
       run.for_lanes(count, [&](auto at) {
         run.put(at, direction.result(offset, at, [&](int i) { return k(i, at); }));
       });
@@ -140,7 +161,7 @@ void normalize_channels(const ChannelNorm& norm, const Tensors<BatchNorm>& tenso
   };
   const InputsOf<BatchNorm>& in = tensors.in;
   visit_tuned_float(norm.dtype, [&]<class T>(T) {
-    const PassOf<ChannelForward<T>> pass({in.src.as<T>(), data_of<T>(in.residual),
+    const PassOf<ChannelForward<T>> pass({{}, in.src.as<T>(), data_of<T>(in.residual),
                                           sink_of<T>(tensors.out.dst, in.src.data), norm.relu});
     slabs.run(
         {pass, norm.training, [](int64_t /*set*/) { return std::optional<float>(); }, settle});
@@ -175,8 +196,8 @@ void differentiate_channels(const ChannelNorm& norm, const Tensors<BatchNormBack
   };
   visit_tuned_float(norm.dtype, [&]<class T>(T) {
     const Sink<T> grad_src = sink_of<T>(out.grad_src, in.grad_dst.data);
-    const PassOf<ChannelBackward<T>> pass({in.grad_dst.as<T>(), in.src.as<T>(), data_of<T>(in.dst),
-                                           grad_src, sink_of<T>(out.grad_residual).beside(grad_src),
+    const PassOf<ChannelBackward<T>> pass({{}, in.grad_dst.as<T>(), in.src.as<T>(), data_of<T>(in.dst),
+                                           grad_src, sink_of<T>(out.grad_residual),
                                            norm.training});
     slabs.run({pass, measures,
                [&](int64_t set) { return std::optional(statistics.mean.get<float>(set)); },

@@ -12,12 +12,14 @@ namespace {
 
 struct LossScratch {
   float* losses;  ///< One for each label, unless `loss` holds them.
+  Exponentiator engine;
 
-  LossScratch(const Classification& problem, const Device& /*device*/, Arena& arena)
-      : losses(arena.take<float>(problem.reduction == LossReduction::none ? 0 : problem.labels)) {}
+  LossScratch(const Classification& problem, const Device& device, Arena& arena)
+      : losses(arena.take<float>(problem.reduction == LossReduction::none ? 0 : problem.labels)),
+        engine(problem.lines, device, arena) {}
 };
 
-void classify(const Device& device, const Classification& problem,
+void classify(const Classification& problem,
               const Tensors<CrossEntropy>& tensors, LossScratch scratch) {
   const IndexArray labels(tensors.in.labels);
   int64_t counted = 0;
@@ -58,7 +60,7 @@ void classify(const Device& device, const Classification& problem,
                                weight * (spread + peak))};
   };
   const std::optional<TensorND>& gradient = tensors.out.grad_logits;
-  exponentiate(device, {lines, tensors.in.logits, gradient ? &*gradient : nullptr, false,
+  scratch.engine.run({lines, tensors.in.logits, gradient ? &*gradient : nullptr, false,
                         spread > 0, decide});
 
   if (!each && loss != nullptr) {
@@ -69,7 +71,7 @@ void classify(const Device& device, const Classification& problem,
 
 template <class Op>
 void cross_entropy(const Call<Op>& call) {
-  classify(call.device, call.problem, Tensors<CrossEntropy>(call),
+  classify(call.problem, Tensors<CrossEntropy>(call),
            call.template scratch<LossScratch>());
 }
 

@@ -6,76 +6,94 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kRowBlock = 512;
-
-/// Takes a block of a row, which has had `seen` elements, into its summary.
-template <class T>
-HWY_FLATTEN HWY_NOINLINE void measure_block(const T* src, int64_t count, int64_t seen,
-                                            LineSummary& summary) {
-  Floats now = summary.largest;
-  Floats then = now;
-  for_lanes(count, [&](auto at) {
-    const Floats larger = at_least(now, within(at, load(src, at), now));  // Drops NaN.
-    now = then;
-    then = larger;
-  });
-  const float largest = hn::GetLane(hn::MaxOfLanes(Tag<float>(), hn::Max(now.v, then.v)));
-  if (seen > 0 && largest > summary.largest) {
-    const double rise = static_cast<double>(largest) - summary.largest;
-    summary.exponentials *= std::exp(-rise);
-    summary.shifted -= rise * static_cast<double>(seen);
-  }
-  summary.largest = largest;
-  const auto [exponentials, shifted] = sum_pair(count, [=](auto at) {
-    prefetch(src + at.i, 2 * kRowBlock * sizeof(T));
-    const Floats x = load(src, at) - largest;
-    return SumPair::Terms{decay(x), x};
-  });
-  summary.exponentials += exponentials;
-  summary.shifted += shifted;
+HWY_INLINE Floats output_of(Floats term, Floats factor, Floats offset) {
+  return select(factor == 0, Floats(0), term * factor - offset);
 }
 
-HWY_INLINE Floats output_of(Floats shifted, bool logarithms, Floats factor, Floats offset) {
-  return (logarithms ? shifted : decay(shifted) * factor) - offset;
-}
-
+/// Rows pass through three stages, all in one loop, so that reading, arithmetic and writing overlap:
+/// the maximum of one row, the exponentials of the one before, and the output of the one before that.
 template <class T>
-HWY_FLATTEN HWY_NOINLINE void write_block(const T* src, int64_t count, float largest,
-                                          LineOutput output, bool logarithms, Sink<T> dst) {
-  if (output.factor == 0)
-    return static_cast<void>(std::memset(static_cast<void*>(dst.data), 0, count * sizeof(T)));
-  dst.for_lanes(count, [=](auto at) {
-    dst.put(at, output_of(load(src, at) - largest, logarithms, output.factor, output.offset));
-  });
-}
+class RowPipeline {
+ public:
+  /// `terms` has room for a row.
+  RowPipeline(const Exponentiation& job, float* terms)
+      : job_(job),
+        length_(job.lines.length),
+        dst_(job.dst != nullptr ? sink_of<T>(*job.dst, job.src.data) : Sink<T>()),
+        terms_(terms) {}
 
-/// Each block of a row is written beside the measuring of one of the next, so that arithmetic,
-/// reading and writing all overlap. A row comes from memory once.
-template <class T>
-void exponentiate_rows(const Exponentiation& job, int64_t begin, int64_t end) {
-  const int64_t length = job.lines.length;
-  const Sink<T> dst = job.dst != nullptr ? sink_of<T>(*job.dst, job.src.data) : Sink<T>();
-  LineSummary summary;
-  LineOutput output;
-  for (int64_t row = begin - 1; row < end; ++row) {
-    const bool writes = row >= begin && job.dst != nullptr;
-    const T* const following = job.src.as<T>() + (row + 1) * length;
-    const Sink<T> line = writes ? dst + row * length : dst;
-    LineSummary next;
-    for (int64_t first = 0, written = 0; first < length; first += kRowBlock) {
-      if (row + 1 < end)
-        measure_block(following + first, std::min(kRowBlock, length - first), first, next);
-      if (!writes) continue;
-      const int64_t until = std::min(length, line.head() + first + kRowBlock);
-      write_block(following - length + written, until - written, summary.largest, output,
-                  job.logarithms, line + written);
-      written = until;
+  HWY_FLATTEN void run(int64_t begin, int64_t end) {
+    Floats top = LineSummary().largest;
+    for_lanes(length_, [&](auto at) { top = at_least(top, within(at, load(row(begin), at), top)); });
+    largest_ = max_of_lanes(top);
+    Sink<T> pending;
+    for (int64_t i = begin; i < end; ++i) {
+      const LineSummary summary = advance(pending, row(i), row(std::min(i + 1, end - 1)));
+      write_special(pending);
+      output_ = job_.decide(i, summary);
+      if (dst_.data != nullptr) pending = dst_ + i * length_;
     }
-    if (writes && output.special >= 0) line.data[output.special] = narrow<T>(output.special_value);
-    if (row + 1 < end) output = job.decide(row + 1, summary = next);
+    if (pending.data != nullptr) write(pending, 0, length_);
+    write_special(pending);
+    if (dst_.streams) hwy::FlushStream();
   }
-  if (dst.streams) hwy::FlushStream();
-}
+
+ private:
+  const T* row(int64_t i) const { return job_.src.as<T>() + i * length_; }
+
+  HWY_INLINE static float max_of_lanes(Floats x) {
+    return hn::GetLane(hn::MaxOfLanes(Tag<float>(), x.v));
+  }
+
+  HWY_FLATTEN HWY_NOINLINE void write(Sink<T> line, int64_t begin, int64_t end) const {
+    const Sink<T> run = line + begin;
+    run.for_lanes(end - begin, [=, terms = terms_ + begin, output = output_](auto at) {
+      run.put(at, output_of(load(terms, at), output.factor, output.offset));
+    });
+  }
+
+  void write_special(Sink<T> line) const {
+    if (line.data != nullptr && output_.special >= 0) {
+      line.data[output_.special] = narrow<T>(output_.special_value);
+    }
+  }
+
+  HWY_INLINE LineSummary advance(const Sink<T> pending, const T* src, const T* next) {
+    // The loop writes only whole cache lines, and reads each term before it replaces it.
+    const int64_t head = std::min(pending.head(), length_);
+    int64_t lines = 0;
+    if (pending.data != nullptr) {
+      if (output_.factor != 0) lines = (length_ - head) / pending.kPerLine * pending.kPerLine;
+      if (head > 0) write(pending, 0, head);
+      if (head + lines < length_) write(pending, head + lines, length_);
+      prefetch(pending.data, (2 * length_ - 1) * sizeof(T));
+    }
+    const float largest = largest_;
+    Floats top = LineSummary().largest;
+    const auto [exponentials, shifted] = sum_pair(
+        length_, [=, &top, terms = terms_, output = output_, logarithms = job_.logarithms](auto at) {
+          if (at.i < lines) {
+            const Whole to{head + at.i, /*streams=*/true};
+            pending.put(to, load(terms, to) * output.factor - output.offset);
+          }
+          prefetch_ahead(next + at.i, 1);
+          top = at_least(top, within(at, load(next, at), top));  // Drops NaN.
+          const Floats x = load(src, at) - largest;
+          const Floats e = decay(x);
+          store(terms, Whole{at.i}, logarithms ? x : e);
+          return SumPair::Terms{e, x};
+        });
+    largest_ = max_of_lanes(top);
+    return {largest, exponentials, shifted};
+  }
+
+  const Exponentiation& job_;
+  int64_t length_;
+  Sink<T> dst_;
+  float* terms_;
+  float largest_ = 0;  // Of the row whose exponentials are next.
+  LineOutput output_;  // For the row that `terms_` holds.
+};
 
 template <class T>
 HWY_FLATTEN void exponentiate_columns(const Exponentiation& job, int64_t line, int64_t offset,
@@ -113,10 +131,8 @@ HWY_FLATTEN void exponentiate_columns(const Exponentiation& job, int64_t line, i
   for (int64_t row = 0; row < rows; ++row) {
     const Sink<T> run = dst + row * pitch;
     run.for_lanes(count, [&](auto at) {
-      const Floats factor = load(factors.data(), at);
-      const Floats value =
-          output_of(shifted(row, at), logarithms, factor, load(offsets.data(), at));
-      run.put(at, select(factor == 0, Floats(0), value));
+      const Floats x = shifted(row, at);
+      run.put(at, output_of(logarithms ? x : decay(x), load(factors.data(), at), load(offsets.data(), at)));
     });
   }
   for (int64_t i = 0; i < count; ++i) {
@@ -141,20 +157,26 @@ void for_each_column_tile(const Device& device, const Lines& lines,
   });
 }
 
-void exponentiate(const Device& device, const Exponentiation& job) {
+Exponentiator::Exponentiator(const Lines& lines, const Device& device, Arena& arena)
+    : device_(device),
+      terms_(arena.take<float>(lines.inner == 1 ? workers_for(device, lines.outer, 1) : 0,
+                               room_for(lines.length))) {}
+
+void Exponentiator::run(const Exponentiation& job) const {
   const Lines& lines = job.lines;
   if (lines.count() == 0) return;
   visit_tuned_float(job.src.layout.dtype(), [&]<class T>(T) {
     if (lines.inner > 1) {
-      return for_each_column_tile(device, lines, [&](int64_t line, int64_t offset, int64_t count) {
+      return for_each_column_tile(device_, lines, [&](int64_t line, int64_t offset, int64_t count) {
         exponentiate_columns<T>(job, line, offset, count);
       });
     }
     // A task's first and last rows overlap with nothing, so it takes several if there are enough.
     const int64_t chunk = std::max(ceil_div(kTaskBytes / 4, lines.length),
-                                   std::min<int64_t>(lines.outer / (4 * device.info.threads), 16));
-    parallel_for(device, lines.outer, chunk,
-                 [&](int64_t begin, int64_t end) { exponentiate_rows<T>(job, begin, end); });
+                                   std::min<int64_t>(lines.outer / (4 * device_.info.threads), 32));
+    parallel_work(device_, lines.outer, chunk, [&](int worker, int64_t begin, int64_t end) {
+      RowPipeline<T>(job, terms_ + worker * room_for(lines.length)).run(begin, end);
+    });
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/arena.h"
 #include "common/lines.h"
 #include "x86/runs.h"
 
@@ -33,7 +34,16 @@ struct Exponentiation {
   FunctionRef<LineOutput(int64_t line, const LineSummary&)> decide;
 };
 
-void exponentiate(const Device& device, const Exponentiation& job);
+class Exponentiator {
+ public:
+  Exponentiator(const Lines& lines, const Device& device, Arena& arena);
+
+  void run(const Exponentiation& job) const;
+
+ private:
+  const Device& device_;
+  float* terms_;  // A row for each worker.
+};
 
 /// Lines that lie side by side are taken this many at a time.
 inline constexpr int64_t kColumnTile = 256;

@@ -3,8 +3,8 @@
 #include "x86/casts.h"
 #include "x86/tuned.h"
 
-// A row comes from memory once, and is then read again from the cache. Writing it prefetches the
-// next.
+// A row comes from memory once, and is then read again from the cache. The pass that only computes
+// prefetches the next.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -30,9 +30,12 @@ int64_t next_row(int64_t width) {
 
 struct RowScratch {
   float *weight, *bias;
+  float* rows;  ///< One for each worker.
 
-  RowScratch(const RowNorm& norm, const Device& /*device*/, Arena& arena)
-      : weight(arena.take<float>(norm.width)), bias(arena.take<float>(norm.width)) {}
+  RowScratch(const RowNorm& norm, const Device& device, Arena& arena)
+      : weight(arena.take<float>(norm.width)),
+        bias(arena.take<float>(norm.width)),
+        rows(arena.take<float>(workers_for(device, norm.rows, rows_per_task(norm)), room_for(norm.width))) {}
 };
 
 template <class T>
@@ -44,18 +47,24 @@ struct RowForward {
   int64_t width;
   float eps;
 
-  template <bool kResidual>
-  HWY_FLATTEN void normalize(int64_t row) const {
+  /// `x` is room for the row in f32.
+  HWY_FLATTEN void normalize(int64_t row, float* x) const {
     const int64_t offset = row * width;
-    const auto x = [in = src + offset, added = kResidual ? residual + offset : nullptr](auto at) {
-      return kResidual ? load(in, at) + load(added, at) : load(in, at);
-    };
+    const T* const in = src + offset;
+    const T* const added = residual != nullptr ? residual + offset : nullptr;
+    const int64_t ahead = next_row<T>(width);
+    const double total = sum_pair(width, [=](auto at) {
+      if (added != nullptr) prefetch(added + at.i, ahead);
+      const Floats value = added != nullptr ? load(in, at) + load(added, at) : load(in, at);
+      store(x, Whole{at.i}, value);
+      return SumPair::Terms{value};
+    })[0];
     // The second sum finds what rounding took from the first.
     const double share = 1 / static_cast<double>(std::max<int64_t>(width, 1));
-    const auto plain = [&](auto at) { return SumPair::Terms{x(at)}; };
-    const auto rough = static_cast<float>(means != nullptr ? sum_pair(width, plain)[0] * share : 0);
-    const auto [gaps, squares] = sum_pair(width, [&](auto at) {
-      const Floats gap = x(at) - rough;
+    const auto rough = static_cast<float>(means != nullptr ? total * share : 0);
+    const auto [gaps, squares] = sum_pair(width, [=](auto at) {
+      prefetch(in + at.i, ahead);
+      const Floats gap = load(x, Whole{at.i}) - rough;
       return SumPair::Terms{gap, gap * gap};
     });
     const double rest = means != nullptr ? gaps * share : 0;
@@ -64,16 +73,12 @@ struct RowForward {
     if (means != nullptr) means[row] = static_cast<float>(rough + rest);
     rstds[row] = rstd;
 
+    // Two streams of stores in one loop would flush each other's lines half written.
+    if (sum.data != nullptr) store_run(x, width, {sum.data + offset, dtype_of<T>}, sum.streams);
     const Sink<T> out = dst + offset;
-    const Sink<T> total = sum.data != nullptr ? (sum + offset).beside(out) : sum;
-    out.for_lanes(
-        width, [=, *this, fine = static_cast<float>(rest), ahead = next_row<T>(width)](auto at) {
-          prefetch(src + offset + at.i, ahead);
-          if constexpr (kResidual) prefetch(residual + offset + at.i, ahead);
-          const Floats value = x(at);
-          if (kResidual && total.data != nullptr) total.put(at, value);
-          out.put(at, fma((value - rough - fine) * rstd, load(weight, at), load(bias, at)));
-        });
+    out.for_lanes(width, [=, *this, fine = static_cast<float>(rest)](auto at) {
+      out.put(at, fma((load(x, at) - rough - fine) * rstd, load(weight, at), load(bias, at)));
+    });
   }
 };
 
@@ -93,11 +98,9 @@ void normalize_rows(const Device& device, const RowNorm& norm, const Tensors<Lay
                              out.rstd.as<float>(),
                              norm.width,
                              static_cast<float>(norm.eps)};
-    parallel_for(device, norm.rows, rows_per_task(norm), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        residual != nullptr ? rows.template normalize<true>(row)
-                            : rows.template normalize<false>(row);
-      }
+    parallel_work(device, norm.rows, rows_per_task(norm), [&](int worker, int64_t begin, int64_t end) {
+      float* const own = scratch.rows + worker * room_for(norm.width);
+      for (int64_t row = begin; row < end; ++row) rows.normalize(row, own);
       hwy::FlushStream();
     });
   });
@@ -114,7 +117,7 @@ struct RowGradientScratch {
             {rows_per_task(norm), norm.parameter_gradients ? int64_t{16} : 1, norm.rows / 256})),
         tasks(norm.parameter_gradients ? ceil_div(norm.rows, chunk) : 0),
         weight(arena.take<float>(norm.width)),
-        partials(arena.take<float>(2 * tasks, norm.width)) {}
+        partials(arena.take<float>(2 * tasks, room_for(norm.width))) {}
 };
 
 template <class T>
@@ -129,9 +132,19 @@ struct RowBackward {
     const int64_t offset = row * width;
     const float mean = means != nullptr ? means[row] : 0;
     const float rstd = rstds[row];
+    const int64_t room = room_for(width);
     const auto standard = [=, in = src + offset](auto at) { return (load(in, at) - mean) * rstd; };
+    const int64_t ahead = next_row<T>(width);
     const auto [plain, product] = sum_pair(width, [=, *this](auto at) {
-      const Floats weighted = load(grad_dst + offset, at) * load(weight, at);
+      prefetch(src + offset + at.i, ahead);
+      prefetch(grad_dst + offset + at.i, ahead);
+      const Floats grad = load(grad_dst + offset, at);
+      if (partials != nullptr) {
+        const Whole own{at.i};
+        store(partials, own, fma(grad, standard(at), load(partials, own)));
+        store(partials + room, own, grad + load(partials + room, own));
+      }
+      const Floats weighted = grad * load(weight, at);
       return SumPair::Terms{weighted, weighted * standard(at)};
     });
     const auto shift =
@@ -139,16 +152,10 @@ struct RowBackward {
     const auto slope = static_cast<float>(product / static_cast<double>(width));
 
     const Sink<T> out = grad_src + offset;
-    out.for_lanes(width, [=, *this, ahead = next_row<T>(width)](auto at) {
-      prefetch(src + offset + at.i, ahead);
-      prefetch(grad_dst + offset + at.i, ahead);
-      const Floats grad = load(grad_dst + offset, at);
-      const Floats h = standard(at);
-      if (partials != nullptr) {
-        store(partials, at, fma(grad, h, load(partials, at)));
-        store(partials + width, at, grad + load(partials + width, at));
-      }
-      const Floats own = (grad * load(weight, at) - shift - h * slope) * rstd;
+    out.for_lanes(width, [=, *this](auto at) {
+      if (grad_sum != nullptr) prefetch(grad_sum + offset + at.i, ahead);
+      const Floats weighted = load(grad_dst + offset, at) * load(weight, at);
+      const Floats own = (weighted - shift - standard(at) * slope) * rstd;
       out.put(at, grad_sum != nullptr ? own + load(grad_sum + offset, at) : own);
     });
   }
@@ -164,7 +171,7 @@ void store_parameter_gradients(const Device& device, const RowGradientScratch& s
       std::array<std::array<float, kTile>, 2> sums{};
       for (int64_t i = 0; i < 2 * scratch.tasks; ++i) {
         float* const sum = sums[i % 2].data();
-        const float* const partial = scratch.partials + i * width + first;
+        const float* const partial = scratch.partials + i * room_for(width) + first;
         for_lanes(count, [=](auto at) { store(sum, at, load(sum, at) + load(partial, at)); });
       }
       for (int64_t i = 0; i < count; ++i) gradients.store(first + i, sums[0][i], sums[1][i]);
@@ -189,8 +196,8 @@ void differentiate_rows(const Device& device, const RowNorm& norm,
     parallel_for(device, norm.rows, scratch.chunk, [&](int64_t begin, int64_t end) {
       float* partials = nullptr;
       if (norm.parameter_gradients) {
-        partials = scratch.partials + begin / scratch.chunk * 2 * norm.width;
-        std::fill_n(partials, 2 * norm.width, 0);
+        partials = scratch.partials + begin / scratch.chunk * 2 * room_for(norm.width);
+        std::fill_n(partials, 2 * room_for(norm.width), 0);
       }
       for (int64_t row = begin; row < end; ++row) rows.differentiate(row, partials);
       hwy::FlushStream();

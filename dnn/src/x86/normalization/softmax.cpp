@@ -8,6 +8,11 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
+struct SoftmaxScratch : Exponentiator {
+  SoftmaxScratch(const Problem<Softmax>& problem, const Device& device, Arena& arena)
+      : Exponentiator(problem.lines, device, arena) {}
+};
+
 void softmax(const Call<Softmax>& call) {
   const bool logarithms = call.param.log;
   const auto decide = [=](int64_t /*line*/, const LineSummary& summary) -> LineOutput {
@@ -15,7 +20,7 @@ void softmax(const Call<Softmax>& call) {
     if (logarithms) return {.offset = std::log(sum)};
     return {.factor = 1 / sum};
   };
-  exponentiate(call.device,
+  call.scratch<SoftmaxScratch>().run(
                {call.problem.lines, call.in.src, &call.out.dst, logarithms, false, decide});
 }
 
@@ -95,7 +100,8 @@ KernelTable<Softmax> kernel_table<Softmax, Backend::x86, x86::simd::kIsa>() {
   static constexpr Kernel<Softmax> kTable[] = {{.name = "x86.lines",
                                                 .packing = Problem<Softmax>::kPacking,
                                                 .declines = x86::unless_f32,
-                                                .run = x86::simd::softmax}};
+                                                .workspace = reserve<x86::simd::SoftmaxScratch>,
+.run = x86::simd::softmax}};
   return kTable;
 }
 

@@ -10,53 +10,78 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// The inner loops of one mode of reduction, on elements of the type in which it computes.
 template <class W>
 struct FoldLoops {
-  /// The fold of a run.
-  W (*row)(const W* src, int64_t count);
+  /// Folds each row of a contiguous matrix into its entry of `results`, as `columns` does.
+  void (*rows)(const W* src, int64_t rows, int64_t count, W* results);
   /// Folds each column of a matrix into its entry of `results`, which holds an earlier result.
   void (*columns)(const W* src, int64_t pitch, int64_t rows, int64_t count, W* results);
   W of_nothing;
+
+  W row(const W* src, int64_t count) const {
+    W result = of_nothing;
+    rows(src, 1, count, &result);
+    return result;
+  }
 
   static FoldLoops of(Reduce::Mode mode) {
     FoldLoops loops{};
     visit_fold<W>(mode, [&](auto constant) {
       constexpr Reduce::Mode kMode = decltype(constant)::value;
-      loops = {fold_row<kMode>, fold_columns<kMode>, scalar::Fold<kMode, W>::of_nothing().value};
+      loops = {fold_rows<kMode>, fold_columns<kMode>, scalar::Fold<kMode, W>::of_nothing().value};
     });
     return loops;
   }
 
  private:
   template <Reduce::Mode kMode>
-  HWY_FLATTEN static W fold_row(const W* src, int64_t count) {
+  HWY_INLINE static Fold<kMode, Lanes<W>> resume(Lanes<W> earlier) {
     using Vector = Fold<kMode, Lanes<W>>;
-    std::array<Vector, kStreams> folds;
-    folds.fill(Vector::of_nothing());
-    const int64_t share = count / (kStreams * kLanes<W>)*kLanes<W>;
-    for (Whole at{0}; at.i < share; at.i += kLanes<W>) {
-#pragma GCC unroll 4
-      for (int64_t s = 0; s < kStreams; ++s) folds[s].merge(Vector::of(load(src + s * share, at)));
-    }
+    return kMode == Reduce::Mode::log_sum_exp ? Vector::of(earlier) : Vector{earlier};
+  }
+
+  template <Reduce::Mode kMode>
+  HWY_FLATTEN static void fold_rows(const W* src, int64_t rows, int64_t count, W* results) {
+    using Vector = Fold<kMode, Lanes<W>>;
+    // A long row is read as several streams. Short ones, end to end, are one.
+    const int64_t rounds = count / (kStreams * kLanes<W>);
+    const bool is_long = count >= 8192;
+    const int64_t apart = (is_long ? rounds : 1) * kLanes<W>;
+    const int64_t step = (is_long ? 1 : kStreams) * kLanes<W>;
     // What nothing folds to is also an element that changes nothing.
     const Lanes<W> padding = Vector::of_nothing().value;
-    for_lanes<W>(count - kStreams * share, [&](auto at) {
-      folds[0].merge(Vector::of(within(at, load(src + kStreams * share, at), padding)));
-    });
-#pragma GCC unroll 1
-    for (int64_t s = 1; s < kStreams; ++s) folds[0].merge(folds[s]);
+    for (int64_t row = 0; row < rows; ++row, src += count) {
+      std::array<Vector, kStreams> folds;
+      folds.fill(Vector::of_nothing());
+      for (Whole at{0}; at.i < rounds * step; at.i += step) {
+        if (!is_long) prefetch_ahead(src + at.i, kStreams * kLanes<W>);
+#pragma GCC unroll 4
+        for (int64_t s = 0; s < kStreams; ++s) folds[s].merge(Vector::of(load(src + s * apart, at)));
+      }
+      const W* const rest = src + rounds * kStreams * kLanes<W>;
+      for_lanes<W>(src + count - rest, [&](auto at) {
+        prefetch_ahead(rest + at.i, 1);
+        folds[0].merge(Vector::of(within(at, load(rest, at), padding)));
+      });
+#pragma GCC unroll 4
+      for (int64_t s = 1; s < kStreams; ++s) folds[0].merge(folds[s]);
+      Vector total = across_lanes(folds[0]);
+      total.merge(resume<kMode>(results[row]));
+      results[row] = hn::GetLane(total.result().v);
+    }
+  }
 
-    std::array<W, 2 * kLanes<W>> lanes{};
-    Vector total = folds[0];
-#pragma GCC unroll 1
-    for (int64_t apart = kLanes<W> / 2; apart > 0; apart /= 2) {
-      const auto shifted = [&](Lanes<W> x) {
-        store(lanes.data(), Whole{0}, x);
-        return load(lanes.data(), Whole{apart});
-      };
-      Vector other{shifted(total.value)};
-      if constexpr (kMode == Reduce::Mode::log_sum_exp) other.scale = shifted(total.scale);
+  /// The fold of all lanes, in the first.
+  template <class Vector>
+  HWY_INLINE static Vector across_lanes(Vector total) {
+    const hn::RebindToSigned<Tag<W>> numbers;
+#pragma GCC unroll 4
+    for (int apart = kLanes<W> / 2; apart > 0; apart /= 2) {
+      const auto partners =
+          hn::IndicesFromVec(Tag<W>(), hn::Xor(hn::Iota(numbers, 0), hn::Set(numbers, apart)));
+      Vector other{hn::TableLookupLanes(total.value.v, partners)};
+      if constexpr (requires { total.scale; }) other.scale = hn::TableLookupLanes(total.scale.v, partners);
       total.merge(other);
     }
-    return hn::GetLane(total.result().v);
+    return total;
   }
 
   template <Reduce::Mode kMode>
@@ -64,8 +89,7 @@ struct FoldLoops {
                                        W* results) {
     using Vector = Fold<kMode, Lanes<W>>;
     for_lanes<W>(count, [=](auto at) {
-      const Lanes<W> earlier = load(results, at);
-      Vector fold = kMode == Reduce::Mode::log_sum_exp ? Vector::of(earlier) : Vector{earlier};
+      Vector fold = resume<kMode>(load(results, at));
       for (int64_t r = 0; r < rows; ++r) fold.merge(Vector::of(load(src + r * pitch, at)));
       store(results, at, fold.result());
     });

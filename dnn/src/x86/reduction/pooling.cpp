@@ -5,6 +5,7 @@
 #include "x86/elementwise/map.h"
 #include "x86/reduction/reducer.h"
 #include "x86/reduction/taps.h"
+#include "x86/reduction/unpooling.h"
 
 // Vectors run across channels, so that any geometry takes one loop. A task is a band of the pixels
 // of one image: a channels-last sample, or a few planes, which are turned in the cache to look so.
@@ -76,51 +77,98 @@ class Staging {
   bool planar_;
 };
 
+/// Calls `body(places)` with an array of them, four where it can, so that they share a tap's address.
+template <class Body>
+HWY_INLINE void for_lane_groups(int64_t lanes, const Body& body) {
+  constexpr int64_t kEach = kLanes<float>;
+  int64_t i = 0;
+  for (; i + 4 * kEach <= lanes; i += 4 * kEach) {
+    body(std::array{Whole{i}, Whole{i + kEach}, Whole{i + 2 * kEach}, Whole{i + 3 * kEach}});
+  }
+  for_lanes(lanes - i, [&](auto at) {
+    at.i += i;
+    body(std::array{at});
+  });
+}
+
 HWY_FLATTEN void pool_max(Band<const float> src, std::span<const Tap> taps, float* dst,
                           int32_t* index) {
-  for_lanes(src.lanes, [=](auto at) {
-    Floats best = -std::numeric_limits<float>::infinity();
-    Ints where = -1;
+  for_lane_groups(src.lanes, [=]<class At, size_t kCount>(std::array<At, kCount> at) {
+    std::array<Floats, kCount> best;
+    std::array<Ints, kCount> where;
+    best.fill(-std::numeric_limits<float>::infinity());
+    where.fill(-1);
     // From the last tap to the first, so that the first of equals, and the first NaN, stays.
     for (size_t i = taps.size(); i-- > 0;) {
-      const Floats x = load(src.pixel(taps[i].pixel), at);
-      const auto wins = best <= x || is_nan(x);
-      best = select(wins, x, best);
-      where = select(wins.template as<int32_t>(), Ints(taps[i].pixel), where);
+      for (size_t j = 0; j < kCount; ++j) {
+        const Floats x = load(src.pixel(taps[i].pixel), at[j]);
+        const auto wins = best[j] <= x || is_nan(x);
+        best[j] = select(wins, x, best[j]);
+        where[j] = select(wins.template as<int32_t>(), Ints(taps[i].pixel), where[j]);
+      }
     }
-    store(dst, at, best);
-    store(index, at, where);
+    for (size_t j = 0; j < kCount; ++j) {
+      store(dst, at[j], best[j]);
+      store(index, at[j], where[j]);
+    }
+  });
+}
+
+/// dst = the sum over the taps of `term(tap, at)`.
+template <class Term>
+HWY_INLINE void sum_taps(int64_t lanes, std::span<const Tap> taps, float* dst, const Term& term) {
+  for_lane_groups(lanes, [=]<class At, size_t kCount>(std::array<At, kCount> at) {
+    std::array<Floats, kCount> sums;
+    sums.fill(0);
+    for (const Tap& tap : taps) {
+      for (size_t j = 0; j < kCount; ++j) sums[j] = sums[j] + term(tap, at[j]);
+    }
+    for (size_t j = 0; j < kCount; ++j) store(dst, at[j], sums[j]);
   });
 }
 
 /// The average, and its gradient.
 HWY_FLATTEN void pool_weighted(Band<const float> src, std::span<const Tap> taps, float* dst) {
-  for_lanes(src.lanes, [=](auto at) {
-    Floats sum{};
-    for (const Tap& tap : taps) sum = fma(load(src.pixel(tap.pixel), at), tap.weight, sum);
-    store(dst, at, sum);
-  });
+  sum_taps(src.lanes, taps, dst, [=](Tap tap, auto at) { return load(src.pixel(tap.pixel), at) * tap.weight; });
 }
 
 HWY_FLATTEN void unpool_max(Band<const float> grad, Band<const int32_t> index,
                             std::span<const Tap> taps, int32_t pixel, float* dst) {
-  for_lanes(grad.lanes, [=](auto at) {
-    Floats sum{};
-    for (const Tap& tap : taps) {
-      const auto chosen = load(index.pixel(tap.pixel), at) == pixel;
-      sum = sum + select(chosen.template as<float>(), load(grad.pixel(tap.pixel), at), Floats());
-    }
-    store(dst, at, sum);
+  sum_taps(grad.lanes, taps, dst, [=](Tap tap, auto at) -> Floats {
+    const auto chosen = load(index.pixel(tap.pixel), at) == pixel;
+    return hn::IfThenElseZero(chosen.template as<float>().mask, load(grad.pixel(tap.pixel), at).v);
   });
 }
 
-/// An index that does not fit becomes one that matches no pixel.
-const int32_t* narrow_index(const ConstRun& index, int64_t count, int32_t* HWY_RESTRICT buffer) {
-  if (const auto* const direct = index.as<int32_t>()) return direct;
-  const auto* const halves = static_cast<const int32_t*>(index.data);
-  for (int64_t i = 0; i < count; ++i) buffer[i] = halves[2 * i] | (halves[2 * i + 1] != 0 ? -1 : 0);
-  return buffer;
-}
+/// Prefetches what the next band reads of a tensor, a little at each pixel of this one.
+class Lookahead {
+ public:
+  Lookahead(const ConstTensorND* tensor, const Banding::Task& next, int64_t steps) {
+    if (tensor == nullptr) return;
+    const int64_t size = tensor->layout.element_size();
+    data_ = tensor->data;
+    start_ = next.read.offset(next) * size;
+    length_ = (next.read.end - next.read.first) * (next.planar ? 1 : next.lanes) * size;
+    pitch_ = next.read.of_image * size;
+    runs_ = next.planar ? next.lanes : 1;
+    each_ = ceil_div(runs_ * ceil_div(length_, kLine), std::max<int64_t>(steps, 1));
+  }
+
+  HWY_INLINE void step() {
+    for (int64_t i = 0; i < each_ && runs_ > 0; ++i) {
+      prefetch(data_, start_ + done_);
+      if ((done_ += kLine) < length_) continue;
+      done_ = 0;
+      start_ += pitch_;
+      --runs_;
+    }
+  }
+
+ private:
+  const void* data_ = nullptr;
+  int64_t start_ = 0, length_ = 0, pitch_ = 0, done_ = 0;  // In bytes.
+  int64_t runs_ = 0, each_ = 0;
+};
 
 /// The tensors of either direction. At most one has an index.
 struct PoolingTensors {
@@ -150,14 +198,16 @@ class WindowPooling {
         device_, banding_.tasks, banding_.chunk, [&](int worker, int64_t begin, int64_t end) {
           Arena own({stagings_ + worker * staging_bytes_, static_cast<size_t>(staging_bytes_)});
           const Staging staging(banding_, own);
-          for (int64_t i = begin; i < end; ++i) pool_band(tensors, banding_.task(i), staging);
+          for (int64_t i = begin; i < end; ++i) {
+            pool_band(tensors, banding_.task(i), banding_.task(std::min(i + 1, end - 1)), staging);
+          }
           hwy::FlushStream();
         });
   }
 
  private:
   void pool_band(const PoolingTensors& tensors, const Banding::Task& task,
-                 const Staging& staging) const {
+                 const Banding::Task& next, const Staging& staging) const {
     const Band<const float> from = staging.read(
         task, task.read, staging.values_in, [&](int64_t offset, int64_t n, float* buffer) {
           return view_run(run_of(tensors.from).at(offset), n, buffer);
@@ -169,7 +219,12 @@ class WindowPooling {
             return narrow_index(run_of(*tensors.given_index).at(offset), n, buffer);
           });
     }
+    const int64_t pixels = task.written.end - task.written.first;
+    Lookahead next_values(&tensors.from, next, pixels);
+    Lookahead next_indices(tensors.given_index, next, pixels);
     banding_.for_each_pixel(task, staging.taps, [&](int64_t pixel, std::span<const Tap> taps) {
+      next_values.step();
+      next_indices.step();
       const int64_t offset = (pixel - task.written.first) * task.lanes;
       float* const to = staging.values_out + offset;
       if (!is_max_) return pool_weighted(from, taps, to);
@@ -231,6 +286,11 @@ KernelTable<PoolingBackward> kernel_table<PoolingBackward, Backend::x86, x86::si
   using namespace x86::simd;
   static constexpr Kernel<PoolingBackward> kTable[] = {
       global_pooling_backward<map>("x86.map"),
+      {"x86.planes", kPoolingPacking, decline_if<PoolingBackward, PlaneUnpooling::declines>,
+       reserve<PlaneUnpooling>,
+       [](const Call<PoolingBackward>& call) {
+         call.scratch<PlaneUnpooling>().run(call.in.grad_dst, *call.in.index, call.out.grad_src);
+       }},
       {"x86.bands", kPoolingPacking, decline_if<PoolingBackward, unsuited_to_bands>,
        reserve<WindowPooling>, unpool_windows}};
   return kTable;

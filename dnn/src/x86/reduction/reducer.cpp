@@ -17,7 +17,8 @@ Reduce::Mode of_partials(Reduce::Mode mode) {
 struct Cut {
   static constexpr int64_t kStaged = 4096;    ///< Elements that are cast at a time.
   static constexpr int64_t kWidest = 2048;    ///< Lanes in a tile.
-  static constexpr int64_t kShortRow = 48;    ///< Shorter rows are turned into columns.
+  static constexpr int64_t kTinyRow = 24;    ///< Shorter rows are turned into columns.
+  static constexpr int64_t kShortRow = 1024;    ///< Shorter rows are taken a tile at a time.
   static constexpr int64_t kDeepest = 128;    ///< Terms that a lane of a vector folds in a part.
   static constexpr int64_t kStretch = 16384;  ///< Elements of a row that are folded in one go.
 
@@ -28,7 +29,7 @@ struct Cut {
     if (by_rows) {
       part = std::min(steps * kDeepest, 4 * kStretch);
     } else if (reducing.along_rows) {
-      tile = std::min({lanes, kStaged / steps, kWidest / 4});
+      tile = std::min({lanes, kStaged / steps, kWidest / 16});
       part = steps * ceil_div(kDeepest, steps);
     } else {
       tile = ceil_div(ceil_div(lanes, ceil_div(lanes, kWidest)), 16) * 16;
@@ -136,10 +137,11 @@ class Pass {
   void fold_short_rows(const ConstRun& src, int64_t lanes, int64_t steps, W* results) const {
     alignas(kLine) Staged staged;
     alignas(kLine) Staged turned;
+    const W* const rows = view_run(src, lanes * steps, staged.data());
+    if (steps >= Cut::kTinyRow) return loops_.rows(rows, lanes, steps, results);
     const int64_t bytes = lanes * steps * size_of(src.dtype);
     for (int64_t byte = bytes; byte < 2 * bytes; byte += kLine) prefetch(src.data, byte);
-    transpose_words(view_run(src, lanes * steps, staged.data()), steps, lanes, steps, turned.data(),
-                    lanes);
+    transpose_words(rows, steps, lanes, steps, turned.data(), lanes);
     loops_.columns(turned.data(), lanes, steps, lanes, results);
   }
 

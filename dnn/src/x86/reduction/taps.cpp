@@ -50,7 +50,7 @@ Banding::Banding(const PoolingShape& pooling, bool backward, Arena& arena)
   most_written = band_ * written_inside_;
   most_read = most_reached(pooling.axes[banded_], backward, band_) * read_inside_;
   tasks = planes > 0 ? ceil_div(planes, lanes) * bands_ : 0;
-  chunk = ceil_div(4 * kBandElements, band_ * per_line);
+  chunk = ceil_div(16 * kBandElements, band_ * per_line);
 }
 
 void Banding::prepare() const {
