@@ -11,7 +11,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 
 struct Whole {
   int64_t i;
-  bool streams = false;  ///< Whether the loop's Sink may stream here.
+  bool streams = false;  ///< Whether a Sink streams here.
 };
 
 struct Part {
@@ -111,9 +111,9 @@ struct Sink {
   HWY_INLINE void put(Part at, Lanes<W> x) const { store(data, at, x); }
   HWY_INLINE void put(Whole at, Lanes<W> x) const {
     if constexpr (!kIsHalf<T>) {
-      if (at.streams && streams) return hn::Stream(x.v, Tag<T>(), data + at.i);
+      if (at.streams) return hn::Stream(x.v, Tag<T>(), data + at.i);
     } else if constexpr (kLanes<W> * sizeof(T) >= 16) {
-      if (at.streams && streams) {
+      if (at.streams) {
         const Tag<W> d;
         return hn::Stream(std::is_same_v<T, float16> ? to_float16(d, x.v) : to_bfloat16(d, x.v),
                           hn::Rebind<uint16_t, Tag<W>>(), reinterpret_cast<uint16_t*>(data + at.i));
@@ -127,16 +127,17 @@ struct Sink {
   HWY_INLINE void for_lanes(int64_t count, const Body& body) const {
     const bool worthwhile = streams && (head() == 0 || count >= 8 * kPerLine);
     const int64_t first = worthwhile ? head() : count;
-    const std::array<int64_t, 3> ends = {first, count - (count - first) % kPerLine, count};
+    const int64_t last = count - (count - first) % kPerLine;
     // A last line that is not streamed must be read first, and would hold up the stores behind it.
-    if (worthwhile && ends[1] < count) prefetch(data + ends[1]);
+    if (last < count) prefetch(data + last);
     int64_t i = 0;
 #pragma GCC unroll 1
-    for (int stretch = 0; i < count; ++stretch) {
-      const int64_t end = ends[stretch];
-      for (; i + kLanes<W> <= end; i += kLanes<W>) body(Whole{i, stretch == 1});
+    for (const int64_t end : {first, count}) {
+      for (; i + kLanes<W> <= end; i += kLanes<W>) body(Whole{i});
       if (i < end) body(Part{i, end - i});
-      i = end;
+      for (i = end; i < last; i += kPerLine) {
+        for (int64_t j = 0; j < kPerLine; j += kLanes<W>) body(Whole{i + j, /*streams=*/true});
+      }
     }
   }
 };
@@ -165,14 +166,21 @@ class SumPair {
       if (pending_ >= kStretch) settle();
       const int64_t n = std::min(kStretch, count - done);
       pending_ += n;
-      for_lanes(n, [&](auto at) {
-        at.i += done;
+      const auto take = [&](Terms& sums, auto at) {
         const Terms next = terms(at);
-        // Taking turns between two accumulators hides the latency of an addition.
-        const Terms sum{now_.first + within(at, next.first), now_.second + within(at, next.second)};
-        now_ = then_;
-        then_ = sum;
-      });
+        sums = {sums.first + within(at, next.first), sums.second + within(at, next.second)};
+      };
+      // Taking turns between two accumulators hides the latency of an addition.
+      int64_t i = done;
+      for (; i + 2 * kLanes<float> <= done + n; i += 2 * kLanes<float>) {
+        take(now_, Whole{i});
+        take(then_, Whole{i + kLanes<float>});
+      }
+      if (i + kLanes<float> <= done + n) {
+take(now_, Whole{i});
+i += kLanes<float>;
+}
+      if (i < done + n) take(then_, Part{i, done + n - i});
     }
   }
 

@@ -60,7 +60,9 @@ class RowPipeline {
 
   HWY_INLINE LineSummary advance(const Sink<T> pending, const T* src, const T* next) {
     // The loop writes only whole cache lines, and reads each term before it replaces it.
-    const int64_t head = std::min(pending.head(), length_);
+    // Rows are often a multiple of 4 KiB apart, and a load waits for a recent store that is so. In a
+    // long row the stores therefore keep well ahead.
+    const int64_t head = std::min(pending.head() + (length_ >= 1024 ? 256 : 0), length_);
     int64_t lines = 0;
     if (pending.data != nullptr) {
       if (output_.factor != 0) lines = (length_ - head) / pending.kPerLine * pending.kPerLine;
@@ -73,7 +75,7 @@ class RowPipeline {
     const auto [exponentials, shifted] = sum_pair(
         length_, [=, &top, terms = terms_, output = output_, logarithms = job_.logarithms](auto at) {
           if (at.i < lines) {
-            const Whole to{head + at.i, /*streams=*/true};
+            const Whole to{head + at.i, pending.streams};
             pending.put(to, load(terms, to) * output.factor - output.offset);
           }
           prefetch_ahead(next + at.i, 1);

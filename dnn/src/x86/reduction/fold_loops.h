@@ -52,7 +52,6 @@ struct FoldLoops {
       std::array<Vector, kStreams> folds;
       folds.fill(Vector::of_nothing());
       for (Whole at{0}; at.i < rounds * step; at.i += step) {
-        if (!is_long) prefetch_ahead(src + at.i, kStreams * kLanes<W>);
 #pragma GCC unroll 4
         for (int64_t s = 0; s < kStreams; ++s) folds[s].merge(Vector::of(load(src + s * apart, at)));
       }
