@@ -14,4 +14,5 @@ configure_package_config_file(cmake/TenonConfig.cmake.in TenonConfig.cmake
                               INSTALL_DESTINATION ${config_dir})
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/TenonConfig.cmake ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
+              cmake/FindOneDNN.cmake
         DESTINATION ${config_dir})

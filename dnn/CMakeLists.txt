@@ -8,6 +8,9 @@ set(build_info "{\"Compiler\",\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VE
 # Each of these is a file in every one of src/common, src/naive, src/x86 and src/cuda, and a spec in
 # test/specs.
 set(operators
+  dense/attention
+  dense/convolution
+  dense/matrix_mul
   elementwise/elemwise
   elementwise/fill
   elementwise/optimizer
@@ -53,17 +56,17 @@ function(sources_in directory result)
 endfunction()
 
 sources_in(common common_sources ${operators}
-  buffer device handle index_rule layout overlap repacking report rules text validation
-  indexing/gather_form reduction/folding sparse/csr)
+  buffer device handle index_rule layout overlap plan_cache repacking report rules text tuning
+  validation dense/contraction indexing/gather_form reduction/folding sparse/csr)
 sources_in(naive naive_sources ${operators} device)
-sources_in(x86 simd_sources ${operators} casts repack
+sources_in(x86 simd_sources ${operators} casts repack dense/attention_backward dense/tiles
   elementwise/map normalization/exponentials normalization/slabs reduction/reducer
   reduction/unpooling indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
   indexing/gather_slices indexing/histogram indexing/offsets
   selection/keys selection/long_sort selection/select selection/stable_sort
   sparse/csr)
 sources_in(cuda cuda_sources ${operators} device fault_slot faults radix_sort repack
-  elementwise/map
+  dense/tiled dense/tiled_attention dense/vendor elementwise/map
   indexing/atomic_scatter indexing/compaction indexing/histogram indexing/slices
   indexing/sorted_scatter
   normalization/batch_norm_backward reduction/reducer)
@@ -86,11 +89,18 @@ if(TENON_WITH_X86)
     message(FATAL_ERROR "Tenon's x86 backend needs Highway 1.0.3 or later "
                         "(on Debian: apt install libhwy-dev), or set TENON_WITH_X86=OFF")
   endif()
-  list(APPEND build_info "{\"Highway\",\"${hwy_VERSION}\"}" "{\"OpenMP\",\"${OpenMP_CXX_VERSION}\"}")
-  tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp src/x86/reduction/taps.cpp)
-  target_link_libraries(tenon_x86 PRIVATE OpenMP::OpenMP_CXX)
+  find_package(OneDNN 2.6 QUIET)
+  if(NOT OneDNN_FOUND)
+    message(FATAL_ERROR "Tenon's x86 backend needs oneDNN 2.6 or later, built for OpenMP "
+                        "(on Debian: apt install libdnnl-dev), or set TENON_WITH_X86=OFF")
+  endif()
+  list(APPEND build_info "{\"Highway\",\"${hwy_VERSION}\"}" "{\"OpenMP\",\"${OpenMP_CXX_VERSION}\"}"
+                         "{\"oneDNN\",\"${OneDNN_VERSION}\"}")
+  tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp src/x86/dense/onednn.cpp
+                 src/x86/dense/vendor.cpp src/x86/reduction/taps.cpp)
+  list(APPEND cpu_libraries OpenMP::OpenMP_CXX OneDNN::dnnl)
+  target_link_libraries(tenon_x86 PRIVATE ${cpu_libraries})
   list(APPEND cpu_parts tenon_x86)
-  list(APPEND cpu_libraries OpenMP::OpenMP_CXX)
 
   # See src/x86/simd.h. Highway's assertions are off, so its headers are all that is needed.
   set(isas_sse4 SSE4)
@@ -122,8 +132,23 @@ if(TENON_WITH_CUDA)
     "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr>")
   # The static runtime looks for the driver only when it is first used.
   target_link_libraries(tenon_cuda PRIVATE CUDA::cudart_static)
-  list(APPEND parts tenon_cuda)
-  list(APPEND libraries CUDA::cudart_static)
+
+  # cuBLASLt and cuDNN are loaded on first use, so only their headers are needed.
+  tenon_add_part(tenon_cuda_vendors src/cuda/vendor/cublaslt.cpp)
+  target_link_libraries(tenon_cuda_vendors PRIVATE CUDA::cudart_static)
+  if(TENON_WITH_CUDNN)
+    target_sources(tenon_cuda_vendors PRIVATE src/cuda/vendor/cudnn.cpp)
+    target_include_directories(tenon_cuda_vendors SYSTEM PRIVATE ${CudnnHeaders_INCLUDE_DIRS})
+    target_compile_definitions(tenon_cuda_vendors PRIVATE
+      NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING CUDNN_FRONTEND_SKIP_JSON_LIB)
+    # The frontend is large, and runs mostly once for each plan.
+    set_source_files_properties(src/cuda/vendor/cudnn.cpp PROPERTIES COMPILE_OPTIONS -Og)
+    list(APPEND build_info "{\"cuDNN headers\",\"${CudnnHeaders_VERSION}\"}")
+  else()
+    target_sources(tenon_cuda_vendors PRIVATE src/cuda/vendor/no_cudnn.cpp)
+  endif()
+  list(APPEND parts tenon_cuda tenon_cuda_vendors)
+  list(APPEND libraries CUDA::cudart_static ${CMAKE_DL_LIBS})
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
   list(APPEND build_info "{\"CUDA\",\"${CUDAToolkit_VERSION} for ${architectures}\"}")
 endif()

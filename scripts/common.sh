@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034
 {
-  LIBRARY_PACKAGES=(g++ cmake ninja-build libfmt-dev libhwy-dev)
+  LIBRARY_PACKAGES=(g++ cmake ninja-build libfmt-dev libhwy-dev libdnnl-dev)
   TEST_PACKAGES=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-dev zlib1g-dev)
   PYTHON_PACKAGES=(python3 python3-venv python3-dev)
   PYTHON=$PWD/build/venv/bin/python
@@ -30,6 +30,7 @@ provides() {
     ninja-build) has ninja ;;
     libfmt-dev) has_header fmt/core.h ;;
     libhwy-dev) [[ $(uname -m) != x86_64 ]] || has_header hwy/base.h ;;
+    libdnnl-dev) [[ $(uname -m) != x86_64 ]] || has_header oneapi/dnnl/dnnl.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libboost-context-dev) has_header boost/context/fiber.hpp ;;
@@ -73,10 +74,31 @@ need() {
 
 has_gpu() { has nvidia-smi && nvidia-smi -L &>/dev/null; }
 
+# Unpacks the headers of cudnn-frontend, and of cuDNN if the toolkit lacks them, from NVIDIA's wheels.
+# Without them Tenon builds all the same, which CI does not accept.
+need_cudnn_headers() {
+  local root=$PWD/build/cudnn wheels=() wheel
+  export CMAKE_INCLUDE_PATH=$root/include:$root/nvidia/cudnn/include${CMAKE_INCLUDE_PATH:+:$CMAKE_INCLUDE_PATH}
+  [[ ! -f $root/include/cudnn_frontend.h ]] || return 0
+  wheels=(nvidia-cudnn-frontend~=1.35.0)
+  [[ -f $(dirname "$(realpath "$(command -v nvcc)")")/../include/cudnn_graph.h ]] ||
+    has_header cudnn_version.h || wheels+=("nvidia-cudnn-cu$(cuda_major)")
+  need "${PYTHON_PACKAGES[@]}"
+  make_venv
+  say "Unpacking with pip, in build/cudnn: ${wheels[*]}"
+  "$PYTHON" -m pip download --quiet --disable-pip-version-check --no-deps -d "$root" "${wheels[@]}" ||
+    { [[ -z ${CI:-} ]] && return; }
+  for wheel in "$root"/*.whl; do "$PYTHON" -m zipfile -e "$wheel" "$root" && rm "$wheel"; done
+}
+
+cuda_major() { nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p'; }
+make_venv() { [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv; }
+
 # Settings for every build: CUDA from its usual place, for one architecture, and ccache if present.
 prepare_build() {
   if ! has nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH+=:/usr/local/cuda/bin; fi
   if has_gpu; then export CUDAARCHS=${CUDAARCHS:-native}; else export CUDAARCHS=${CUDAARCHS:-90}; fi
+  if has nvcc; then need_cudnn_headers; fi
   if has ccache; then
     export CXX=${CXX:-c++} # Or pip's build calls the same compiler by another name, and misses.
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
@@ -93,7 +115,7 @@ configure() {
 # Installs pip's arguments into the virtual environment in build/venv, which it makes if need be.
 need_python() {
   need "${PYTHON_PACKAGES[@]}"
-  [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+  make_venv
   say "Installing with pip, in build/venv: $*"
   "$PYTHON" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
 }
@@ -102,7 +124,7 @@ need_python() {
 need_cupy() {
   prepare_build
   if has_gpu && has nvcc; then
-    need_python "cupy-cuda$(nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p')x"
+    need_python "cupy-cuda$(cuda_major)x"
   fi
 }
 

@@ -34,6 +34,7 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   contract/environment_test.cpp
   contract/large_test.cpp
   contract/scatter_test.cpp
+  contract/selection_test.cpp
   core/dtype_test.cpp
   core/layout_test.cpp
   core/operator_test.cpp
@@ -62,7 +63,7 @@ if(TENON_TEST_EMULATOR)
 
   # A source's language is set for each directory, so here the .cu files can be C++.
   set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
-  tenon_add_part(tenon_cuda_emulated ${cuda_sources})
+  tenon_add_part(tenon_cuda_emulated ${cuda_sources} emulator/vendors.cpp)
   target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
   target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
   # Kernels load and then use an array under one condition, which GCC cannot follow.
@@ -80,11 +81,13 @@ if(TENON_TEST_EMULATOR)
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                        TEST_PREFIX streaming. TEST_FILTER "*.contract/x86"
                        PROPERTIES ENVIRONMENT TENON_STREAM_BYTES=0)
+  add_test(NAME thread_limit COMMAND tenon_tests --gtest_filter=*Environment*/x86)
+  set_tests_properties(thread_limit PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=1)
 endif()
 
 if(TENON_WITH_CUDA)
-  add_test_program(tenon_gpu_tests cuda/no_driver_test.cpp)
-  target_link_libraries(tenon_gpu_tests PRIVATE tenon_cuda CUDA::cudart_static)
+  add_test_program(tenon_gpu_tests cuda/no_driver_test.cpp cuda/vendors_test.cpp)
+  target_link_libraries(tenon_gpu_tests PRIVATE tenon_cuda tenon_cuda_vendors CUDA::cudart_static)
   gtest_discover_tests(tenon_gpu_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                        TEST_PREFIX gpu. TEST_FILTER "*cuda*:Cuda*")
 endif()

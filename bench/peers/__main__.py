@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 import tenon
 from peers import (
+    dense,
     elementwise,
     indexing,
     normalization,
@@ -28,6 +29,7 @@ FAMILIES = {
     "indexing": [indexing],
     "selection": [scatter, selection, sparse],
     "training": [elementwise, normalization, reduction, optimizers],
+    "dense": [dense],
 }
 
 
@@ -36,6 +38,7 @@ def _versions() -> str:
     packages = {
         f"{d.name} {d.version}" for d in metadata.distributions() if wanted.fullmatch(d.name)
     }
+    packages |= {f"{k} {v}" for k, v in tenon._core.build_info().items() if k == "oneDNN"}
     return ", ".join(sorted(packages))
 
 
@@ -56,7 +59,9 @@ def publish(
     directory.mkdir(parents=True, exist_ok=True)
     name = f"performance-{key}"
     parts = [f"{title}; {versions}."]
-    if results:
+    if results and results[0].flops:
+        parts.append(report.dense_tables(results))
+    elif results:
         report.draw_chart(results, f"Tenon on {title}", directory / f"{name}.svg")
         parts += [
             report.summary(results),

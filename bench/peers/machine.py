@@ -35,6 +35,10 @@ class Machine(ABC):
     @abstractmethod
     def seconds(self, call: Call) -> float: ...
 
+    @abstractmethod
+    def seconds_per_flop(self) -> float:
+        """At the peak that it reaches just now."""
+
     def tensor(self, array: Any) -> Any:
         """The same memory, for PyTorch."""
         return torch.from_dlpack(array)
@@ -72,6 +76,12 @@ class Cpu(Machine):
         call()
         return time.perf_counter() - start
 
+    def seconds_per_flop(self) -> float:
+        from peers.onednn import spin
+
+        flops = spin()
+        return self.seconds(spin) / flops
+
 
 class Gpu(Machine):
     key, xp_name, scale, line_bytes, copy_bytes = "gpu", "CuPy", 8, 32, 1 << 30
@@ -95,3 +105,7 @@ class Gpu(Machine):
         stop.record()
         stop.synchronize()
         return float(start.elapsed_time(stop)) / 1e3
+
+    def seconds_per_flop(self) -> float:
+        square = torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda")
+        return self.seconds(lambda: square @ square) / (2 * 8192**3)

@@ -23,6 +23,7 @@ class Job:
     reset: Call = lambda: None  # Restores data that the calls change, before one is checked.
     tolerance: float = 0  # Of that check, relative to the largest result.
     compared: int | None = None  # How many of the results it looks at, if not all.
+    flops: int = 0  # If it is given, arithmetic sets the floor, and not memory.
 
     def add(self, library: str, *spellings: Call) -> None:
         self.peers += [(library, call) for call in spellings]
@@ -54,6 +55,7 @@ class Result:
     preallocated: float
     allocating: float
     peers: dict[str, float]
+    flops: int = 0
 
     @property
     def share_of_floor(self) -> float:
@@ -126,7 +128,11 @@ def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
                     continue
             times["copy"].append(machine.seconds(copy))
             times[name].append(machine.seconds(call))
+        if job.flops:
+            times["flop"].append(machine.seconds_per_flop())
     medians = {name: median(values) for name, values in times.items()}
     floor = medians.pop("copy") * job.floor_bytes / (2 * machine.copy_bytes)
+    if job.flops:
+        floor = medians.pop("flop") * job.flops
     own = medians.pop("preallocated"), medians.pop("allocating")
-    return Result(workload.group, workload.name, job.floor_bytes, floor, *own, medians)
+    return Result(workload.group, workload.name, job.floor_bytes, floor, *own, medians, job.flops)

@@ -80,6 +80,39 @@ def details(results: list[Result]) -> str:
     return "\n\n".join(tables)
 
 
+def dense_tables(results: list[Result]) -> str:
+    """Against the peak and each peer in turn, for rows that arithmetic bounds."""
+    peers = list(dict.fromkeys(peer for row in results for peer in row.peers))
+
+    def ratio(value: float) -> str:
+        return f"{value:.2f}x" if value >= 0.97 else f"**{value:.2f}x**"
+
+    def leads(rows: list[Result], peer: str) -> list[float]:
+        return [row.peers[peer] / row.preallocated for row in rows if peer in row.peers]
+
+    means, tables = [], []
+    for name, group in _groups(results).items():
+        means.append([name, f"{geometric_mean(row.share_of_floor for row in group):.0%}"])
+        for found in (leads(group, peer) for peer in peers):
+            means[-1] += [ratio(geometric_mean(found)), ratio(min(found))] if found else ["", ""]
+        rows = [
+            [
+                row.name,
+                _ms(row.preallocated),
+                f"{row.flops / row.preallocated / 1e9:.0f}",
+                f"{row.share_of_floor:.0%}",
+                *("".join(map(ratio, leads([row], peer))) for peer in peers),
+            ]
+            for row in group
+        ]
+        header = [name, "ms", "GFLOP/s", "Share of peak", *(f"Lead over {x}" for x in peers)]
+        tables.append(_table(header, rows))
+    header = [word for peer in peers for word in (f"Lead over {peer}", "Least")]
+    peak = geometric_mean(row.flops / row.floor for row in results) / 1e9
+    overview = _table(["Geometric means", "Share of peak", *header], means)
+    return "\n\n".join([f"The peak was {peak:.0f} GFLOP/s.", overview, *tables])
+
+
 def draw_chart(results: list[Result], title: str, path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure

@@ -23,13 +23,15 @@ void define(nb::module_& module) {
 }  // namespace
 
 void bind_operators(nb::module_& module) {
-  define<AdamW, Arange, Argmax, Argmin, BatchNorm, BatchNormBackward, Bincount, Concat, CondTake,
-         CountNonZero, CrossEntropy, CrossEntropyBackward, CsrMatMul, CsrNnz, CsrToDense, Cumsum,
-         DenseToCsr, Dropout, DropoutBackward, Elemwise, Fill, Gather, GatherElements, GatherND,
-         GradNorm, GroupNorm, GroupNormBackward, IndexingOneHot, IndexingSetOneHot, LayerNorm,
-         LayerNormBackward, NonZero, Pooling, PoolingBackward, Random, Reduce, ReduceBackward,
-         Relayout, RmsNorm, RmsNormBackward, Scatter, ScatterElements, ScatterND, Sgd, Softmax,
-         SoftmaxBackward, Sort, TopK, Unique>(module);
+  define<AdamW, Arange, Argmax, Argmin, Attention, AttentionBackward, BatchNorm, BatchNormBackward,
+         Bincount, Concat, CondTake, Convolution, ConvolutionBackwardData,
+         ConvolutionBackwardFilter, CountNonZero, CrossEntropy, CrossEntropyBackward, CsrMatMul,
+         CsrNnz, CsrToDense, Cumsum, DenseToCsr, Dropout, DropoutBackward, Elemwise, Fill, Gather,
+         GatherElements, GatherND, GradNorm, GroupNorm, GroupNormBackward, IndexingOneHot,
+         IndexingSetOneHot, LayerNorm, LayerNormBackward, MatrixMul, NonZero, Pooling,
+         PoolingBackward, Random, Reduce, ReduceBackward, Relayout, RmsNorm, RmsNormBackward,
+         Scatter, ScatterElements, ScatterND, Sgd, Softmax, SoftmaxBackward, Sort, TopK, Unique>(
+      module);
 }
 
 }  // namespace tenon::python

@@ -26,6 +26,17 @@ from tenon._batch_norm import (
 )
 from tenon._core import Handle, __version__, sync
 from tenon._creation import arange, concat, fill, relayout
+from tenon._dense import (
+    AttentionGradients,
+    AttentionResult,
+    FilterGradients,
+    attention,
+    attention_backward,
+    convolution,
+    convolution_backward_data,
+    convolution_backward_filter,
+    matrix_mul,
+)
 from tenon._elemwise import elemwise
 from tenon._errors import DeviceError, Error, LayoutError, UnsupportedError
 from tenon._errors import IndexError as IndexError
@@ -88,6 +99,8 @@ from tenon._sparse import BoundedCsr, Csr, csr_mat_mul, csr_nnz, csr_to_dense, d
 __all__ = [
     "AdamWResult",
     "AdamWResultAndCopies",
+    "AttentionGradients",
+    "AttentionResult",
     "BoundedCsr",
     "BoundedUniqueResult",
     "BoundedValues",
@@ -95,6 +108,7 @@ __all__ = [
     "Csr",
     "DeviceError",
     "Error",
+    "FilterGradients",
     "GradNormResult",
     "Handle",
     "LayoutError",
@@ -118,11 +132,16 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "attention",
+    "attention_backward",
     "batch_norm",
     "batch_norm_backward",
     "bincount",
     "concat",
     "cond_take",
+    "convolution",
+    "convolution_backward_data",
+    "convolution_backward_filter",
     "count_nonzero",
     "cross_entropy",
     "cross_entropy_backward",
@@ -145,6 +164,7 @@ __all__ = [
     "indexing_set_one_hot",
     "layer_norm",
     "layer_norm_backward",
+    "matrix_mul",
     "nonzero",
     "pooling",
     "pooling_backward",

@@ -4,12 +4,14 @@ import warnings
 
 import numpy as np
 import onnx
+import onnx_dense
 import onnx_indexing
 import onnx_training
 import pytest
 from onnx.backend.test.loader import load_model_tests
 
-FAMILY_OF = {op: family for family in (onnx_indexing, onnx_training) for op in family.COUNTERPARTS}
+FAMILIES = [onnx_indexing, onnx_training, onnx_dense]
+FAMILY_OF = {op: family for family in FAMILIES for op in family.COUNTERPARTS}
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 
 
@@ -70,7 +72,7 @@ def test_node(call, name):
         np.testing.assert_allclose(actual.astype(float), expected.astype(float), **case.tolerance)
 
 
-@pytest.mark.parametrize("family", [onnx_indexing, onnx_training], ids=["indexing", "training"])
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 def test_every_counterpart_runs_and_few_tests_are_excluded(family):
     cases = [case for case in CASES.values() if case.family is family]
     assert {case.op for case in cases if not case.exclusion()} == set(family.COUNTERPARTS)

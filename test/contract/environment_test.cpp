@@ -16,29 +16,62 @@
 namespace tenon::test {
 namespace {
 
-/// A call large enough to run in parallel, with its known result.
-class Job {
+/// A call of one operator, with its known result.
+template <class Op>
+class Known {
  public:
-  explicit Job(const Handle& handle) : op_(handle.create_operator<NonZero>({.capacity = 4000})) {
-    Generator random(1);
-    src_ = sparse(0.01).make({500, 601}, DType::f32, random);
-    want_ = Checker<NonZero>(Handle::naive()).set_param(op_.param()).run({src_});
+  Known(const Handle& handle, const Op& param, const InputsOf<Op, HostTensor>& inputs)
+      : op_(handle.create_operator(param)),
+        inputs_(detail::copy_items(detail::input_fields<Op>(inputs))) {
+    const auto want = Checker<Op>(Handle::naive()).set_param(param).run(inputs);
+    want_ = detail::copy_items(detail::output_fields<Op>(want));
   }
 
   bool is_right() const {
+    using detail::map_items;
     const Handle& handle = op_.handle();
-    const DeviceTensor src(handle, src_);
-    const DeviceTensor index(handle, {want_.index.shape(), DType::i64});
-    const DeviceTensor count(handle, {{}, DType::i64});
-    const Buffer scratch(handle, op_.get_workspace_in_bytes({src.layout()}));
-    op_.exec({src.tensor()}, {index.tensor(), count.tensor()}, scratch.workspace());
-    return index.read() == want_.index && count.read() == want_.count;
+    const auto in =
+        map_items(inputs_, [&](const HostTensor& x) { return DeviceTensor(handle, x); });
+    const auto out = map_items(want_, [&](const HostTensor& x) {
+      return DeviceTensor(handle, {x.shape(), x.dtype()});
+    });
+    const auto layout = [](const DeviceTensor& x) { return x.layout(); };
+    const Buffer scratch(
+        handle, op_.get_workspace_in_bytes(detail::make_inputs<Op>(map_items(in, layout)),
+                                           detail::make_outputs<Op>(map_items(out, layout))));
+    op_.exec(
+        detail::make_inputs<Op>(
+            map_items(in, [](const DeviceTensor& x) { return ConstTensorND(x.tensor()); })),
+        detail::make_outputs<Op>(map_items(out, [](const DeviceTensor& x) { return x.tensor(); })),
+        scratch.workspace());
+    return map_items(out, [](const DeviceTensor& x) { return x.read(); }) == want_;
   }
 
  private:
-  Operator<NonZero> op_;
-  HostTensor src_;
-  OutputsOf<NonZero, HostTensor> want_;
+  Operator<Op> op_;
+  detail::HostTensors inputs_, want_;
+};
+
+/// Calls large enough to run in parallel: one of our own kernels, and a vendor's, whose threads
+/// each sum a part of the batch.
+class Job {
+ public:
+  explicit Job(const Handle& handle)
+      : own_(handle, {.capacity = 4000}, {make(sparse(0.01), {500, 601})}),
+        vendor_(handle, {},
+                {make(uniform_int(1, 3), {8, 8, 6, 6}), make(uniform_int(1, 3), {8, 8, 8, 8}),
+                 make(uniform_int(1, 3), {8, 8, 3, 3})}) {}
+
+  bool is_right() const { return own_.is_right() && vendor_.is_right(); }
+
+ private:
+  static HostTensor make(const Rng& rng, const Shape& shape) {
+    Generator random(1);
+    return rng.make(shape, DType::f32, random);
+  }
+
+  Known<NonZero> own_;
+  Known<ConvolutionBackwardFilter> vendor_;
 };
 
 class Environment : public OnEachBackend {};

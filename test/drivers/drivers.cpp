@@ -122,6 +122,10 @@ class Driver : public WithHandle {
     for (const Handle& each : detail::on_each_isa(handle())) {
       for (const std::string_view kernel : spec_->cases.at(0).subject->kernels(each)) {
         const std::string label = detail::kernel_label({each, kernel});
+        // On a GPU, which plans a vendor offers is its own affair. See vendors_test.cpp.
+        if ((kernel.starts_with("cuda.cublaslt") || kernel.starts_with("cuda.cudnn")) &&
+            !is_emulated())
+          continue;
         if (!reached_.contains(label)) labels.push_back(label);
       }
     }
@@ -174,12 +178,13 @@ class Driver : public WithHandle {
     });
   }
 
-  static void expect_workspace_to_serve_fewer_threads(const AnyCase& given,
-                                                      const detail::HostTensors& inputs) {
+  void expect_workspace_to_serve_fewer_threads(const AnyCase& given,
+                                               const detail::HostTensors& inputs) const {
     const auto in = detail::map_items(inputs, [](const HostTensor& x) { return x.layout(); });
     const auto out = given.subject->deduce(Handle::naive(), in, /*in_f64=*/false);
+    const bool plans_each_count = given.subject->kernels(handle()).at(0).starts_with("x86.onednn");
     size_t for_fewer = 0;
-    for (const int threads : {1, 2, 3, 4, 7, 16, 200}) {
+    for (const int threads : {1, 2, 3, 4, 7, 16, plans_each_count ? 17 : 200}) {
       const size_t bytes = given.subject->workspace({Handle::x86({.threads = threads})}, in, out);
       EXPECT_GE(bytes, std::exchange(for_fewer, bytes)) << "on " << threads << " threads";
     }

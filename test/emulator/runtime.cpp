@@ -211,6 +211,19 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   });
 }
 
+cudaError_t emulator::enqueue_on_host(cudaStream_t stream, const std::function<void()>& work) {
+  return call([&] {
+    return enqueue(stream, [=]() -> std::string {
+      try {
+        work();
+      } catch (const std::exception& error) {
+        return error.what();
+      }
+      return "";
+    });
+  });
+}
+
 cudaError_t cudaMemsetAsync(void* dst, int value, size_t bytes, cudaStream_t stream) {
   return call([&] {
     return enqueue(stream, [=] {

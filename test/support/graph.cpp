@@ -35,4 +35,12 @@ std::function<void(CUstream_st*)> capture(CUstream_st* stream,
       [owner](CUstream_st* on) { ensure(cudaGraphLaunch(owner.get(), on), "launching a graph"); };
 }
 
+bool is_emulated() {
+#ifdef CUDART_VERSION
+  return false;
+#else
+  return true;
+#endif
+}
+
 }  // namespace tenon::test

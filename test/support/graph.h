@@ -21,4 +21,7 @@ void wait_for(CUstream_st* stream);
 std::function<void(CUstream_st*)> capture(CUstream_st* stream,
                                           const std::function<void()>& enqueue);
 
+/// Whether this program has the emulator for its CUDA runtime.
+bool is_emulated();
+
 }  // namespace tenon::test

@@ -15,7 +15,13 @@ namespace tenon {
 namespace detail {
 template <class Op>
 class Pipeline;
-}
+
+/// Which kernels an operator may choose among.
+struct Selection {
+  std::string_view pinned;
+  size_t workspace_limit = SIZE_MAX;
+};
+}  // namespace detail
 
 /// One kernel's view of a problem.
 struct Candidate {
@@ -92,6 +98,14 @@ class TENON_API Operator final {
   std::vector<std::string_view> kernels() const;
   /// The same operator, restricted to one of the candidates that `explain` lists.
   Operator pinned(std::string_view kernel) const;
+  /// The kernel that it is pinned to, if any.
+  std::string_view pinned_kernel() const { return selection_.pinned; }
+  /// The same operator, restricted to the kernels that need at most this much workspace.
+  Operator with_workspace_limit(size_t bytes) const;
+  /// Times each kernel that can run this call in this workspace, and gives the same operator pinned
+  /// to the fastest. It waits, and leaves that kernel's results in the outputs. It refuses a call
+  /// in place, and any during graph capture.
+  Operator tuned(const Inputs& inputs, const Outputs& outputs, Workspace workspace) const;
 
  private:
   friend class Handle;
@@ -104,7 +118,7 @@ class TENON_API Operator final {
 
   Handle handle_;
   Op param_;
-  std::string_view pinned_;
+  detail::Selection selection_;
 };
 
 }  // namespace tenon

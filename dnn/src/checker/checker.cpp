@@ -166,9 +166,10 @@ class Check {
   void check_repeats(const Trial& trial, const Target& target, const Outcome& first,
                      const Outcome& want) const {
     const HandleInfo& info = target.handle.info();
+    bool may_vary = info.allow_nondeterministic;
     const auto again = [&](const char* cause, const Target& on, const Conditions& conditions) {
       const Outcome got = trial.run(subject_, on, conditions, settings_.launcher);
-      if (info.allow_nondeterministic) {
+      if (may_vary) {
         return expect_same_outcome(signature_, got, want, settings_.tolerance);
       }
       try {
@@ -182,6 +183,7 @@ class Check {
     again("an output is unwritten, or read before it is written", target,
           {.output_poison = 0x7f, .workspace_poison = 0xff, .guards = false});
     if (info.backend == Backend::cuda) return;
+    may_vary |= target.kernel.starts_with("x86.onednn");  // The contract exempts it from the rest.
     again("the result depends on flush-to-zero", target, {.flush_to_zero = true});
     if (info.backend != Backend::x86) return;
     for (const int threads : {1, info.threads + 1}) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "common/float_mode.h"
+#include "common/plan_cache.h"
 #include "common/text.h"
 
 namespace tenon::detail {
@@ -20,7 +21,10 @@ bool verbose_requested() {
 
 }  // namespace
 
-Device::Device(const HandleInfo& resolved) : info(resolved), verbose(verbose_requested()) {}
+Device::Device(const HandleInfo& resolved, std::shared_ptr<PlanCache> shared_plans)
+    : info(resolved),
+      verbose(verbose_requested()),
+      plans(shared_plans ? std::move(shared_plans) : std::make_shared<PlanCache>()) {}
 
 void Device::run(FunctionRef<void()> work) const {
   const DefaultFloatMode mode;

@@ -27,17 +27,21 @@ decltype(auto) visit_isa(Isa isa, F&& f) {
   }
 }
 
+class PlanCache;
+
 /// What a Handle points to: the services of a backend other than its kernels. The defaults are
 /// those of the host.
 class Device {
  public:
-  explicit Device(const HandleInfo& resolved);
+  /// Without `shared_plans`, it has a cache of its own.
+  explicit Device(const HandleInfo& resolved, std::shared_ptr<PlanCache> shared_plans = nullptr);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
   const HandleInfo info;
   const bool verbose;  ///< TENON_VERBOSE, as it was when the handle was made.
+  const std::shared_ptr<PlanCache> plans;
 
   /// Runs `work` in the state that kernels assume, and then restores the caller's.
   virtual void run(FunctionRef<void()> work) const;

@@ -47,6 +47,7 @@ struct IndexRule {
     offsets,      ///< They start at 0 or above, never decrease, and are at most `limit`.
     columns,      ///< They are in 0..limit-1.
     labels,       ///< They are in 0..limit-1, or are `ignored`.
+    lengths,      ///< They are in 0..limit.
   };
 
   const char* op = "";
@@ -68,6 +69,7 @@ struct IndexRule {
   /// Whether `value` may stand at a row-major position, after `previous` (0 before the first).
   TENON_HOST_DEVICE bool allows(int64_t position, int64_t value, int64_t previous) const {
     if (kind == Kind::offsets) return value >= 0 && value >= previous && value <= limit;
+    if (kind == Kind::lengths) return value >= 0 && value <= limit;
     if (kind == Kind::columns) return is_inside(value, limit);
     if (kind == Kind::labels) return is_inside(value, limit) || value == ignored;
     const int64_t n = extent(arity == 1 ? 0 : static_cast<int>(position % arity));

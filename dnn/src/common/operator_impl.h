@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/pipeline.h"
+#include "common/tuning.h"
 #include "tenon/operator.h"
 
 // The members of Operator<Op>. An operator's file under common/ includes this and instantiates it.
@@ -82,7 +83,7 @@ Operator<Op>::Operator(const Handle& handle, const Op& param) : handle_(handle),
 
 template <class Op>
 detail::Pipeline<Op> Operator<Op>::pipeline(const Op& param) const {
-  return {param, *handle_.device_, pinned_};
+  return {param, *handle_.device_, selection_};
 }
 
 template <class Op>
@@ -184,7 +185,31 @@ Operator<Op> Operator<Op>::pinned(std::string_view kernel) const {
     return candidate.name == kernel;
   });
   if (!found) detail::throw_unknown_kernel(Op::signature, kernel, known);
-  result.pinned_ = known.back();  // The table's string, which outlives the caller's.
+  result.selection_.pinned = known.back();  // The table's string, which outlives the caller's.
+  return result;
+}
+
+template <class Op>
+Operator<Op> Operator<Op>::with_workspace_limit(size_t bytes) const {
+  Operator result = *this;
+  result.selection_.workspace_limit = bytes;
+  return result;
+}
+
+template <class Op>
+Operator<Op> Operator<Op>::tuned(const Inputs& inputs, const Outputs& outputs,
+                                 Workspace workspace) const {
+  const detail::Pipeline<Op> steps = pipeline(param_);
+  steps.check_layouts(inputs, outputs);
+  steps.check_pointers(inputs, detail::output_fields<Op>(outputs), workspace);
+  Operator result = *this;
+  const auto run = [&](std::string_view kernel) {
+    result.selection_.pinned = kernel;
+    result.pipeline(param_).run(inputs, outputs, workspace);
+  };
+  run(detail::fastest_kernel(*handle_.device_, Op::signature, detail::input_fields<Op>(inputs),
+                             detail::output_fields<Op>(outputs), steps.explain(inputs, outputs),
+                             workspace.size, run));
   return result;
 }
 

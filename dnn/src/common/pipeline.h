@@ -31,8 +31,8 @@ class Pipeline {
   using Layouts = OutputsOf<Op, TensorLayout>;
   using AllocateOutputs = FunctionRef<void(int64_t count)>;
 
-  Pipeline(const Op& param, const Device& device, std::string_view pinned)
-      : param_(param), device_(device), pinned_(pinned) {}
+  Pipeline(const Op& param, const Device& device, const Selection& selection)
+      : param_(param), device_(device), selection_(selection) {}
 
   Layouts deduce(const In& in, const HintsOf<Op>& hints) const {
     return naming_errors<Op>([&] {
@@ -153,7 +153,8 @@ class Pipeline {
   const char* offer(const Kernel<Op>& kernel, Backend backend, const In& in, const Out& out,
                     Workspace workspace, Accept accept) const {
     const HandleInfo& info = device_.info;
-    if (!pinned_.empty() && kernel.name != pinned_) return "another kernel is pinned";
+    if (!selection_.pinned.empty() && kernel.name != selection_.pinned)
+      return "another kernel is pinned";
     if (backend == Backend::naive && info.require_tuned) return "the handle has require_tuned";
     if (backend == Backend::x86 && info.isa == Isa::baseline) return "it needs SSE4.2";
 
@@ -170,12 +171,15 @@ class Pipeline {
   const char* offer(const Kernel<Op>& kernel, const Problem<Op>& problem,
                     const Repacked<Op>* repacked, Arena arena, Accept accept) const {
     if (kernel.declines != nullptr) {
-      if (const char* reason = kernel.declines(problem, device_)) return reason;
+      const auto ask = [&] { return kernel.declines(problem, device_); };
+      if (const char* reason = naming_errors<Op>(ask)) return reason;
     }
     Arena whole = arena;
     if (kernel.workspace != nullptr) {
       naming_errors<Op>([&] { kernel.workspace(problem, device_, whole); });
     }
+    if (whole.bytes_needed() > selection_.workspace_limit)
+      return "it needs more workspace than the limit";
     accept({kernel, problem, repacked, arena, whole.bytes_needed()});
     return nullptr;
   }
@@ -203,7 +207,7 @@ class Pipeline {
 
   const Op& param_;
   const Device& device_;
-  std::string_view pinned_;
+  const Selection& selection_;
 };
 
 }  // namespace tenon::detail

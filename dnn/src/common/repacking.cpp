@@ -1,20 +1,8 @@
 #include "common/repacking.h"
 
+#include "common/spatial.h"
+
 namespace tenon::detail {
-namespace {
-
-/// The dense layout with axis 1 innermost, and the others in order.
-TensorLayout channels_last_like(const TensorLayout& layout) {
-  const Shape& shape = layout.shape();
-  if (layout.rank() < 3) return {shape, layout.dtype()};
-  Shape in_memory = shape.without(1);
-  in_memory.push_back(shape[1]);
-  Dims order = {0, -1};
-  for (int axis = 2; axis < layout.rank(); ++axis) order.push_back(axis - 1);
-  return TensorLayout(in_memory, layout.dtype()).permute(order);
-}
-
-}  // namespace
 
 PackingRule::PackingRule(const Packing& packing, const Signature& signature,
                          Fields<ConstTensorND> in, Fields<TensorND> out)
@@ -23,7 +11,7 @@ PackingRule::PackingRule(const Packing& packing, const Signature& signature,
   for (size_t i = 0; i < packing.images.size(); ++i) {
     const TensorLayout* const image = find(packing.images[i], 0);
     if (image == nullptr) continue;
-    channels_last_ = image->is_equivalent(channels_last_like(*image));
+    channels_last_ = is_channels_last(*image);
     if (channels_last_ != image->is_contiguous()) return;
   }
   channels_last_ = false;
@@ -36,7 +24,7 @@ std::optional<TensorLayout> PackingRule::copy_of(const char* name, size_t item,
       return find(packing_.alike[0], item)->dense_like(given.shape(), given.dtype());
     }
     const bool is_image = packing_.images.contains(name);
-    if (is_image && channels_last_) return channels_last_like(given);
+    if (is_image && channels_last_) return channels_last(given.shape(), given.dtype());
     if (is_image || packing_.contiguous.contains(name) ||
         (packing_.dense.contains(name) && !given.is_dense())) {
       return {given.shape(), given.dtype()};

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "common/plan_cache.h"
 #include "cuda/runtime.h"
 
 namespace tenon {
@@ -37,6 +38,7 @@ class CudaDevice::Shared {
   }
 
   Limits limits;
+  const std::shared_ptr<PlanCache> plans = std::make_shared<PlanCache>();
 
  private:
   int device_;
@@ -45,7 +47,9 @@ class CudaDevice::Shared {
 };
 
 CudaDevice::CudaDevice(const HandleInfo& resolved, std::shared_ptr<Shared> shared)
-    : Device(resolved), shared_(std::move(shared)), faults_(shared_->faults_of(resolved.stream)) {}
+    : Device(resolved, shared->plans),
+      shared_(std::move(shared)),
+      faults_(shared_->faults_of(resolved.stream)) {}
 
 const Limits& CudaDevice::limits() const { return shared_->limits; }
 

@@ -22,6 +22,22 @@ bool in_forked_child = false;
 
 int default_threads() { return omp_get_max_threads(); }
 
+ExactTeam::ExactTeam(int threads, Purpose purpose)
+    : size_(threads), callers_size_(omp_get_max_threads()), callers_dynamic_(omp_get_dynamic()) {
+  if (purpose == kToRun) {
+    const bool is_alone =
+        in_forked_child || omp_get_level() > 0 || omp_get_max_active_levels() == 0;
+    size_ = is_alone ? 1 : std::min(threads, omp_get_thread_limit());
+  }
+  omp_set_num_threads(size_);
+  omp_set_dynamic(0);
+}
+
+ExactTeam::~ExactTeam() {
+  omp_set_num_threads(callers_size_);
+  omp_set_dynamic(callers_dynamic_);
+}
+
 void run_chunks(const Device& device, int64_t size, int64_t chunk,
                 FunctionRef<void(int, int64_t, int64_t)> body) {
   const int64_t chunks = ceil_div(size, chunk);

@@ -14,6 +14,23 @@ inline constexpr int64_t kTaskBytes = 256 << 10;
 /// OpenMP's thread count for the next parallel region.
 int default_threads();
 
+/// For a scope, makes OpenMP's default team exactly the one that a parallel region would then get,
+/// of at most `threads`. Libraries plan their work by that default.
+class ExactTeam {
+ public:
+  enum Purpose : uint8_t { kToRun, kToPlan };  ///< A plan may be for a team that cannot be had now.
+
+  explicit ExactTeam(int threads, Purpose purpose = kToRun);
+  ExactTeam(const ExactTeam&) = delete;
+  ExactTeam& operator=(const ExactTeam&) = delete;
+  ~ExactTeam();
+
+  int size() const { return size_; }
+
+ private:
+  int size_, callers_size_, callers_dynamic_;
+};
+
 void run_chunks(const Device& device, int64_t size, int64_t chunk,
                 FunctionRef<void(int worker, int64_t begin, int64_t end)> body);
 

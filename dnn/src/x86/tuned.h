@@ -4,10 +4,15 @@
 
 namespace tenon::detail::x86 {
 
-/// The `declines` of a kernel that computes in f32.
+/// Why a kernel that computes in f32 declines a dtype, or null.
+inline const char* too_wide(DType dtype) {
+  return dtype == DType::f64 ? "it computes in f32, and the data is f64" : nullptr;
+}
+
+/// The `declines` of such a kernel.
 template <class Op>
 const char* unless_f32(const Problem<Op>& problem, const Device& /*device*/) {
-  return problem.dtype == DType::f64 ? "it computes in f32, and the data is f64" : nullptr;
+  return too_wide(problem.dtype);
 }
 
 }  // namespace tenon::detail::x86

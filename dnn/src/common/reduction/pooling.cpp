@@ -2,6 +2,7 @@
 
 #include "common/operator_impl.h"
 #include "common/rules.h"
+#include "common/spatial.h"
 
 namespace tenon::detail {
 namespace {
@@ -9,20 +10,6 @@ namespace {
 Pooling forward_of(const PoolingBackward& op) {
   return {op.mode,     op.window,    op.stride,        op.padding,
           op.dilation, op.ceil_mode, op.count_padding, op.output_size};
-}
-
-/// The limit keeps all the arithmetic on windows within 64 bits.
-void check_values(const char* name, const Dims& values, int64_t lowest, int axes, int sides = 1) {
-  require(values.size() <= 1 || values.size() == axes || values.size() == axes * sides,
-          "{} = {} does not suit {} spatial axes", name, values, axes);
-  for (const int64_t value : values) {
-    require(value >= lowest && value < (1 << 30), "{} = {} must lie from {} up to 2^30", name,
-            values, lowest);
-  }
-}
-
-int64_t value_for(const Dims& values, int axis, int64_t otherwise) {
-  return values.empty() ? otherwise : values[values.size() == 1 ? 0 : axis];
 }
 
 Windows windows_of(const Pooling& op, int axis, const char* name, const TensorLayout& src) {
@@ -40,7 +27,7 @@ Windows windows_of(const Pooling& op, int axis, const char* name, const TensorLa
   windows.stride = value_for(op.stride, axis, windows.size);
   windows.dilation = value_for(op.dilation, axis, 1);
   windows.before = value_for(op.padding, axis, 0);
-  windows.after = op.padding.size() == 2 * axes ? op.padding[axes + axis] : windows.before;
+  windows.after = padding_after(op.padding, axis, axes);
   const int64_t reach = (windows.size - 1) * windows.dilation + 1;
   const int64_t room = windows.before + windows.extent + windows.after - reach +
                        (op.ceil_mode ? windows.stride - 1 : 0);
@@ -65,15 +52,14 @@ PoolingShape::PoolingShape(const Pooling& op, const char* name, const TensorLayo
       channels(src.shape()[1]),
       is_max(op.mode == Pooling::Mode::max),
       dtype(src.dtype()) {
-  require(src.rank() >= 3 && src.rank() <= 5, "{} {} must be [N, C] and 1 to 3 spatial axes", name,
-          src);
+  require_image(name, src);
   require_float(name, src);
   const int spatial = src.rank() - 2;
-  check_values("window", op.window, 1, spatial);
-  check_values("stride", op.stride, 1, spatial);
-  check_values("padding", op.padding, 0, spatial, 2);
-  check_values("dilation", op.dilation, 1, spatial);
-  check_values("output_size", op.output_size, 1, spatial);
+  require_per_axis("window", op.window, 1, spatial);
+  require_per_axis("stride", op.stride, 1, spatial);
+  require_per_axis("padding", op.padding, 0, spatial, 2);
+  require_per_axis("dilation", op.dilation, 1, spatial);
+  require_per_axis("output_size", op.output_size, 1, spatial);
   require(op.window.empty() || op.output_size.empty(), "give window or output_size, not both");
   require(!op.window.empty() || (op.stride.empty() && op.padding.empty() && op.dilation.empty()),
           "stride, padding and dilation need a window");

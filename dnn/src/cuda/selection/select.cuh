@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(BlockSort<KeyFor<T>>::kMostThreads)
 
 /// Cuts lines into enough parts to fill the device. Each round leaves a sixteenth or less.
 template <class Key>
-struct Selection {
+struct BestKeys {
   static int threads_for(int64_t k, const CudaDevice& gpu) {
     const int roomy = k <= 1024 ? BlockSort<Key>::threads_for(4 * k, gpu) : 0;
     return roomy > 0 || k > 4096 ? roomy : BlockSort<Key>::threads_for(2 * k, gpu);
@@ -140,7 +140,7 @@ struct Selection {
   std::array<Round<Key>, 16> rounds{};
   int count = 0;
 
-  Selection(const Ranking& problem, const Device& device, Arena& arena)
+  BestKeys(const Ranking& problem, const Device& device, Arena& arena)
       : threads(threads_for(problem.k, gpu_of(device))) {
     const int64_t lines = problem.lines.count();
     const int64_t held = int64_t{threads} * BlockSort<Key>::kEach;
@@ -161,7 +161,7 @@ struct Selection {
 inline void select_first(const Call<TopK>& call) {
   if (call.problem.is_idle()) return;
   visit_signed(call.problem.dtype, [&]<class T>(T) {
-    const auto plan = call.scratch<Selection<KeyFor<T>>>();
+    const auto plan = call.scratch<BestKeys<KeyFor<T>>>();
     for (const auto& round : std::span(plan.rounds).first(plan.count)) {
       const int64_t blocks = std::min<int64_t>(call.problem.lines.count() * round.parts, 1 << 20);
       launch(gpu_of(call.device), select_kernel<T>,
@@ -172,7 +172,7 @@ inline void select_first(const Call<TopK>& call) {
 
 inline const char* unsuited_to_select(const Ranking& problem, const Device& device) {
   const int threads = visit_key(problem.dtype, [&]<class Key>(Key) {
-    return Selection<Key>::threads_for(problem.k, gpu_of(device));
+    return BestKeys<Key>::threads_for(problem.k, gpu_of(device));
   });
   if (threads == 0) return "k is too large for shared memory";
   if (problem.lines.length <= 16 * threads) return "the lines are short enough to sort";

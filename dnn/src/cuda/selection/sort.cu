@@ -188,7 +188,7 @@ template <>
 KernelTable<TopK> kernel_table<TopK, Backend::cuda>() {
   using namespace cuda;
   static constexpr Kernel<TopK> kTable[] = {
-      {"cuda.select", kSortPacking, decline_if<TopK, unsuited_to_select>, reserve_by_key<Selection>,
+      {"cuda.select", kSortPacking, decline_if<TopK, unsuited_to_select>, reserve_by_key<BestKeys>,
        select_first},
       kBlockSort<TopK>,
       kRadixSort<TopK>};

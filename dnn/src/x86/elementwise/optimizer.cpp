@@ -23,18 +23,14 @@ struct Stretch {
 template <bool kAdam>
 HWY_FLATTEN void step_stretch(const Coefficients<float> k, const Stretch s, int64_t count) {
   for_lanes(count, [&](auto at) {
-    const auto read = [&](const float* run) {
-      prefetch_ahead(run + at.i, 1);
-      return load(run, at);
-    };
-    Floats w = read(s.w);
-    Floats m = kAdam || s.m != nullptr ? read(s.m) : Floats();
+    Floats w = load(s.w, at);
+    Floats m = kAdam || s.m != nullptr ? load(s.m, at) : Floats();
     if constexpr (kAdam) {
-      Floats v = read(s.v);
-      adamw_step(k, read(s.grad), w, m, v);
+      Floats v = load(s.v, at);
+      adamw_step(k, load(s.grad, at), w, m, v);
       store(s.new_v, at, v);
     } else {
-      sgd_step(k, read(s.grad), w, m);
+      sgd_step(k, load(s.grad, at), w, m);
     }
     if (kAdam || s.m != nullptr) store(s.new_m, at, m);
     store(s.new_w, at, w);

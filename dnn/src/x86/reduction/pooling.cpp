@@ -1,5 +1,7 @@
 #include "common/reduction/pooling.h"
 
+#include "x86/tuned.h"
+
 #include "common/reduction/global_pooling.h"
 #include "x86/casts.h"
 #include "x86/elementwise/map.h"
@@ -77,7 +79,8 @@ class Staging {
   bool planar_;
 };
 
-/// Calls `body(places)` with an array of them, four where it can, so that they share a tap's address.
+/// Calls `body(places)` with an array of them, four where it can, so that they share a tap's
+/// address.
 template <class Body>
 HWY_INLINE void for_lane_groups(int64_t lanes, const Body& body) {
   constexpr int64_t kEach = kLanes<float>;
@@ -129,7 +132,8 @@ HWY_INLINE void sum_taps(int64_t lanes, std::span<const Tap> taps, float* dst, c
 
 /// The average, and its gradient.
 HWY_FLATTEN void pool_weighted(Band<const float> src, std::span<const Tap> taps, float* dst) {
-  sum_taps(src.lanes, taps, dst, [=](Tap tap, auto at) { return load(src.pixel(tap.pixel), at) * tap.weight; });
+  sum_taps(src.lanes, taps, dst,
+           [=](Tap tap, auto at) { return load(src.pixel(tap.pixel), at) * tap.weight; });
 }
 
 HWY_FLATTEN void unpool_max(Band<const float> grad, Band<const int32_t> index,
@@ -245,7 +249,7 @@ class WindowPooling {
 };
 
 const char* unsuited_to_bands(const PoolingShape& pooling) {
-  if (pooling.dtype == DType::f64) return "it computes in f32, and the data is f64";
+  if (const char* reason = too_wide(pooling.dtype)) return reason;
   const bool fits = pooling.samples * pooling.channels == 0 ||
                     fits_32_bits(std::max(pooling.src_pixels(), pooling.dst_pixels()));
   return fits ? nullptr : "an image has 2^31 pixels or more";

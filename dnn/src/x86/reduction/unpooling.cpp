@@ -1,5 +1,7 @@
 #include "x86/reduction/unpooling.h"
 
+#include "x86/tuned.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
@@ -18,10 +20,11 @@ const int32_t* narrow_index(const ConstRun& index, int64_t count, int32_t* HWY_R
 }
 
 const char* PlaneUnpooling::declines(const PoolingShape& pooling) {
-  if (pooling.dtype == DType::f64) return "it computes in f32, and the data is f64";
+  if (const char* reason = too_wide(pooling.dtype)) return reason;
   if (!pooling.is_max || pooling.channels_last) return "it is for the maximum of row-major images";
   const auto& [depth, height, width] = pooling.axes;
-  if (depth.extent > 1 || depth.count > 1 || depth.taps(0).count != 1) return "the windows have depth";
+  if (depth.extent > 1 || depth.count > 1 || depth.taps(0).count != 1)
+    return "the windows have depth";
   if (height.dilation > 1 || width.dilation > 1) return "the windows are dilated";
   if (pooling.samples * pooling.channels == 0) return "there are no images";
   const bool fits = std::max(pooling.src_pixels(), pooling.dst_pixels()) <= kLargestPlane;
@@ -56,8 +59,8 @@ void PlaneUnpooling::list_windows() const {
   }
 }
 
-HWY_FLATTEN void PlaneUnpooling::add_block(const float* grads, const int32_t* indices, int64_t first,
-                                           int64_t count, float* plane) const {
+HWY_FLATTEN void PlaneUnpooling::add_block(const float* grads, const int32_t* indices,
+                                           int64_t first, int64_t count, float* plane) const {
   const auto width = static_cast<float>(pooling_.axes[2].extent);
   const auto stray = static_cast<int32_t>(pooling_.src_pixels());
   std::array<int32_t, kUnpoolBlock> targets;
@@ -92,8 +95,8 @@ void PlaneUnpooling::run(const ConstTensorND& grad_dst, const ConstTensorND& ind
         for (const ConstRun& run : {grads, indices}) {
           prefetch_ahead(static_cast<const std::byte*>(run.data), count * size_of(run.dtype));
         }
-        add_block(view_run(grads, count, widened.data()), narrow_index(indices, count, narrowed.data()),
-                  first, count, plane);
+        add_block(view_run(grads, count, widened.data()),
+                  narrow_index(indices, count, narrowed.data()), first, count, plane);
       }
       store_run(plane, pixels, run_of(grad_src).at(i * pixels), stream);
     }

@@ -1,0 +1,55 @@
+#include "x86/dense/vendor.h"
+#include "x86/elementwise/map.h"
+#include "x86/reduction/reducer.h"
+
+namespace tenon::detail {
+namespace x86::HWY_NAMESPACE {
+namespace {
+
+template <Images kImages>
+class VendorConvolution {
+ public:
+  static const char* declines(const Convolving& problem, const Device& device) {
+    return route_of(problem, device, kImages).declined;
+  }
+
+  VendorConvolution(const Convolving& problem, const Device& device, Arena& arena)
+      : call_(problem, route_of(problem, device, kImages), device, arena) {}
+
+  void run() const { call_.run(map); }
+
+ private:
+  VendorCall call_;
+};
+
+template <class Op, Images kImages>
+using ConvolutionRow = ConvolutionKernel<Op, VendorConvolution<kImages>, Reducer>;
+
+template <class Op>
+constexpr Kernel<Op> kConvolutionKernels[] = {
+    ConvolutionRow<Op, Images::best>::named("x86.onednn"),
+    ConvolutionRow<Op, Images::channels_last>::named("x86.onednn.channels_last"),
+    ConvolutionRow<Op, Images::blocked>::named("x86.onednn.blocked"),
+    ConvolutionRow<Op, Images::planar>::named("x86.onednn.planar")};
+
+}  // namespace
+}  // namespace x86::HWY_NAMESPACE
+
+template <>
+KernelTable<Convolution> kernel_table<Convolution, Backend::x86, x86::simd::kIsa>() {
+  return x86::simd::kConvolutionKernels<Convolution>;
+}
+
+template <>
+KernelTable<ConvolutionBackwardData>
+kernel_table<ConvolutionBackwardData, Backend::x86, x86::simd::kIsa>() {
+  return x86::simd::kConvolutionKernels<ConvolutionBackwardData>;
+}
+
+template <>
+KernelTable<ConvolutionBackwardFilter>
+kernel_table<ConvolutionBackwardFilter, Backend::x86, x86::simd::kIsa>() {
+  return x86::simd::kConvolutionKernels<ConvolutionBackwardFilter>;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "common/dense/matrix.h"
+#include "x86/casts.h"
+
+// Products of f32 matrices that lie in the cache, and the way into and out of it.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// A tile of sums fills most of the registers: this many rows, by a panel of columns.
+inline constexpr int64_t kTileRows = 6;
+inline constexpr int64_t kPanel = (kIsa == Isa::avx512 ? 4 : 2) * kLanes<float>;
+
+/// The left factor, whose elements are broadcast one at a time, and so may have any strides.
+struct Factors {
+  const float* data;
+  int64_t row_stride, depth_stride;
+
+  HWY_INLINE Factors from(int64_t row, int64_t step = 0) const {
+    return {data + row * row_stride + step * depth_stride, row_stride, depth_stride};
+  }
+};
+
+/// Contiguous rows, which can be read and written up to the end of a panel.
+struct Rows {
+  float* data;
+  int64_t pitch;
+  int64_t panel_stride = kPanel;  ///< Anything else, and each panel is a matrix of its own.
+
+  HWY_INLINE float* row(int64_t i) const { return data + i * pitch; }
+  HWY_INLINE Rows from(int64_t i, int64_t column = 0) const { return {row(i) + column, pitch}; }
+  HWY_INLINE Factors factors() const { return {data, pitch, 1}; }
+  HWY_INLINE Factors transposed() const { return {data, 1, pitch}; }
+};
+
+/// A pitch for Rows. An odd number of cache lines spreads a column over the whole cache.
+inline int64_t pitch_for(int64_t columns) {
+  return (ceil_div(std::min(columns, INT64_MAX / kLine), kPanel) * kPanel + 15) / 16 * 16 | 16;
+}
+
+struct Extents {
+  int64_t rows, depth, columns;
+};
+
+enum class Onto : uint8_t { zeros, sums };
+
+/// c = a b, or c + a b. It computes whole panels.
+void multiply(Factors a, Rows b, Rows c, Extents extents, Onto onto);
+
+/// Widens a matrix into `dst`, and leaves the rest of each panel as it is.
+void load_matrix(const ConstMatrix& src, int64_t rows, int64_t columns, Rows dst);
+void store_matrix(Rows src, int64_t rows, int64_t columns, const Matrix& dst);
+
+template <class Void>
+HWY_INLINE BasicRun<Void> row_of(const BasicMatrix<Void>& matrix, int64_t row) {
+  return BasicRun<Void>{matrix.array.data, matrix.array.dtype, matrix.column_stride}.at(
+      matrix.offset(row, 0));
+}
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,108 @@
+#include "x86/dense/vendor.h"
+
+#include "x86/tuned.h"
+
+#include "common/spatial.h"
+
+namespace tenon::detail::x86 {
+namespace {
+
+constexpr const char* kOnlyReference = "oneDNN has only reference code for it, or none";
+
+/// Why no route can take a problem, or null.
+const char* unsuited(const Contraction& job) {
+  if (const char* reason = too_wide(job.dtype())) return reason;
+  for (const TensorLayout* layout : {&job.left.layout, &job.right.layout, &job.output.layout}) {
+    // Parts of oneDNN count bytes in an int.
+    const bool fits =
+        job.is_empty() || (layout->numel() < (1 << 29) && fits_32_bits(layout->span_bytes()));
+    if (!fits) return "a tensor has 2 GiB or more";
+  }
+  return nullptr;
+}
+
+/// `plan(dtype of the operands)`, as they are if the processor can take that, and else in f32.
+template <class Plan>
+Route in_either_dtype(const Contraction& job, const Device& device, const Plan& plan) {
+  if (const char* reason = unsuited(job)) return {reason};
+  if (job.is_empty())
+    return {
+        .layouts = {.left = {}, .right = {}, .result = {job.output.layout.shape(), DType::f32}}};
+  if (job.dtype() != DType::f32 && has_16_bit_products(device)) {
+    if (Route route = plan(job.dtype()); route.primitive) return route;
+  }
+  const Route route = plan(DType::f32);
+  return route.primitive ? route : Route{kOnlyReference};
+}
+
+Route convolution_route(const Convolving& convolution, const Device& device, Images images,
+                        DType operands) {
+  ConvolutionForm form(convolution);
+  // oneDNN's own cache ignores the strides of axes of extent 1. Given one problem in two spellings,
+  // it would answer the second with the first's plan, which needs other scratch memory.
+  const auto has_one_order = [](const TensorLayout& image) {
+    return channels_last(image.shape(), DType::f32).is_contiguous();
+  };
+  if (images == Images::channels_last && has_one_order(form.src()) && has_one_order(form.dst()))
+    images = Images::planar;
+  const auto arrange = [&](TensorLayout& layout, bool is_image) {
+    const DType dtype = &layout == &form.whole.result ? DType::f32 : operands;
+    // What oneDNN reorders may stay in either order.
+    const bool last = is_image && images != Images::blocked ? images == Images::channels_last
+                                                            : layout.axis_order().back() == 1;
+    layout = last ? channels_last(layout.shape(), dtype) : TensorLayout(layout.shape(), dtype);
+  };
+  arrange(form.src_in(form.whole), true);
+  arrange(form.dst_in(form.whole), true);
+  arrange(form.weight_in(form.whole), false);
+  const std::optional<ConstTensorND>& bias = convolution.bias;
+  form.whole.adds_bias = form.direction == Direction::forward && bias &&
+                         bias->layout.dtype() == DType::f32 && bias->layout.is_contiguous();
+  return {nullptr, form.whole, plan_convolution(device, form, images == Images::blocked)};
+}
+
+std::array<Images, 3> preferences(const Convolving& convolution) {
+  const ConvolutionForm form(convolution);
+  using enum Images;
+  if (form.dst().axis_order().back() == 1) return {channels_last, blocked, planar};
+  return {blocked, channels_last, planar};
+}
+
+}  // namespace
+
+Route route_of(const Problem<MatrixMul>& product, const Device& device) {
+  return in_either_dtype(product, device, [&](DType operands) {
+    const ProductForm form(product, operands, DType::f32);
+    return Route{nullptr, form.whole, plan_product(device, form)};
+  });
+}
+
+Route route_of(const Convolving& convolution, const Device& device, Images images) {
+  return in_either_dtype(convolution, device, [&](DType operands) {
+    if (images != Images::best) return convolution_route(convolution, device, images, operands);
+    for (const Images each : preferences(convolution)) {
+      if (Route route = convolution_route(convolution, device, each, operands); route.primitive)
+        return route;
+    }
+    return Route{};
+  });
+}
+
+VendorCall::VendorCall(const Contraction& job, Route route, const Device& device, Arena& arena)
+    : job_(job),
+      device_(device),
+      route_(std::move(route)),
+      handover_(job, route_.layouts, arena),
+      scratch_(arena.take<std::byte>(route_.primitive ? route_.primitive->scratch_bytes() : 0)) {}
+
+void VendorCall::run(MapEngine map) const {
+  handover_.run(device_, map, [&] {
+    const VendorPointers pointers = handover_.pointers();
+    if (pointers.addend != nullptr && pointers.addend != pointers.result) {
+      device_.repack(*job_.addend, {pointers.result, route_.layouts.result});
+    }
+    route_.primitive->run(pointers, scratch_);
+  });
+}
+
+}  // namespace tenon::detail::x86

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "x86/dense/onednn.h"
+
+// The kernels that are calls of oneDNN, less the elementwise engine, which has an instruction set.
+
+namespace tenon::detail::x86 {
+
+/// The formats in which oneDNN is given a convolution's images.
+enum class Images : uint8_t {
+  best,  ///< The first of the others, in an order that suits the problem, that is tuned.
+  channels_last,
+  blocked,  ///< Whatever it prefers.
+  planar,
+};
+
+/// A Contraction's way through oneDNN.
+struct Route {
+  const char* declined = nullptr;
+  VendorLayouts layouts{};
+  std::shared_ptr<const Primitive> primitive{};  ///< Null if the problem is empty.
+};
+
+Route route_of(const Problem<MatrixMul>& product, const Device& device);
+Route route_of(const Convolving& convolution, const Device& device, Images images);
+
+class VendorCall {
+ public:
+  VendorCall(const Contraction& job, Route route, const Device& device, Arena& arena);
+
+  void run(MapEngine map) const;
+
+ private:
+  const Contraction& job_;
+  const Device& device_;
+  Route route_;
+  Handover handover_;
+  std::byte* scratch_;
+};
+
+}  // namespace tenon::detail::x86
