@@ -60,6 +60,7 @@ sources_in(common common_sources ${operators}
   validation dense/contraction indexing/gather_form reduction/folding sparse/csr)
 sources_in(naive naive_sources ${operators} device)
 sources_in(x86 simd_sources ${operators} casts repack dense/attention_backward dense/tiles
+  dense/tiled_convolution dense/tiled_filter
   elementwise/map normalization/exponentials normalization/slabs reduction/reducer
   reduction/unpooling indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
   indexing/gather_slices indexing/histogram indexing/offsets

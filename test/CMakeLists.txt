@@ -72,6 +72,13 @@ if(TENON_TEST_EMULATOR)
   set_property(GLOBAL PROPERTY TENON_EMULATED_PARTS
     ${common} ${cpu_parts} tenon_cuda_emulated ${cpu_libraries})
 
+  if(TENON_BUILD_EXAMPLES)
+    foreach(name byte_gpt fashion_resnet)
+      add_example(${name}_emulated ${name} ${common} ${cpu_parts} tenon_cuda_emulated ${cpu_libraries})
+      set_target_properties(${name}_emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+    endforeach()
+  endif()
+
   add_test_program(tenon_tests emulator/emulator_test.cpp drivers/support_table_test.cpp)
   target_compile_definitions(tenon_tests PRIVATE TENON_DOCS="${PROJECT_SOURCE_DIR}/docs")
   target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)

@@ -19,6 +19,7 @@ from peers import (
     scatter,
     selection,
     sparse,
+    steps,
     tiny,
 )
 from peers.machine import Cpu, Gpu, Machine
@@ -79,7 +80,7 @@ def publish(
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--family", choices=list(FAMILIES), help="default: all")
+    parser.add_argument("--family", choices=[*FAMILIES, "steps"], help="default: all but steps")
     parser.add_argument("--threads", type=int, help="for every library (default: all cores)")
     parser.add_argument("--rounds", type=int, default=11, help="timed calls of each contender")
     choice = parser.add_mutually_exclusive_group()
@@ -99,7 +100,7 @@ def main() -> None:
         if options.family in (None, family)
     }
     with_tiny = options.device == "cpu" and "indexing" in families and wanted("tiny")
-    if not any(families.values()) and not with_tiny:
+    if not any(families.values()) and not with_tiny and options.family != "steps":
         parser.error(f"no row's name matches {options.filter!r}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -108,6 +109,9 @@ def main() -> None:
     except (tenon.Error, ImportError) as error:
         raise SystemExit(f"Cannot measure on the {options.device}: {error}") from None
 
+    if options.family == "steps":
+        text = steps.compare(ROOT / "build/demo/examples", options.device, min(options.rounds, 3))
+        publish(f"steps-{machine.key}", machine.describe(), _versions(), [], text, options.docs)
     for family, workloads in families.items():
         results = []
         for workload in (progress := tqdm(workloads, family, unit="row", disable=not workloads)):

@@ -57,7 +57,9 @@ def convolution(m: Machine, layer: Layer, direction: int, layout: str) -> Job:
         job.add("PyTorch", partial(aten.convolution, x, w, None, *geometry))
     else:
         if direction == 1:
-            job, (out,) = tensor_job(m, tenon.convolution_backward_data, y, w, shape=x.shape, **options)
+            job, (out,) = tensor_job(
+                m, tenon.convolution_backward_data, y, w, shape=x.shape, **options
+            )
         else:
             options |= {"shape": w.shape, "return_grad_bias": False}
             job, (out,) = tensor_job(m, tenon.convolution_backward_filter, y, x, **options)

@@ -22,7 +22,7 @@ def _ms(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds * 1e3:.3g}"
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     lines = ["| " + " | ".join(cells) + " |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|---|" + "--:|" * (len(header) - 1), *lines[1:]])
 
@@ -47,7 +47,7 @@ def summary(results: list[Result]) -> str:
         "Lead",
         f"Lead of rows under {NEAR_FLOOR:.0%} of floor",
     ]
-    return _table([*header, "Least lead", "Least lead, allocating"], rows)
+    return table([*header, "Least lead", "Least lead, allocating"], rows)
 
 
 def details(results: list[Result]) -> str:
@@ -76,7 +76,7 @@ def details(results: list[Result]) -> str:
             ]
             for row in group
         ]
-        tables.append(_table(header + peers, rows))
+        tables.append(table(header + peers, rows))
     return "\n\n".join(tables)
 
 
@@ -106,10 +106,10 @@ def dense_tables(results: list[Result]) -> str:
             for row in group
         ]
         header = [name, "ms", "GFLOP/s", "Share of peak", *(f"Lead over {x}" for x in peers)]
-        tables.append(_table(header, rows))
+        tables.append(table(header, rows))
     header = [word for peer in peers for word in (f"Lead over {peer}", "Least")]
     peak = geometric_mean(row.flops / row.floor for row in results) / 1e9
-    overview = _table(["Geometric means", "Share of peak", *header], means)
+    overview = table(["Geometric means", "Share of peak", *header], means)
     return "\n\n".join([f"The peak was {peak:.0f} GFLOP/s.", overview, *tables])
 
 

@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kMostBlocks = 4;
 constexpr size_t kMostBytes = size_t{1} << 30;
+/// Offering pages back makes their next use slower, so only larger blocks are.
+constexpr size_t kMostResident = 64 << 20;
 
 /// Newest first; the GIL guards it. Arrays may outlive static objects, so it is never destroyed.
 std::list<Buffer>& idle() {
@@ -22,7 +24,9 @@ std::list<Buffer>& idle() {
 void give_back(void* owned) noexcept {
   const std::unique_ptr<std::list<Buffer>> block(static_cast<std::list<Buffer>*>(owned));
   if (block->front().size() > kMostBytes) return;
-  if (madvise(block->front().data(), block->front().size(), MADV_FREE) != 0) return;
+  const Buffer& memory = block->front();
+  if (memory.size() > kMostResident && madvise(memory.data(), memory.size(), MADV_FREE) != 0)
+    return;
   idle().splice(idle().begin(), *block);
   size_t blocks = 0;
   size_t bytes = 0;

@@ -12,8 +12,10 @@ out
 """
 
 import atexit
+import importlib
 import os
 import sys
+from types import ModuleType
 
 from tenon import _core
 from tenon._batch_norm import (
@@ -96,6 +98,8 @@ from tenon._softmax import (
 from tenon._sparse import BoundedCsr, Csr, csr_mat_mul, csr_nnz, csr_to_dense, dense_to_csr
 
 # IndexError is left out, so that `from tenon import *` does not hide Python's own.
+
+
 __all__ = [
     "AdamWResult",
     "AdamWResultAndCopies",
@@ -185,6 +189,12 @@ __all__ = [
     "top_k",
     "unique",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "torch":  # It imports PyTorch, so only on request.
+        return importlib.import_module("tenon.torch")
+    raise AttributeError(f"module 'tenon' has no attribute {name!r}")
 
 
 @atexit.register

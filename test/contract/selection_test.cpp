@@ -32,13 +32,14 @@ class Selection : public OnEachBackend {
 TEST_P(Selection, ALimitRulesOutTheKernelsThatNeedMore) {
   const Product product(handle());
   const Explanation all = op().explain(product.layouts());
-  const size_t first = all.candidates.at(0).workspace_bytes;
+  const size_t first = op().get_workspace_in_bytes(product.layouts());
   ASSERT_GT(first, 0U);
   EXPECT_EQ(op().with_workspace_limit(first).explain(product.layouts()).kernel, all.kernel);
 
   const auto limited = op().with_workspace_limit(first - 1);
-  EXPECT_EQ(limited.explain(product.layouts()).candidates[0].declined,
-            "it needs more workspace than the limit");
+  EXPECT_THAT(to_string(limited.explain(product.layouts())),
+              testing::HasSubstr(std::string(all.kernel) +
+                                 ": declines: " + "it needs more workspace than the limit"));
   const Buffer scratch(handle(), limited.get_workspace_in_bytes(product.layouts()));
   EXPECT_LT(scratch.size(), first);
   limited.exec(product.in(), {product.dst.tensor()}, scratch.workspace());

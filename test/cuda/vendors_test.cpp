@@ -1,3 +1,4 @@
+#include "common/spatial.h"
 #include "cuda/vendor/cublaslt.h"
 #include "cuda/vendor/cudnn.h"
 #include "support/backends.h"
@@ -77,6 +78,44 @@ TEST_F(CudaProductDescriptors, Tf32NeedsTheHandlesLeave) {
   EXPECT_EQ(setting({form, {}}, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE), CUBLAS_COMPUTE_32F);
   EXPECT_EQ(setting({form, {true, false}}, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE),
             CUBLAS_COMPUTE_32F_FAST_TF32);
+}
+
+/// cuDNN checks each operation when its descriptor is finalised, which needs no GPU.
+template <class Form>
+void expect_objection(const Form& form, const testing::Matcher<std::string>& matcher) {
+  const std::string objection = cudnn_objection(form, 90);
+  if (objection.find("could not be loaded") != std::string::npos) GTEST_SKIP() << objection;
+  EXPECT_THAT(objection, matcher);
+}
+
+TEST(CudaGraphDescriptors, HaveTheShapesThatCudnnComputes) {
+  const auto image = [](const Shape& shape) {
+    return TensorND(nullptr, channels_last(shape, DType::bf16));
+  };
+  const Convolution param{
+      .stride = {2, 1}, .padding = {1, 0, 2, 3}, .dilation = {1, 2}, .groups = 2};
+  const TensorND src = image({8, 64, 28, 28});
+  const TensorND weight = image({32, 32, 3, 3});
+  for (const int64_t width : {27, 28}) {
+    const TensorND dst = image({8, 32, 15, width});
+    for (const auto& [direction, tensors] :
+         {std::pair{Direction::forward, Contraction{src, weight, {}, {}, dst}},
+          {Direction::data, {dst, weight, {}, {}, src}},
+          {Direction::filter, {dst, src, {}, {}, weight}}}) {
+      const ConvolutionForm form({direction, param, tensors});
+      width == 27 ? expect_objection(form, "")
+                  : expect_objection(form, testing::HasSubstr("BAD_PARAM"));
+    }
+  }
+}
+
+TEST(CudaGraphDescriptors, OfAttentionTakeGroupedHeadsInAPackedTensor) {
+  const TensorLayout packed = bf16_of({2, 128, 20, 64}).permute({0, 2, 1, 3});
+  const TensorLayout q = packed.slice(1, 0, 12).layout;
+  const TensorLayout k = packed.slice(1, 12, 16).layout;
+  const TensorLayout dst = q.dense_like(q.shape(), DType::bf16);
+  expect_objection(AttentionForm{{q, k, k, dst}, 0.125F, true}, "");
+  expect_objection(AttentionForm{{q, k, k, dst, q, k, k, dst}, 0.125F, true}, "");
 }
 
 class CudaVendors : public WithHandle {

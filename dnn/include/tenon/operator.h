@@ -34,7 +34,7 @@ struct Candidate {
 
 struct Explanation {
   std::string_view kernel;            ///< The one that would run; empty if none can.
-  std::vector<Candidate> candidates;  ///< Best first.
+  std::vector<Candidate> candidates;  ///< In the order in which they are asked.
 };
 
 /// A line for each candidate.

@@ -5,6 +5,7 @@
 #include "tenon/buffer.h"
 #include "tenon/error.h"
 #include "tenon/handle.h"
+#include "tenon/layouts_of.h"
 #include "tenon/ops/argmax.h"
 #include "tenon/ops/attention.h"
 #include "tenon/ops/batch_norm.h"

@@ -96,6 +96,8 @@ struct Kernel {
   void (*workspace)(const Problem<Op>&, const Device&, Arena&) = nullptr;
   /// After throwing IndexError, it has still defined every output as the contract says.
   void (*run)(const Call<Op>&) = nullptr;
+  /// Whether it leaves a problem that it could run to the next kernel of its table that can.
+  bool (*yields)(const Problem<Op>&, const Device&) = nullptr;
 };
 
 /// The `workspace` of a kernel whose scratch memory is a struct, built from the same arguments.

@@ -85,12 +85,12 @@ class Pipeline {
       const char* declined = offer(kernel, backend, in, out, {}, [&](const Choice& choice) {
         candidate.workspace_bytes = choice.workspace_bytes;
         if (choice.repacked != nullptr) candidate.repacked = choice.repacked->names();
-        if (result.kernel.empty()) result.kernel = kernel.name;
       });
       if (declined != nullptr) candidate.declined = declined;
       result.candidates.push_back(std::move(candidate));
       return false;
     });
+    try_select(in, out, {}, [&](const Choice& choice) { result.kernel = choice.kernel.name; });
     return result;
   }
 
@@ -143,10 +143,27 @@ class Pipeline {
   }
 
   void select(const In& in, const Out& out, Workspace workspace, Accept accept) const {
-    const bool found = for_each_kernel([&](const Kernel<Op>& kernel, Backend backend) {
-      return offer(kernel, backend, in, out, workspace, accept) == nullptr;
-    });
-    if (!found) throw_no_kernel(Op::signature, explain(in, out));
+    if (!try_select(in, out, workspace, accept)) throw_no_kernel(Op::signature, explain(in, out));
+  }
+
+  /// A kernel that has yielded still runs if no later one of its backend can.
+  bool try_select(const In& in, const Out& out, Workspace workspace, Accept accept) const {
+    const Kernel<Op>* yielded = nullptr;
+    const auto take_back = [&] {
+      return yielded != nullptr &&
+             offer(*yielded, device_.info.backend, in, out, workspace, accept) == nullptr;
+    };
+    const auto takes = [&](const Kernel<Op>& kernel, Backend backend) {
+      if (backend != device_.info.backend && take_back()) return true;
+      bool taken = false;
+      offer(kernel, backend, in, out, workspace, [&](const Choice& choice) {
+        taken = kernel.yields == nullptr || !kernel.yields(choice.problem, device_);
+        if (taken) return accept(choice);
+        if (yielded == nullptr) yielded = &kernel;
+      });
+      return taken;
+    };
+    return for_each_kernel(takes) || take_back();
   }
 
   /// Returns why `kernel` declines the call, or calls `accept` and returns null.

@@ -91,6 +91,8 @@ std::vector<Layer> layers() {
           {{{}, {2}}, {2, 3, 0}, {2, 3, 3}, kBias},
           // Each side of a product in turn has several tiles, or parts.
           {{}, {3, 2, 400}, {2, 2, 2}, kBias, one},
+          {{{2, 1}, {1}}, {1, 70, 3, 2}, {3, 70, 3, 3}, kAddend, one},
+          {{{}, {1}}, {1, 1, 2600}, {2, 1, 3}, 0, one},
           {{}, {1, 600, 2}, {2, 600, 2}, kBias, one},
           {{}, {1, 2, 3}, {600, 2, 2}, kBias, {DType::f16}}};
 }

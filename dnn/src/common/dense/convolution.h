@@ -106,10 +106,14 @@ inline constexpr Packing kConvolutionPacking<ConvolutionBackwardFilter>{
 template <class Op, class Engine, class Reducer>
 class ConvolutionKernel {
  public:
-  static constexpr Kernel<Op> named(std::string_view name) {
-    return {name, kConvolutionPacking<Op>, decline_if<Op, Engine::declines>,
+  static constexpr Kernel<Op> named(std::string_view name,
+                                    decltype(Kernel<Op>::yields) yields = nullptr) {
+    return {name,
+            kConvolutionPacking<Op>,
+            decline_if<Op, Engine::declines>,
             reserve<ConvolutionKernel>,
-            [](const Call<Op>& call) { call.template scratch<ConvolutionKernel>().run(call); }};
+            [](const Call<Op>& call) { call.template scratch<ConvolutionKernel>().run(call); },
+            yields};
   }
 
   ConvolutionKernel(const Problem<Op>& problem, const Device& device, Arena& arena)

@@ -1,3 +1,4 @@
+#include "x86/dense/tiled_convolution.h"
 #include "x86/dense/vendor.h"
 #include "x86/elementwise/map.h"
 #include "x86/reduction/reducer.h"
@@ -27,7 +28,14 @@ using ConvolutionRow = ConvolutionKernel<Op, VendorConvolution<kImages>, Reducer
 
 template <class Op>
 constexpr Kernel<Op> kConvolutionKernels[] = {
-    ConvolutionRow<Op, Images::best>::named("x86.onednn"),
+    ConvolutionRow<Op, Images::best>::named("x86.onednn",
+                                            [](const Problem<Op>& problem, const Device& device) {
+                                              return tiles_are_faster(problem, device);
+                                            }),
+    ConvolutionKernel<Op,
+                      std::conditional_t<std::is_same_v<Op, ConvolutionBackwardFilter>, TiledFilter,
+                                         TiledConvolution>,
+                      Reducer>::named("x86.tiles"),
     ConvolutionRow<Op, Images::channels_last>::named("x86.onednn.channels_last"),
     ConvolutionRow<Op, Images::blocked>::named("x86.onednn.blocked"),
     ConvolutionRow<Op, Images::planar>::named("x86.onednn.planar")};

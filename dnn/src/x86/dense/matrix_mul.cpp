@@ -24,8 +24,7 @@ class TiledProduct {
         tasks_(product.batch == 0 ? 0 : product.batch * down_ * across_),
         chunk_(ceil_div(kTaskProducts,
                         height_ * width_ * std::clamp<int64_t>(product.depth, 16, kTaskProducts))),
-        room_(room_for(slice_ * width_ + height_ * pitch_for(width_) +
-                       pitch_for(slice_) * pitch_for(kStagedRows))),
+        room_(room_for(slice_ * width_ + height_ * pitch_for(width_) + staging_for(slice_))),
         rooms_(arena.take<float>(workers_for(device, tasks_, chunk_), room_)) {}
 
   void run() const {
@@ -35,14 +34,8 @@ class TiledProduct {
   }
 
  private:
-  static constexpr int64_t kTallest = 384, kWidest = 192, kDeepest = 256;
-  static constexpr int64_t kStagedRows = 8 * kTileRows;
+  static constexpr int64_t kTallest = 384, kDeepest = 256;
   static constexpr int64_t kTaskProducts = 1 << 19;
-
-  /// Equal shares of at most `most`, in multiples of `unit`.
-  static int64_t share_of(int64_t extent, int64_t most, int64_t unit) {
-    return extent == 0 ? unit : ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit;
-  }
 
   template <class Void>
   static BasicMatrix<Void> matrix_of(const BasicTensor<Void>& tensor, int64_t batch) {
@@ -66,52 +59,11 @@ class TiledProduct {
     if (product_.depth == 0) std::fill(sums.data, staged, 0);
     for (int64_t step = 0; step < product_.depth; step += slice_) {
       const int64_t depth = std::min(slice_, product_.depth - step);
-      pack(right.from(step), depth, columns, packed);
-      for (int64_t r = 0; r < rows; r += kStagedRows) {
-        const int64_t count = std::min(kStagedRows, rows - r);
-        multiply(factors_of(left.from(r, step), count, depth, staged), packed, sums.from(r),
-                 {count, depth, columns}, step == 0 ? Onto::zeros : Onto::sums);
-      }
+      pack_panels(right.from(step), depth, columns, packed);
+      multiply(left.from(0, step), staged, packed, sums, {rows, depth, columns},
+               step == 0 ? Onto::zeros : Onto::sums);
     }
     finish(sums, {rows, 0, columns}, batch, row, column);
-  }
-
-  /// Rows of f32 are used where they lie. Anything else is staged in the order that it has.
-  static Factors factors_of(const ConstMatrix& left, int64_t rows, int64_t depth, float* staged) {
-    if (const float* const direct = row_of(left, 0).as<float>())
-      return {direct, left.row_stride, 1};
-    if (left.row_stride == 1) {
-      const Rows turned{staged, pitch_for(kStagedRows)};
-      load_matrix(left.transposed(), depth, rows, turned);
-      return turned.transposed();
-    }
-    const Rows plain{staged, pitch_for(depth)};
-    load_matrix(left, rows, depth, plain);
-    return plain.factors();
-  }
-
-  HWY_FLATTEN static void pack(const ConstMatrix& right, int64_t depth, int64_t columns,
-                               Rows packed) {
-    const auto panel = [&](int64_t column) {
-      return packed.data + column / kPanel * packed.panel_stride;
-    };
-    // Stale denormals in the spare columns would be slow.
-    if (columns % kPanel != 0) std::fill_n(panel(columns), depth * kPanel, 0);
-    if (right.row_stride == 1 && right.column_stride != 1) {
-      for (int64_t c = 0; c < columns; c += kPanel) {
-        load_matrix(right.from(0, c), depth, std::min(kPanel, columns - c), {panel(c), kPanel});
-      }
-      return;
-    }
-    std::array<float, kWidest> buffer;
-    const auto ahead = static_cast<int64_t>(uint64_t{8} * right.row_stride * sizeof(float));
-    for (int64_t k = 0; k < depth; ++k) {
-      const float* const row = view_run(row_of(right, k), columns, buffer.data());
-      for_lanes(columns, [&](auto at) {
-        prefetch(row + at.i, ahead);
-        store(panel(at.i), Whole{k * kPanel + at.i % kPanel}, load(row, at));
-      });
-    }
   }
 
   HWY_FLATTEN void finish(Rows sums, Extents extents, int64_t batch, int64_t row,
@@ -181,7 +133,8 @@ KernelTable<MatrixMul> kernel_table<MatrixMul, Backend::x86, x86::simd::kIsa>() 
        .declines = [](const Problem<Op>& product,
                       const Device& device) { return x86::route_of(product, device).declined; },
        .workspace = reserve<VendorProduct>,
-       .run = [](const Call<Op>& call) { call.scratch<VendorProduct>().run(x86::simd::map); }},
+       .run = [](const Call<Op>& call) { call.scratch<VendorProduct>().run(x86::simd::map); },
+       .yields = x86::tiles_are_faster},
       {.name = "x86.tiles",
        .declines = [](const Problem<Op>& product,
                       const Device& /*device*/) { return x86::too_wide(product.dtype()); },

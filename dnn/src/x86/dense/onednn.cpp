@@ -317,6 +317,8 @@ std::shared_ptr<const Primitive> plan_convolution(const Device& device, const Co
   });
 }
 
+int onednn_major_version() { return DNNL_VERSION_MAJOR; }
+
 bool has_16_bit_products(const Device& device) {
   return device.info.isa == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
 }

@@ -26,6 +26,9 @@ std::shared_ptr<const Primitive> plan_product(const Device& device, const Produc
 std::shared_ptr<const Primitive> plan_convolution(const Device& device, const ConvolutionForm& form,
                                                   bool blocked);
 
+/// Before version 3, oneDNN has no fast AVX2 code for channels-last, and a plainer matrix product.
+int onednn_major_version();
+
 /// Whether this handle may give oneDNN operands of a 16-bit dtype as they are.
 bool has_16_bit_products(const Device& device);
 

@@ -48,6 +48,28 @@ enum class Onto : uint8_t { zeros, sums };
 /// c = a b, or c + a b. It computes whole panels.
 void multiply(Factors a, Rows b, Rows c, Extents extents, Onto onto);
 
+/// The same for any left factor, by way of `staged`, which has room for `staging_for(depth)`.
+void multiply(const ConstMatrix& a, float* staged, Rows b, Rows c, Extents extents, Onto onto);
+
+inline constexpr int64_t kStagedRows = 8 * kTileRows;
+inline int64_t staging_for(int64_t depth) { return pitch_for(depth) * pitch_for(kStagedRows); }
+
+/// The same where row i of the left factor is, end to end, the `extents.depth` elements at
+/// `runs[tap * extents.rows + i] + offset` for each tap. The rows are a multiple of kTileRows.
+void multiply(const float* const* runs, int64_t taps, int64_t offset, Rows b, Rows c,
+              Extents extents, Onto onto);
+
+/// The most columns of a right factor that are packed at once.
+inline constexpr int64_t kWidest = 192;
+
+/// Widens a matrix into panels that each have a pitch of kPanel, and pads the last with zeros.
+void pack_panels(const ConstMatrix& src, int64_t depth, int64_t columns, Rows packed);
+
+/// Equal shares of an extent, of at most `most`, in multiples of `unit`.
+inline int64_t share_of(int64_t extent, int64_t most, int64_t unit) {
+  return extent == 0 ? unit : ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit;
+}
+
 /// Widens a matrix into `dst`, and leaves the rest of each panel as it is.
 void load_matrix(const ConstMatrix& src, int64_t rows, int64_t columns, Rows dst);
 void store_matrix(Rows src, int64_t rows, int64_t columns, const Matrix& dst);

@@ -64,7 +64,13 @@ Route convolution_route(const Convolving& convolution, const Device& device, Ima
 std::array<Images, 3> preferences(const Convolving& convolution) {
   const ConvolutionForm form(convolution);
   using enum Images;
-  if (form.dst().axis_order().back() == 1) return {channels_last, blocked, planar};
+  const Shape& weight = form.weight().shape();
+  const bool is_pointwise = form.weight().numel() == weight[0] * weight[1];
+  const bool is_last = form.dst().axis_order().back() == 1;
+  // Reordering the images pays only if there is much arithmetic for each element.
+  if (is_pointwise && !is_last && form.sliding.groups == 1) return {planar, blocked, channels_last};
+  const bool stays = onednn_major_version() >= 3 || is_pointwise || weight[1] < 32;
+  if (is_last && stays) return {channels_last, blocked, planar};
   return {blocked, channels_last, planar};
 }
 
@@ -86,6 +92,27 @@ Route route_of(const Convolving& convolution, const Device& device, Images image
     }
     return Route{};
   });
+}
+
+bool tiles_are_faster(const Problem<MatrixMul>& product, const Device& device) {
+  // A call of oneDNN takes several microseconds.
+  if (product.output.layout.numel() <= (1 << 17) / std::max<int64_t>(product.depth, 1)) return true;
+  if (device.info.isa != Isa::avx2 || std::min(product.rows, product.columns) < 64) return false;
+  const bool has_passes =
+      product.dtype() != DType::f32 || product.activation != Elemwise::Mode::identity;
+  return has_passes || (onednn_major_version() < 3 && product.left.layout.strides().back() == 1 &&
+                        product.depth >= 256);
+}
+
+bool tiles_are_faster(const Convolving& convolution, const Device& device) {
+  const ConvolutionForm form(convolution);
+  const Shape& weight = form.weight().shape();
+  const bool is_last = form.dst().axis_order().back() == 1;
+  const bool is_deep =
+      std::min(weight[0], weight[1]) >= 32 && form.weight().numel() > weight[0] * weight[1];
+  if (device.info.isa != Isa::avx2 || !is_deep) return false;
+  if (form.direction == Direction::filter) return is_last || weight[0] >= 128;
+  return onednn_major_version() < 3 && is_last;
 }
 
 VendorCall::VendorCall(const Contraction& job, Route route, const Device& device, Arena& arena)

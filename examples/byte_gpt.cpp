@@ -1,0 +1,114 @@
+// Trains a GPT on the bytes of a text file, on Tenon alone, and writes in its style.
+
+#include <cstdio>
+#include <fstream>
+#include <random>
+
+#include "nn/gpt.h"
+#include "nn/trainer.h"
+
+namespace {
+
+using namespace nn;
+
+constexpr const char* kUsage = R"(usage: byte_gpt [OPTION...] FILE
+
+Trains on the bytes of FILE, and prints a sample. At full size it is GPT-2 124M, and prints none.
+)";
+
+struct Recipe {
+  Gpt::Sizes model;
+  int64_t batch, time, steps;
+  double rate;
+};
+
+Recipe recipe_for(const Options& options) {
+  if (options.size == Size::tiny) return {{256, 8, 16, 2, 1}, 2, 8, 20, 1e-2};
+  if (options.size == Size::small) return {{256, 128, 128, 4, 4}, 16, 128, 600, 3e-3};
+  // A GPU's tensor cores want the vocabulary padded.
+  if (options.on_gpu) return {{50304, 1024, 768, 12, 12}, 16, 1024, 10, 1e-4};
+  return {{50257, 1024, 768, 12, 12}, 2, 128, 10, 1e-4};
+}
+
+std::string read_text(const std::string& path, int64_t least) {
+  if (path.empty()) throw std::invalid_argument("name a text file");
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error(path + " cannot be opened");
+  std::string text;
+  std::array<char, 1 << 16> piece{};
+  while (file.read(piece.data(), piece.size()).gcount() > 0)
+    text.append(piece.data(), file.gcount());
+  if (file.bad()) throw std::runtime_error(path + " cannot be read");
+  if (text.empty()) throw std::runtime_error(path + " is empty");
+  if (std::ssize(text) < least) {
+    throw std::runtime_error(path + " has " + std::to_string(text.size()) +
+                             " bytes, and needs at least " + std::to_string(least));
+  }
+  return text;
+}
+
+void append_tokens(std::vector<int32_t>& tokens, std::string_view text) {
+  for (const char byte : text) tokens.push_back(static_cast<uint8_t>(byte));
+}
+
+/// Continues `text`, which fills the model's window.
+std::string sample(Context& context, Gpt& model, std::string text, int64_t count,
+                   std::mt19937& random) {
+  constexpr double kTemperature = 0.7;
+  const int64_t time = std::ssize(text);
+  const Tensor window = context.empty({{1, time}, DType::i32});
+  for (int64_t i = 0; i < count; ++i) {
+    std::vector<int32_t> tokens;
+    append_tokens(tokens, text.substr(i));
+    upload(window, tokens);
+    const Tensor last = context.apply(Elemwise{Elemwise::Mode::div, kTemperature},
+                                      {model.forward(window).slice(0, time - 1, time)});
+    const std::vector<float> chances = context.read(context.apply(Softmax{}, {last}));
+    const int byte = std::discrete_distribution(chances.begin(), chances.end())(random);
+    text += static_cast<char>(byte);
+  }
+  // Control characters would act on the terminal.
+  std::replace_if(
+      text.begin(), text.end(),
+      [](uint8_t byte) { return byte < ' ' && byte != '\n' && byte != '\t'; }, '?');
+  return text.substr(time);
+}
+
+void learn_text(const Options& options) {
+  const Recipe recipe = recipe_for(options);
+  const std::string text = read_text(options.data, recipe.time + 1);
+  Context context = open_context(options);
+  Parameters parameters(context);
+  Gpt model(parameters, recipe.model);
+  Optimizer optimizer(parameters, AdamW{.beta2 = 0.95, .weight_decay = 0.1}, /*max_norm=*/1);
+
+  const Tensor tokens = context.empty({{recipe.batch, recipe.time}, DType::i32});
+  const Tensor labels = context.empty({{recipe.batch * recipe.time}, DType::i32});
+  std::mt19937 random(0);
+  const auto load_batch = [&] {
+    std::vector<int32_t> given;
+    std::vector<int32_t> next;
+    for (int64_t i = 0; i < recipe.batch; ++i) {
+      const int64_t start =
+          std::uniform_int_distribution<int64_t>(0, std::ssize(text) - recipe.time - 1)(random);
+      append_tokens(given, text.substr(start, recipe.time));
+      append_tokens(next, text.substr(start + 1, recipe.time));
+    }
+    upload(tokens, given);
+    upload(labels, next);
+  };
+  train(options, parameters, optimizer,
+        {.steps = options.steps.value_or(recipe.steps),
+         .peak_rate = recipe.rate,
+         .batch = {tokens, labels},
+         .load_batch = load_batch,
+         .forward = [&] { return model.forward(tokens); },
+         .backward = [&](Tensor grad) { model.backward(std::move(grad)); }});
+  if (options.size == Size::full) return;
+  std::printf("A sample:\n%s\n",
+              sample(context, model, text.substr(0, recipe.time), 3 * recipe.time, random).c_str());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return run_program(argc, argv, kUsage, learn_text); }
