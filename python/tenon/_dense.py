@@ -113,15 +113,18 @@ def convolution_backward_filter(
     handle: Handle | None = None,
     out: Outputs = None,
 ) -> FilterGradients:
-    """The gradients of `convolution` for `weight`, whose `shape` it needs, and for `bias`.
+    """The gradients of `convolution` for `weight`, and for `bias`.
 
-    Each is added to its addend, which it may replace in place, and which then gives its shape and
-    dtype. Without one, `grad_bias` can be turned off, and is then None.
+    `shape` is that of `weight`, and defaults to that in `out`. A gradient is added to its addend,
+    which it may replace in place, and which then gives its shape and dtype. Without one,
+    `grad_bias` can be turned off, and is then None.
 
     >>> grad, src = [[[1.0, 10.0]]], [[[1.0, 2.0, 3.0]]]
     >>> convolution_backward_filter(grad, src, shape=(1, 1, 2)).grad_weight.tolist()
     [[[21.0, 32.0]]]
     """
+    if shape is None:
+        shape = getattr(out[0] if isinstance(out, tuple) and out else out, "shape", None)
     inputs = grad_dst, src, weight_addend, bias_addend
     hints = (parameter_dtype, shape), ... if return_grad_bias else None
     parameters = stride, padding, dilation, groups

@@ -12,9 +12,11 @@ def matmul(call, a, b):
 
 
 def gemm(call, a, b, c=None, alpha=1.0, beta=1.0, transA=0, transB=0):
-    a, b = a.T if transA else a, b.T if transB else b
+    if a.ndim == 1:
+        return gemm(call, a[None], b, c, alpha, beta, 0, transB)[0]
+    a, b = a.swapaxes(-1, -2) if transA else a, b.T if transB else b
     if c is not None:
-        c = np.broadcast_to(call(tenon.elemwise, c, beta, mode="mul"), (len(a), b.shape[1]))
+        c = np.broadcast_to(call(tenon.elemwise, c, beta, mode="mul"), (*a.shape[:-1], b.shape[1]))
     return call(tenon.matrix_mul, call(tenon.elemwise, a, alpha, mode="mul"), b, None, c)
 
 

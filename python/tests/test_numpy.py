@@ -20,7 +20,8 @@ TABLE = np.array([[10, 11, 12], [13, 14, 15]], np.float32)
 def test_docstring_example(name):
     if name != "sync":
         (example,) = doctest.DocTestFinder().find(getattr(tenon, name))
-        assert doctest.DocTestRunner().run(example) == (0, 1)
+        failed, attempted = doctest.DocTestRunner().run(example)
+        assert attempted > failed == 0
 
 
 def test_results_have_names_and_count_only_when_bounded():

@@ -57,9 +57,13 @@ CALLS = {
         [IMAGE],
     ),
     "gather": ("gather scatter_add", lambda x: x.gather(1, labels(4, 3, 6)(x)), [(3, 4)]),
-    "masked_select": ("masked_select", lambda x: x.masked_select(x > 0), [IMAGE]),
+    "masked_select": ("masked_select", lambda x: x.detach().masked_select(x > 0), [IMAGE]),
     "nonzero": ("nonzero", lambda x: x.relu().nonzero(), [IMAGE]),
-    "topk": ("topk", lambda x: x.topk(2, 1, largest=False).values, [IMAGE]),
+    "topk": (
+        "topk",
+        lambda x: (x.float() + labels(337, *IMAGE)(x) / 1e6).topk(2, 1, largest=False),
+        [IMAGE],
+    ),
     "sort": ("sort", lambda x: x.contiguous().sort(dim=2, descending=True, stable=True), [IMAGE]),
     "argmax": ("argmax argmin", lambda x: (x.argmax(), x.argmin(1, keepdim=True)), [IMAGE]),
     "cumsum": ("cumsum", lambda x: (x.cumsum(1), (x > 0).cumsum(0)), [IMAGE]),
@@ -236,6 +240,18 @@ def test_a_bad_call_gets_the_error_of_pytorch(call):
     assert str(routed.value) == str(stock.value)
 
 
+def test_tensors_at_odd_addresses():
+    def odd(*values):
+        memory = bytearray(1) + torch.tensor(values).numpy().tobytes()
+        return torch.frombuffer(memory, dtype=torch.float32, offset=1)
+
+    mean = odd(0.0)
+    with tenon.torch.enable() as log:
+        assert odd(1.0, 2.0).cumsum(0).tolist() == [1, 3]
+        F.batch_norm(torch.tensor([[1.0], [3.0]]), mean, odd(1.0), training=True, momentum=0.5)
+    assert (log.routed, mean.tolist()) == ({"cumsum": 1}, [1])
+
+
 def test_it_works_without_with():
     x = torch.ones(2, 2)
     log = tenon.torch.enable(only="mm")
@@ -250,6 +266,7 @@ def test_it_works_without_with():
         tenon.torch.enable(only=["matmul"])
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # It comes from opcheck itself.
 def test_the_fused_operators_pass_opcheck(device):
     x, residual = (torch.randn(4, 6, device=device, requires_grad=True) for _ in range(2))
     weight, bias = (torch.randn(6, device=device, requires_grad=True) for _ in range(2))

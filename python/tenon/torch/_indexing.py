@@ -70,13 +70,8 @@ def _scatter_add(h: Handle, x: Tensor, dim: int, index: Tensor, src: Tensor) -> 
 def _nonzero(h: Handle, x: Tensor) -> Tensor:
     need(x.dim() > 0)
     count = int(tenon.count_nonzero(x, handle=h))
-    # On a GPU, PyTorch's result has its axes the other way round in memory.
-    out = (
-        new(x, (x.dim(), count), torch.int64).T
-        if x.is_cuda
-        else new(x, (count, x.dim()), torch.int64)
-    )
-    tenon.nonzero(x, order="by_element", capacity=count, handle=h, out=(out, None))
+    out = new(x, (x.dim(), count), torch.int64).T
+    tenon.nonzero(x, capacity=count, handle=h, out=(out.T, None))
     return out
 
 

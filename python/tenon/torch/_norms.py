@@ -76,8 +76,9 @@ def _batch_norm(h: Handle, x: Tensor, weight: Tensor, bias: Tensor, *rest: Any) 
     options: Any = {name: None if s is None else s.data for name, s in running.items()}
     options |= {"training": training, "momentum": momentum, "eps": eps}
     out = new_image(x), *(new(x, x.shape[1:2], wide(x.dtype)) for _ in range(2))
-    updates = training and mean is not None
-    result = tenon.batch_norm(x, weight, bias, **options, update_running=updates, handle=h, out=out)
+    if training and mean is not None:
+        out, options["update_running"] = (*out, None, None), True
+    result = tenon.batch_norm(x, weight, bias, **options, handle=h, out=out)
     y, *statistics = _saved(result, x, weight, bias, mean)
     return y, *(s if training or x.is_cuda else s.new_empty(0) for s in statistics)
 

@@ -26,18 +26,23 @@ def _handle(device: Any, threads: int, tf32: bool, deterministic: bool) -> tenon
 
 
 def _device_of(arguments: Iterable[Any]) -> Any:
-    """That of the tensors, if they are all ordinary and none is empty."""
-    devices = set()
+    """That of the tensors, if they are all ordinary and the first is not empty."""
+    devices: set[Any] = set()
     for x in arguments:
         if isinstance(x, torch.Tensor):
             if type(x) not in (torch.Tensor, torch.nn.Parameter) or x.layout != torch.strided:
                 raise Declined
-            if x.is_nested or x.numel() == 0:
+            if x.is_nested or (not devices and x.numel() == 0):
                 raise Declined
             devices.add(x.device)
     if len(devices) != 1 or (device := devices.pop()).type not in ("cpu", "cuda"):
         raise Declined
     return device
+
+
+def _aligned(x: Any) -> Any:
+    """Weights that are mapped from a file can lie at any address. Those are copied."""
+    return x.clone() if isinstance(x, torch.Tensor) and x.data_ptr() % x.element_size() else x
 
 
 class Log(TorchDispatchMode):  # type: ignore[misc]
@@ -75,7 +80,9 @@ class Log(TorchDispatchMode):  # type: ignore[misc]
                     torch.are_deterministic_algorithms_enabled(),
                 )
                 with torch.no_grad():
-                    result = route(handle, *args, **kwargs)
+                    # A copy of the running statistics would take their update with it.
+                    given = args if name.endswith("batch_norm") else map(_aligned, args)
+                    result = route(handle, *given, **kwargs)
             except (Declined, tenon.LayoutError, tenon.UnsupportedError):
                 pass  # Nothing was written. PyTorch gives the result, or else its own error.
             except tenon.IndexError:
