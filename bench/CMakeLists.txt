@@ -4,7 +4,7 @@ if(NOT TENON_WITH_X86)
 endif()
 find_package(benchmark REQUIRED)
 
-add_executable(tenon_bench cpu.cpp indexing.cpp main.cpp tiny.cpp)
+add_executable(tenon_bench cpu.cpp growth.cpp indexing.cpp main.cpp tiny.cpp)
 tenon_configure(tenon_bench)
 target_link_libraries(tenon_bench PRIVATE Tenon::checker benchmark::benchmark OpenMP::OpenMP_CXX)
 if(TENON_WITH_CUDA)

@@ -42,7 +42,9 @@ std::unique_ptr<Machine> add_machine(const std::string& prefix,
                                      std::unique_ptr<Machine> (*make)()) try {
   std::unique_ptr<Machine> machine = make();
   benchmark::AddCustomContext(prefix, machine->name());
-  for (const Workload& workload : indexing_workloads()) {
+  std::vector<Workload> workloads = indexing_workloads();
+  std::ranges::move(growth_workloads(), std::back_inserter(workloads));
+  for (const Workload& workload : workloads) {
     benchmark::RegisterBenchmark((prefix + "/" + workload.name).c_str(), measure, machine.get(),
                                  workload)
         ->Iterations(1)

@@ -22,6 +22,7 @@ struct Workload {
 };
 
 std::vector<Workload> indexing_workloads();
+std::vector<Workload> growth_workloads();
 
 /// Tensors on a device, and the buffers that keep them alive.
 class Storage {
@@ -43,17 +44,28 @@ class Storage {
     }
     return values;
   }
+  int64_t bytes() const {
+    size_t total = 0;
+    for (const Buffer& buffer : buffers_) total += buffer.size();
+    return static_cast<int64_t>(total);
+  }
 
  private:
   Handle handle_;
   std::vector<Buffer> buffers_;
 };
 
-/// Puts a call on the machine, runs it once, and checks its result against another backend.
+struct Staged {
+  Prepared call;
+  Storage storage;
+  detail::OwnedFields<TensorND> outputs;
+};
+
+/// Puts a call on the machine and runs it once. Its floor counts every tensor whole.
 /// With `in_place`, the first output replaces the first input.
 template <class Op>
-Prepared prepare(const Machine& machine, const Op& param, const InputsOf<Op, HostTensor>& inputs,
-                 int64_t floor_bytes, bool in_place = false) {
+Staged stage(const Machine& machine, const Op& param, const InputsOf<Op, HostTensor>& inputs,
+             bool in_place = false) {
   using detail::map_items;
   const auto op = machine.handle.create_operator(param);
   const auto host = detail::input_fields<Op>(inputs);
@@ -71,16 +83,25 @@ Prepared prepare(const Machine& machine, const Op& param, const InputsOf<Op, Hos
                       return ConstTensorND(x);
                     }))] { op.exec(tensors, outputs, scratch.workspace()); };
   run();
+  return {{run, storage.bytes(), scratch.size()}, storage, out};
+}
 
+/// The same with a floor of its own, and with its result checked against another backend.
+template <class Op>
+Prepared prepare(const Machine& machine, const Op& param, const InputsOf<Op, HostTensor>& inputs,
+                 int64_t floor_bytes, bool in_place = false) {
+  Staged staged = stage(machine, param, inputs, in_place);
   // Naive is too slow for the GPU's sizes.
   const bool on_gpu = machine.handle.info().backend == Backend::cuda;
   const auto want =
       Checker<Op>(on_gpu ? Handle::x86() : Handle::naive()).set_param(param).run(inputs);
   const auto wanted = detail::output_fields<Op>(want);
-  for (size_t i = 0; i < out.size(); ++i) {
-    expect_same(Op::signature.outputs[i], storage.download(out[i].at(0)), wanted[i][0]);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    expect_same(Op::signature.outputs[i], staged.storage.download(staged.outputs[i].at(0)),
+                wanted[i][0]);
   }
-  return {run, floor_bytes, scratch.size()};
+  staged.call.floor_bytes = floor_bytes;
+  return staged.call;
 }
 
 }  // namespace tenon::bench

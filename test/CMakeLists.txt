@@ -36,11 +36,16 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   contract/scatter_test.cpp
   contract/selection_test.cpp
   core/dtype_test.cpp
+  core/fuzz_test.cpp
   core/layout_test.cpp
   core/operator_test.cpp
   core/overlap_test.cpp
+  drivers/bad_memory.cpp
+  drivers/disturb.cpp
   drivers/drivers.cpp
+  drivers/hostile.cpp
   drivers/inputs.cpp
+  fuzz/layouts.cpp
   support/backends.cpp)
 # fields_test.cpp includes the members of Operator, which the others must not instantiate.
 add_library(tenon_test_objects OBJECT ${sources} core/fields_test.cpp)
@@ -79,8 +84,9 @@ if(TENON_TEST_EMULATOR)
     endforeach()
   endif()
 
-  add_test_program(tenon_tests emulator/emulator_test.cpp drivers/support_table_test.cpp)
-  target_compile_definitions(tenon_tests PRIVATE TENON_DOCS="${PROJECT_SOURCE_DIR}/docs")
+  add_test_program(tenon_tests api/record_test.cpp drivers/support_table_test.cpp
+                   emulator/emulator_test.cpp)
+  target_compile_definitions(tenon_tests PRIVATE TENON_SOURCE="${PROJECT_SOURCE_DIR}")
   target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
                        NO_PRETTY_VALUES)
@@ -97,4 +103,12 @@ if(TENON_WITH_CUDA)
   target_link_libraries(tenon_gpu_tests PRIVATE tenon_cuda tenon_cuda_vendors CUDA::cudart_static)
   gtest_discover_tests(tenon_gpu_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                        TEST_PREFIX gpu. TEST_FILTER "*cuda*:Cuda*")
+endif()
+
+if(TENON_SANITIZE MATCHES fuzzer)
+  add_executable(tenon_fuzz fuzz/layouts.cpp fuzz/main.cpp)
+  tenon_configure(tenon_fuzz)
+  target_include_directories(tenon_fuzz PRIVATE . ${PROJECT_SOURCE_DIR}/dnn/src)
+  target_link_libraries(tenon_fuzz PRIVATE Tenon::checker)
+  target_link_options(tenon_fuzz PRIVATE -fsanitize=fuzzer)
 endif()

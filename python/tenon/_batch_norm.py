@@ -18,8 +18,8 @@ class NormResultAndRunning(NamedTuple):
     dst: Array
     mean: Array
     rstd: Array
-    running_mean: Array
-    running_var: Array
+    new_running_mean: Array
+    new_running_var: Array
 
 
 class NormGradientsAndResidual(NamedTuple):
@@ -56,7 +56,7 @@ def batch_norm(
     the batch's by `momentum`. `update_running=True` writes those over the ones given, as PyTorch
     does. Out of training, it has no effect.
 
-    >>> batch_norm([[1.0], [3.0]], running_mean=[0], running_var=[1]).running_mean.tolist()
+    >>> batch_norm([[1.0], [3.0]], running_mean=[0], running_var=[1]).new_running_mean.tolist()
     [0.2]
     """
     inputs = src, weight, bias, residual, running_mean, running_var

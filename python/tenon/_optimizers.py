@@ -17,28 +17,28 @@ CopyDType: TypeAlias = Literal["float16", "bfloat16"]
 
 
 class SgdResult(NamedTuple):
-    weights: list[Array]
-    momenta: list[Array]
+    new_weights: list[Array]
+    new_momenta: list[Array]
 
 
 class SgdResultAndCopies(NamedTuple):
-    weights: list[Array]
-    momenta: list[Array]
+    new_weights: list[Array]
+    new_momenta: list[Array]
     copies: list[Array]
 
 
 class AdamWResult(NamedTuple):
-    weights: list[Array]
-    momenta: list[Array]
-    variances: list[Array]
-    step: Array
+    new_weights: list[Array]
+    new_momenta: list[Array]
+    new_variances: list[Array]
+    new_step: Array
 
 
 class AdamWResultAndCopies(NamedTuple):
-    weights: list[Array]
-    momenta: list[Array]
-    variances: list[Array]
-    step: Array
+    new_weights: list[Array]
+    new_momenta: list[Array]
+    new_variances: list[Array]
+    new_step: Array
     copies: list[Array]
 
 
@@ -107,7 +107,7 @@ def sgd(
     `grad_norm` gives both. `copy_dtype` adds `copies` of the new weights in 16 bits.
     `in_place=True` writes over `weights` and `momenta`.
 
-    >>> sgd([[1.0, 2.0]], [[1.0, -1.0]], learning_rate=0.5).weights[0].tolist()
+    >>> sgd([[1.0, 2.0]], [[1.0, -1.0]], learning_rate=0.5).new_weights[0].tolist()
     [0.5, 2.5]
     """
     copies = () if copy_dtype is None else (None,)
@@ -187,7 +187,7 @@ def adamw(
     `clip`, `skip` and `copy_dtype` are as for `sgd`. `in_place=True` writes over the weights and
     the state, and over `step` if that is an array.
 
-    >>> adamw([[1.0]], [[3.0]], [[0.0]], [[0.0]], learning_rate=0.5, step=0).weights[0].round(3)
+    >>> adamw([[1.0]], [[3.0]], [[0.0]], [[0.0]], learning_rate=0.5, step=0).new_weights[0].round(3)
     array([0.495])
     """
     copies = () if copy_dtype is None else (None,)

@@ -71,8 +71,8 @@ def scatter(
     *,
     axis: int = 0,
     reduction: Reduction = "none",
-    padding_index: int | None = None,
     bounds: Bounds = "wrap",
+    padding_index: int | None = None,
     handle: Handle | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -84,7 +84,7 @@ def scatter(
     >>> scatter([0, 0, 0], [2, 0, 2], [5, 6, 7]).tolist()
     [6, 0, 7]
     """
-    parameters = axis, reduction, padding_index, bounds
+    parameters = axis, reduction, bounds, padding_index
     return _core.Scatter((data, index, updates), parameters, handle, out)
 
 

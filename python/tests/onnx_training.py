@@ -154,7 +154,7 @@ def adam(call, rate, step, *tensors, alpha, beta, epsilon, norm_coefficient):
     grads = [fma(call, w, norm_coefficient, g) for w, g in zip(weights, grads, strict=True)]
     options = {"beta1": alpha, "beta2": beta, "eps": epsilon, "weight_decay": 0}
     new = call(tenon.adamw, weights, grads, *state, learning_rate=rate, step=10**9, **options)
-    return *new.weights, *new.momenta, *new.variances
+    return *new.new_weights, *new.new_momenta, *new.new_variances
 
 
 def momentum(call, rate, step, *tensors, alpha, beta, mode, norm_coefficient):
@@ -162,7 +162,7 @@ def momentum(call, rate, step, *tensors, alpha, beta, mode, norm_coefficient):
     assert step == 0 or beta == 1
     options = {"momentum": alpha, "weight_decay": norm_coefficient, "nesterov": mode == "nesterov"}
     new = call(tenon.sgd, *lists_of(tensors, 3), learning_rate=rate, **options)
-    return *new.weights, *new.momenta
+    return *new.new_weights, *new.new_momenta
 
 
 SAME_NAME = "Abs Add Cos Div Equal Erf Exp Greater Less Log Mul Neg Reciprocal Relu Sigmoid Sin"

@@ -28,7 +28,7 @@ def train(call, function, states, make_optimizer, dtype, layout, **options):
         new = call(function, weights, grads, *state, **scalars, **options, copy_dtype="bfloat16")
         weights, *state = new[: 1 + states]
         if "step" in options:
-            options["step"] = new.step
+            options["step"] = new.new_step
 
         if not skip:
             for parameter, grad in zip(parameters, exact(grads), strict=True):
@@ -52,7 +52,7 @@ def test_sgd(call, options, dtype, layout):
         return torch.optim.SGD(parameters, **options)
 
     new, state_of = train(call, tenon.sgd, int(bool(options)), make, dtype, layout, **options)
-    check(new.momenta, state_of("momentum_buffer") if options else [], "float32")
+    check(new.new_momenta, state_of("momentum_buffer") if options else [], "float32")
 
 
 @each_layout
@@ -63,6 +63,6 @@ def test_adamw(call, options, dtype, layout):
         return torch.optim.AdamW(parameters, **options)
 
     new, state_of = train(call, tenon.adamw, 2, make, dtype, layout, step=0, **options)
-    check(new.momenta, state_of("exp_avg"), "float32")
-    check(new.variances, state_of("exp_avg_sq"), "float32")
-    assert new.step == 4
+    check(new.new_momenta, state_of("exp_avg"), "float32")
+    check(new.new_variances, state_of("exp_avg_sq"), "float32")
+    assert new.new_step == 4

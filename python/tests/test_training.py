@@ -59,15 +59,16 @@ def test_lists_and_a_first_number_take_the_dtype_of_the_arrays(call):
 @pytest.mark.parametrize("number", [lambda x: x, lambda x: np.array(x)[()], np.array])
 def test_numbers_become_scalars_on_the_device(call, number):
     scalars = {"learning_rate": number(0.5), "loss_scale": number(4.0), "clip": number(2.0)}
-    (moved,) = call(tenon.sgd, [X], [X], **scalars, skip=number(False)).weights
+    (moved,) = call(tenon.sgd, [X], [X], **scalars, skip=number(False)).new_weights
     assert moved.tolist() == (0.75 * X).tolist()
     new = call(tenon.adamw, [X], [X], [X], [X], **scalars, skip=number(True), step=number(7))
-    assert (new.weights[0].tolist(), new.step) == (X.tolist(), 7)
+    assert (new.new_weights[0].tolist(), new.new_step) == (X.tolist(), 7)
 
 
 def test_a_number_of_any_type_takes_the_dtype_of_its_input(call):
     assert (
-        call(tenon.adamw, [X], [X], [X], [X], learning_rate=1, step=np.uint8(1), skip=0).step == 2
+        call(tenon.adamw, [X], [X], [X], [X], learning_rate=1, step=np.uint8(1), skip=0).new_step
+        == 2
     )
 
 
@@ -75,10 +76,10 @@ def test_results_have_names():
     assert tenon.layer_norm(X)._fields == ("dst", "mean", "rstd")
     assert tenon.rms_norm(X, residual=X, return_sum=True)._fields == ("dst", "rstd", "sum")
     running = {"running_mean": X[0], "running_var": X[1]}
-    assert tenon.batch_norm(X, **running)._fields[3:] == ("running_mean", "running_var")
+    assert tenon.batch_norm(X, **running)._fields[3:] == ("new_running_mean", "new_running_var")
     assert len(tenon.batch_norm(X, **running, training=False)) == 3
     assert tenon.pooling(X[None], return_index=True, index_dtype="int32").index.dtype == np.int32
-    assert tenon.sgd([X], [X], learning_rate=1).momenta == []
+    assert tenon.sgd([X], [X], learning_rate=1).new_momenta == []
     assert tenon.sgd([X], [X], learning_rate=1, copy_dtype="float16").copies[0].dtype == np.float16
 
 
@@ -109,10 +110,10 @@ def test_optimisers_update_in_place():
     tenon.adamw(*lists, step=step, **options, copy_dtype="float16", in_place=True, out=out)
     np.testing.assert_allclose([*weights, *copies], [X - 1] * 2, atol=1e-5)
     assert (step, momenta[0].all(), variances[0].all()) == (1, True, True)
-    assert tenon.adamw(*lists, step=1, **options, in_place=True).step == 2
+    assert tenon.adamw(*lists, step=1, **options, in_place=True).new_step == 2
 
     weights = (X.copy(),)
-    assert tenon.sgd(weights, [X], learning_rate=1, in_place=True).weights[0] is weights[0]
+    assert tenon.sgd(weights, [X], learning_rate=1, in_place=True).new_weights[0] is weights[0]
     tenon.sgd(weights, [X], learning_rate=1, out=list(weights))
     assert weights[0].tolist() == (-X).tolist()
 
@@ -130,7 +131,7 @@ def test_long_lists(call):
     parts = [np.full(i % 3, i, np.float32) for i in range(300)]
     assert call(tenon.concat, parts).tolist() == np.concatenate(parts).tolist()
     new = call(tenon.sgd, parts, parts, learning_rate=2)
-    assert [w.tolist() for w in new.weights] == [(-part).tolist() for part in parts]
+    assert [w.tolist() for w in new.new_weights] == [(-part).tolist() for part in parts]
 
 
 def test_lists_are_released():

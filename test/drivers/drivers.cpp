@@ -1,22 +1,23 @@
 #include <cerrno>
 #include <cstdlib>
+#include <future>
 #include <set>
 
+#include "drivers/hostile.h"
+#include "drivers/settings.h"
 #include "drivers/spec.h"
 #include "support/backends.h"
 #include "support/graph.h"
 
 // Each driver is one test for each operator and backend, named like GatherND.check/x86.
-// TENON_SEED changes the random data, TENON_CASES the number of generated cases, and TENON_CASE
-// picks the cases whose name has that text.
+// TENON_SEED changes the random data, TENON_CASES the number of generated cases, TENON_CALLS
+// that of hostile calls, and TENON_CASE picks the cases whose name has that text.
 
 namespace tenon::test {
 namespace {
 
-uint64_t setting(const char* name, uint64_t otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::stoull(value) : otherwise;
-}
+constexpr uint64_t kCases = 60;
+constexpr uint64_t kHostileCalls = 150;
 
 /// FNV-1a. Seeding a case by its name lets it be run alone.
 uint64_t seed_of(const std::string& name) {
@@ -102,6 +103,41 @@ class Driver : public WithHandle {
     }
   }
 
+  /// Random calls, valid and invalid.
+  void hostile() {
+    std::map<Fate, int> fates;
+    for (uint64_t i = 0; i < setting("TENON_CALLS", kHostileCalls) && !HasFailure(); ++i) {
+      attempt("call " + std::to_string(i) + ".", [&](Generator& random) {
+        const AnyCase given = spec_->generate(random);
+        const std::vector<DType>& dtypes = dtypes_of(given);
+        const auto values = make(given, dtypes[random.bits() % dtypes.size()], random);
+        const auto call = i % 5 == 4 ? call_with_bad_memory : call_disturbed;
+        ++fates[call(given, values, handle(), random)];
+      });
+    }
+    RecordProperty("refused", fates[Fate::refused]);
+    RecordProperty("planned", fates[Fate::planned]);
+    RecordProperty("ran", fates[Fate::ran]);
+    if (only_ == nullptr && !HasFailure()) {
+      EXPECT_TRUE(fates[Fate::refused] > 0 && fates[Fate::ran] > 0);
+    }
+  }
+
+  /// Threads that share a handle, and so its plans, each get the bits of a call made alone.
+  void threads() {
+    for (const AnyCase& given : generated_cases(8)) {
+      attempt(given.name, [&](Generator& random) {
+        const detail::HostTensors inputs = make(given, one_dtype_of(given), random);
+        const auto call = [&] { return detail::run(*given.subject, handle(), inputs); };
+        std::array<std::future<detail::HostTensors>, 3> results;
+        for (auto& result : results) result = std::async(std::launch::async, call);
+        for (auto& result : results) result.wait();
+        const detail::HostTensors alone = call();
+        for (auto& result : results) EXPECT_TRUE(result.get() == alone);
+      });
+    }
+  }
+
   void laws() { check_laws(spec_->laws, 20); }
   void gradient() { check_laws(spec_->gradients, 3); }
 
@@ -137,7 +173,14 @@ class Driver : public WithHandle {
     // Large cases are there to cross size thresholds, of which the reference has none.
     if (backend_ == Backend::naive)
       std::erase_if(cases, [](const AnyCase& given) { return !given.dtypes.empty(); });
-    for (uint64_t i = 0; i < setting("TENON_CASES", 60); ++i) {
+    const std::vector<AnyCase> generated = generated_cases(setting("TENON_CASES", kCases));
+    cases.insert(cases.end(), generated.begin(), generated.end());
+    return cases;
+  }
+
+  std::vector<AnyCase> generated_cases(uint64_t count) const {
+    std::vector<AnyCase> cases;
+    for (uint64_t i = 0; i < count; ++i) {
       const std::string name = "generated " + std::to_string(i) + ".";
       Generator random(seed_of(name));
       cases.push_back(spec_->generate(random));
@@ -222,9 +265,10 @@ class Driver : public WithHandle {
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     SCOPED_TRACE(testing::Message()
                  << "TENON_SEED=" << setting("TENON_SEED", 0)
-                 << " TENON_CASES=" << setting("TENON_CASES", 60) << " TENON_CASE='" << name << "' "
-                 << program_invocation_name << " --gtest_filter=" << test.test_suite_name() << "."
-                 << test.name());
+                 << " TENON_CASES=" << setting("TENON_CASES", kCases)
+                 << " TENON_CALLS=" << setting("TENON_CALLS", kHostileCalls) << " TENON_CASE='"
+                 << name << "' " << program_invocation_name
+                 << " --gtest_filter=" << test.test_suite_name() << "." << test.name());
     Generator random(seed_of(name));
     try {
       body(random);
@@ -258,6 +302,8 @@ bool register_drivers(const AnySpec& spec) {
     add("check", &Driver::check);
     add("contract", &Driver::contract);
     add("answers", &Driver::answers);
+    add("hostile", &Driver::hostile);
+    if (backend != Backend::naive) add("threads", &Driver::threads);
     if (spec.refuses) add("refuse", &Driver::refuse);
     if (!spec.laws.empty()) add("laws", &Driver::laws);
     if (!spec.gradients.empty()) add("gradient", &Driver::gradient);

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "api/record.h"
+#include "drivers/disturb.h"
 #include "support/literals.h"
 #include "tenon/checker.h"
 
@@ -114,6 +116,9 @@ struct AnyCase {
   std::string name;
   std::shared_ptr<const detail::Subject> subject;
   detail::OwnedFields<Input> inputs;
+  std::function<AnyCase(ParameterChange&)> with_other_parameter;  ///< And with no inputs.
+  /// What the operator sees of these: a required input that is missing is an f32 scalar.
+  detail::Layouts (*as_passed)(const detail::Layouts&);
   std::vector<DType> dtypes{};
   std::optional<Tolerance> tolerance{};
   detail::HostTensors outputs{};
@@ -126,6 +131,7 @@ struct AnySpec {
   std::function<AnyCase(Generator&)> generate;
   std::vector<Law> laws, gradients;
   bool tuned_f64, images, refuses;
+  Record record;
   std::vector<AnyCase> cases{}, answers{}, layout_errors{}, index_errors{};
 };
 
@@ -135,12 +141,24 @@ bool register_drivers(const AnySpec& spec);
 /// The specs registered so far, by the name of their operator.
 std::map<std::string, std::shared_ptr<const AnySpec>>& all_specs();
 
+template <class Op>
+AnyCase erase(const std::string& name, const Op& param, const HintsOf<Op>& hints,
+              const detail::OwnedFields<Input>& inputs) {
+  return {
+      name, std::make_shared<detail::TypedSubject<Op>>(param, hints), inputs,
+      [=](ParameterChange& change) { return erase(name, change.of_one_member(param), hints, {}); },
+      [](const detail::Layouts& layouts) {
+        const auto passed = detail::make_inputs<Op>(layouts);
+        return detail::copy_items(detail::input_fields<Op>(passed));
+      }};
+}
+
 template <class Op, class T>
 AnyCase erase(const std::string& name, const Op& param, const InputsOf<Op, T>& inputs,
               const HintsOf<Op>& hints = {}) {
-  return {
-      name, std::make_shared<detail::TypedSubject<Op>>(param, hints),
-      detail::map_items(detail::input_fields<Op, T>(inputs), [](const T& x) { return Input(x); })};
+  const auto as_input = [](const T& x) { return Input(x); };
+  return erase(name, param, hints,
+               detail::map_items(detail::input_fields<Op, T>(inputs), as_input));
 }
 
 template <class Op>
@@ -160,7 +178,8 @@ bool register_spec(const Spec<Op>& spec) {
       spec.gradients,
       spec.tuned_f64,
       spec.images,
-      spec.refuses};
+      spec.refuses,
+      record_of<Op>()};
   for (const Case<Op>& given : spec.cases) any.cases.push_back(erase_case(given));
   for (const Answer<Op>& answer : spec.answers) {
     any.answers.push_back(

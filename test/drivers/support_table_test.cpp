@@ -24,7 +24,7 @@ TEST_F(Docs, TheSupportTableIsThatOfTheKernelTables) {
     table += '\n';
   }
   std::ostringstream page;
-  page << std::ifstream(TENON_DOCS "/operators.md").rdbuf();
+  page << std::ifstream(TENON_SOURCE "/docs/operators.md").rdbuf();
   EXPECT_NE(page.str().find(table), std::string::npos) << "docs/operators.md should have:\n"
                                                        << table;
 }

@@ -21,6 +21,7 @@ endfunction()
 
 add_program(api api.cpp Tenon::tenon)
 target_compile_definitions(api PRIVATE HAS_CUDA=$<BOOL:${Tenon_WITH_CUDA}>)
+add_program(surface ../api/surface.cpp Tenon::checker)
 
 file(GLOB pages ../../README.md ../../docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})

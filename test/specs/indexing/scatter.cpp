@@ -118,7 +118,7 @@ std::vector<Answer<Scatter>> row_answers() {
       {"NaN in max", {0, max}, {fives, pairs, nans}, {f32({3}, {kNaN, kNaN, -0.0})}},
       {"NaN in min", {0, min}, {fives, pairs, nans}, {f32({3}, {kNaN, kNaN, -5})}},
       {"padding",
-       {0, add, 0},
+       {.reduction = add, .padding_index = 0},
        {zeros({2}), i64({3}, {0, 1, -2}), f32({3}, {1, 2, 3})},
        {f32({2}, {0, 2})}},
       {"booleans add as or",
@@ -234,7 +234,7 @@ const bool kRowsRegistered = register_spec<Scatter>({
     .generate = generate<Gather>,
     .answers = row_answers(),
     .layout_errors =
-        {{{0, add, 2},
+        {{{.reduction = add, .padding_index = 2},
           {kZeros, i64({1}, {0}), zeros({1, 3})},
           "padding_index = 2 is out of range for axis 0 of data f32[2,3]"},
          {{},

@@ -41,9 +41,9 @@ struct TENON_API ScatterND {
 struct TENON_API Scatter {
   int axis = 0;
   Reduction reduction = Reduction::none;
+  Bounds bounds = Bounds::wrap;
   /// A position on `axis` that takes no updates. It may count from the end.
   std::optional<int64_t> padding_index{};
-  Bounds bounds = Bounds::wrap;
 
   template <class T>
   struct Inputs {
@@ -55,7 +55,7 @@ struct TENON_API Scatter {
   };
   static constexpr Signature signature{
       .name = "Scatter",
-      .parameters = {"axis", "reduction", "padding_index", "bounds"},
+      .parameters = {"axis", "reduction", "bounds", "padding_index"},
       .inputs = {"data", "index", "updates"},
       .outputs = {"dst"},
       .in_place = {"data"}};
