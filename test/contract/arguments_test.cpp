@@ -132,6 +132,20 @@ TEST_P(Arguments, AnImpossibleWorkspaceIsRefused) {
       throws<LayoutError>("CountNonZero: the workspace overflows 64 bits"));
 }
 
+TEST_P(Arguments, ACallWithoutElementsIsFreeWhateverItsOtherExtents) {
+  const auto expect_free = [&]<class Op>(const Op& param, const InputsOf<Op, TensorLayout>& in) {
+    EXPECT_EQ(handle().create_operator(param).get_workspace_in_bytes(in), 0U) << Op::signature.name;
+  };
+  const int64_t huge = int64_t{1} << 58;
+  const TensorND wide(nullptr, {{0, huge}, DType::f32});
+  const TensorND tall(nullptr, {{huge, 0}, DType::f32});
+  const TensorND none(nullptr, {{0}, DType::f32});
+  expect_free(LayerNorm{}, {wide.layout});
+  expect_free(MatrixMul{}, {wide.layout, tall.layout});
+  expect_free(BatchNorm{}, {tall.layout});
+  handle().create_operator<BatchNorm>().exec({tall}, {tall, none, none});
+}
+
 INSTANTIATE_TEST_SUITE_P(, Arguments, all_backends(), testing::PrintToStringParamName());
 
 }  // namespace

@@ -63,14 +63,14 @@ class PackedCall {
     const auto in = map_items(in_, [](const TensorND& x) { return ConstTensorND(x); });
     try {
       subject_.exec({handle_}, in, out_, workspace_);
-      expect_that(false, "it accepted " + fault);
+      expect_that(false, "it refuses " + fault);
     } catch (const LayoutError& error) {
       expect_that(std::string_view(error.what()).starts_with(subject_.signature().name),
-                  std::string("no operator in: ") + error.what());
+                  std::string("the operator is named in: ") + error.what());
     }
     std::vector<uint8_t> after(before_.size());
     buffer_.download(after.data(), after.size());
-    expect_that(after == before_, "it wrote to memory before it refused " + fault);
+    expect_that(after == before_, "it writes nothing before it refuses " + fault);
   }
 
  private:

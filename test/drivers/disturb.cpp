@@ -25,7 +25,10 @@ TensorLayout with_other_shape(const TensorLayout& layout, Generator& random) {
 }
 
 /// Shapes that agreed still do, so the call tends to stay valid.
-void replace_extent(const std::vector<TensorLayout*>& all, int64_t from, int64_t to) {
+void replace_an_extent(const std::vector<TensorLayout*>& all, const TensorLayout& model, int64_t to,
+                       Generator& random) {
+  if (model.rank() == 0) return;
+  const int64_t from = one_of(model.shape(), random);
   for (TensorLayout* layout : all) {
     Shape shape = layout->shape();
     std::replace(shape.begin(), shape.end(), from, to);
@@ -85,10 +88,12 @@ void disturb(detail::Layouts& layouts, Generator& random) {
       const TensorLayout copy = one;
       return items.empty() ? items.push_back(copy) : items.pop_back();
     }
-    default:
-      if (one.rank() == 0) return;
-      const int64_t extent = one_of(one.shape(), random);
-      replace_extent(all, extent, random.chance(0.2) ? 0 : wild_extent(random));
+    case 4:
+    case 5:
+      // With no elements, a call can be run whatever its other extents.
+      replace_an_extent(all, one, 0, random);
+      return replace_an_extent(all, one, wild_extent(random), random);
+    default: return replace_an_extent(all, one, wild_extent(random), random);
   }
 }
 

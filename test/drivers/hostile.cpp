@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "checker/trial.h"
+#include "common/text.h"
 #include "drivers/disturb.h"
 #include "drivers/settings.h"
 
@@ -64,8 +65,7 @@ void expect_roughly(const std::string& name, const HostTensor& got, const HostTe
     const double b = want.get(i);
     if (a == b || std::abs(a - b) <= precision * scale || (std::isnan(a) && std::isnan(b)))
       continue;
-    expect_that(false, name + "[" + std::to_string(i) + "] is " + detail::number_text(a) +
-                           ", not " + detail::number_text(b));
+    detail::fail<CheckFailure>("{}[{}] is {}, not {}", name, i, a, b);
   }
 }
 
@@ -106,15 +106,16 @@ class DisturbedCall {
     const std::string refusal = refusal_of([&] { out = subject().deduce(handle, in_, false); });
     const std::string reference =
         refusal_of([&] { wanted = subject().deduce(naive_, in_, false); });
-    expect_that(refusal == reference && out == wanted, "it deduces as the reference does not");
+    expect_that(refusal == reference && out == wanted, "it deduces as the reference does");
     if (!refusal.empty()) {
-      expect_that(refusal.starts_with(subject().signature().name), "no operator in: " + refusal);
+      expect_that(refusal.starts_with(subject().signature().name),
+                  "the operator is named in: " + refusal);
       return Fate::refused;
     }
     plan_on_wild_strides(handle, out);
     const std::optional<size_t> bytes = plan(handle, in_, out);
     if (!is_small(in_) || !is_small(out)) return Fate::planned;
-    expect_that(bytes && *bytes <= kMostWorkspace, "a small call has no plan of a fitting size");
+    expect_that(bytes && *bytes <= kMostWorkspace, "a small call has a plan of a fitting size");
     run(handle, half_the_digits(in_, out));
     return Fate::ran;
   }
@@ -171,7 +172,7 @@ class DisturbedCall {
 
   void compare(const detail::Outcome& got, const detail::Outcome& want, double precision) const {
     expect_that(got.index_error == want.index_error,
-                "it raised '" + got.index_error + "', not '" + want.index_error + "'");
+                "its error '" + got.index_error + "' is '" + want.index_error + "'");
     if (change_.changed_a_real()) return;
     for (size_t field = 0; field < want.outputs.size(); ++field) {
       const char* name = subject().signature().outputs[field];

@@ -21,6 +21,16 @@ decltype(auto) naming_errors(F&& check) {
   }
 }
 
+template <class FieldRange>
+bool all_empty(const FieldRange& fields) {
+  for (const auto& tensors : fields) {
+    for (const auto& tensor : tensors) {
+      if (!tensor.layout.empty()) return false;
+    }
+  }
+  return true;
+}
+
 /// The way from a call's arguments to a kernel, the same for every operator and backend:
 /// deduce, check, select, repack, run.
 template <class Op>
@@ -70,6 +80,7 @@ class Pipeline {
   void run(const In& in, const Out& out, Workspace workspace,
            const AllocateOutputs* allocate = nullptr) const {
     select(in, out, workspace, [&](const Choice& choice) {
+      if (is_idle(in, out)) return;
       check_workspace(workspace.size, choice.workspace_bytes);
       const auto work = [&] { device_.run([&] { launch(choice, in, out, allocate); }); };
       if (!device_.verbose) return work();
@@ -129,6 +140,11 @@ class Pipeline {
     return {};
   }
 
+  /// A call without elements has nothing to do, though its other extents may be astronomical.
+  static bool is_idle(const In& in, const Out& out) {
+    return all_empty(output_fields<Op>(out)) && all_empty(input_fields<Op>(in));
+  }
+
   static HintsOf<Op> hints_from(const Out& out) {
     HintsOf<Op> hints;
     const auto given = output_fields<Op>(out);
@@ -177,22 +193,22 @@ class Pipeline {
 
     Arena arena(workspace);
     if (!Repacked<Op>::may_apply(in, out)) {
-      return offer(kernel, Problem<Op>(param_, in, out), nullptr, arena, accept);
+      return offer(kernel, Problem<Op>(param_, in, out), nullptr, arena, is_idle(in, out), accept);
     }
     const Repacked<Op> repacked =
         naming_errors<Op>([&] { return Repacked<Op>(kernel.packing, in, out, arena); });
     const Problem<Op> problem(param_, repacked.in, repacked.out);
-    return offer(kernel, problem, &repacked, arena, accept);
+    return offer(kernel, problem, &repacked, arena, is_idle(in, out), accept);
   }
 
   const char* offer(const Kernel<Op>& kernel, const Problem<Op>& problem,
-                    const Repacked<Op>* repacked, Arena arena, Accept accept) const {
+                    const Repacked<Op>* repacked, Arena arena, bool idle, Accept accept) const {
     if (kernel.declines != nullptr) {
       const auto ask = [&] { return kernel.declines(problem, device_); };
       if (const char* reason = naming_errors<Op>(ask)) return reason;
     }
     Arena whole = arena;
-    if (kernel.workspace != nullptr) {
+    if (kernel.workspace != nullptr && !idle) {
       naming_errors<Op>([&] { kernel.workspace(problem, device_, whole); });
     }
     if (whole.bytes_needed() > selection_.workspace_limit)

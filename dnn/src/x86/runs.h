@@ -177,9 +177,9 @@ class SumPair {
         take(then_, Whole{i + kLanes<float>});
       }
       if (i + kLanes<float> <= done + n) {
-take(now_, Whole{i});
-i += kLanes<float>;
-}
+        take(now_, Whole{i});
+        i += kLanes<float>;
+      }
       if (i < done + n) take(then_, Part{i, done + n - i});
     }
   }

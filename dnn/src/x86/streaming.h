@@ -6,7 +6,8 @@
 
 namespace tenon::detail::x86 {
 
-/// The size from which an output bypasses the cache: 8 MiB, or TENON_STREAM_BYTES if that is a number.
+/// The size from which an output bypasses the cache: 8 MiB, or TENON_STREAM_BYTES if that is a
+/// number.
 inline int64_t streaming_threshold() {
   static const int64_t kBytes = [] {
     const char* const setting = std::getenv("TENON_STREAM_BYTES");

@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kThreads)
 template <class W>
 struct LogitSummary {
   Exponentials<W> exponentials;
-  W sum = 0;  ///< Of the logits less `center_of(labelled)`, so that a large mean does no harm.
+  W sum = 0;       ///< Of the logits less `center_of(labelled)`, so that a large mean does no harm.
   W labelled = 0;  ///< Picked up on the way, since the gradient may overwrite it.
 
   __device__ void merge(const LogitSummary& other) {
@@ -63,7 +63,8 @@ struct CrossEntropyLine {
       const typename F::Values x = piece.input(0, k);
       all.exponentials.add(x, piece.slot(k));
       if (on_each != 0) {
-        const int64_t of_label = piece.slot(k).at + (label - piece.columns(k).at) * problem.lines.inner;
+        const int64_t of_label =
+            piece.slot(k).at + (label - piece.columns(k).at) * problem.lines.inner;
         all.sum += sum_of(x, piece.slot(k), center_of(inputs[0].template get<W>(of_label)));
       }
       at_label(piece.columns(k), label, [&](int i) { all.labelled = x[i]; });

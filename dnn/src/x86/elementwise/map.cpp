@@ -24,7 +24,8 @@ HWY_FLATTEN void mode_loop(const W* a, const W* b, const W* c, int64_t count, W*
   };
   const auto result = [&](Whole at) {
     return evaluate(std::integral_constant<Elemwise::Mode, kMode>(), operand(a, at),
-                    kArity > 1 ? operand(b, at) : Lanes<W>(), kArity > 2 ? operand(c, at) : Lanes<W>());
+                    kArity > 1 ? operand(b, at) : Lanes<W>(),
+                    kArity > 2 ? operand(c, at) : Lanes<W>());
   };
   const Sink<W> sink{dst, true};
   Whole at{0, stream};

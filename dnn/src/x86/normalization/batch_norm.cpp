@@ -161,8 +161,11 @@ void normalize_channels(const ChannelNorm& norm, const Tensors<BatchNorm>& tenso
   };
   const InputsOf<BatchNorm>& in = tensors.in;
   visit_tuned_float(norm.dtype, [&]<class T>(T) {
-    const PassOf<ChannelForward<T>> pass({{}, in.src.as<T>(), data_of<T>(in.residual),
-                                          sink_of<T>(tensors.out.dst, in.src.data), norm.relu});
+    const PassOf<ChannelForward<T>> pass({{},
+                                          in.src.as<T>(),
+                                          data_of<T>(in.residual),
+                                          sink_of<T>(tensors.out.dst, in.src.data),
+                                          norm.relu});
     slabs.run(
         {pass, norm.training, [](int64_t /*set*/) { return std::optional<float>(); }, settle});
   });
@@ -196,8 +199,12 @@ void differentiate_channels(const ChannelNorm& norm, const Tensors<BatchNormBack
   };
   visit_tuned_float(norm.dtype, [&]<class T>(T) {
     const Sink<T> grad_src = sink_of<T>(out.grad_src, in.grad_dst.data);
-    const PassOf<ChannelBackward<T>> pass({{}, in.grad_dst.as<T>(), in.src.as<T>(), data_of<T>(in.dst),
-                                           grad_src, sink_of<T>(out.grad_residual),
+    const PassOf<ChannelBackward<T>> pass({{},
+                                           in.grad_dst.as<T>(),
+                                           in.src.as<T>(),
+                                           data_of<T>(in.dst),
+                                           grad_src,
+                                           sink_of<T>(out.grad_residual),
                                            norm.training});
     slabs.run({pass, measures,
                [&](int64_t set) { return std::optional(statistics.mean.get<float>(set)); },

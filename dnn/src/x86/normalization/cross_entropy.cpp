@@ -19,8 +19,8 @@ struct LossScratch {
         engine(problem.lines, device, arena) {}
 };
 
-void classify(const Classification& problem,
-              const Tensors<CrossEntropy>& tensors, LossScratch scratch) {
+void classify(const Classification& problem, const Tensors<CrossEntropy>& tensors,
+              LossScratch scratch) {
   const IndexArray labels(tensors.in.labels);
   int64_t counted = 0;
   int64_t ignored = 0;
@@ -60,8 +60,8 @@ void classify(const Classification& problem,
                                weight * (spread + peak))};
   };
   const std::optional<TensorND>& gradient = tensors.out.grad_logits;
-  scratch.engine.run({lines, tensors.in.logits, gradient ? &*gradient : nullptr, false,
-                        spread > 0, decide});
+  scratch.engine.run(
+      {lines, tensors.in.logits, gradient ? &*gradient : nullptr, false, spread > 0, decide});
 
   if (!each && loss != nullptr) {
     *loss = static_cast<float>(std::accumulate(losses, losses + problem.labels, 0.0) * share);
@@ -71,8 +71,7 @@ void classify(const Classification& problem,
 
 template <class Op>
 void cross_entropy(const Call<Op>& call) {
-  classify(call.problem, Tensors<CrossEntropy>(call),
-           call.template scratch<LossScratch>());
+  classify(call.problem, Tensors<CrossEntropy>(call), call.template scratch<LossScratch>());
 }
 
 template <class Op>

@@ -10,8 +10,9 @@ HWY_INLINE Floats output_of(Floats term, Floats factor, Floats offset) {
   return select(factor == 0, Floats(0), term * factor - offset);
 }
 
-/// Rows pass through three stages, all in one loop, so that reading, arithmetic and writing overlap:
-/// the maximum of one row, the exponentials of the one before, and the output of the one before that.
+/// Rows pass through three stages, all in one loop, so that reading, arithmetic and writing
+/// overlap: the maximum of one row, the exponentials of the one before, and the output of the one
+/// before that.
 template <class T>
 class RowPipeline {
  public:
@@ -24,7 +25,8 @@ class RowPipeline {
 
   HWY_FLATTEN void run(int64_t begin, int64_t end) {
     Floats top = LineSummary().largest;
-    for_lanes(length_, [&](auto at) { top = at_least(top, within(at, load(row(begin), at), top)); });
+    for_lanes(length_,
+              [&](auto at) { top = at_least(top, within(at, load(row(begin), at), top)); });
     largest_ = max_of_lanes(top);
     Sink<T> pending;
     for (int64_t i = begin; i < end; ++i) {
@@ -60,8 +62,8 @@ class RowPipeline {
 
   HWY_INLINE LineSummary advance(const Sink<T> pending, const T* src, const T* next) {
     // The loop writes only whole cache lines, and reads each term before it replaces it.
-    // Rows are often a multiple of 4 KiB apart, and a load waits for a recent store that is so. In a
-    // long row the stores therefore keep well ahead.
+    // Rows are often a multiple of 4 KiB apart, and a load waits for a recent store that is so. In
+    // a long row the stores therefore keep well ahead.
     const int64_t head = std::min(pending.head() + (length_ >= 1024 ? 256 : 0), length_);
     int64_t lines = 0;
     if (pending.data != nullptr) {
@@ -73,7 +75,8 @@ class RowPipeline {
     const float largest = largest_;
     Floats top = LineSummary().largest;
     const auto [exponentials, shifted] = sum_pair(
-        length_, [=, &top, terms = terms_, output = output_, logarithms = job_.logarithms](auto at) {
+        length_,
+        [=, &top, terms = terms_, output = output_, logarithms = job_.logarithms](auto at) {
           if (at.i < lines) {
             const Whole to{head + at.i, pending.streams};
             pending.put(to, load(terms, to) * output.factor - output.offset);
@@ -134,7 +137,8 @@ HWY_FLATTEN void exponentiate_columns(const Exponentiation& job, int64_t line, i
     const Sink<T> run = dst + row * pitch;
     run.for_lanes(count, [&](auto at) {
       const Floats x = shifted(row, at);
-      run.put(at, output_of(logarithms ? x : decay(x), load(factors.data(), at), load(offsets.data(), at)));
+      run.put(at, output_of(logarithms ? x : decay(x), load(factors.data(), at),
+                            load(offsets.data(), at)));
     });
   }
   for (int64_t i = 0; i < count; ++i) {

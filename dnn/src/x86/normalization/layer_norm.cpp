@@ -35,7 +35,8 @@ struct RowScratch {
   RowScratch(const RowNorm& norm, const Device& device, Arena& arena)
       : weight(arena.take<float>(norm.width)),
         bias(arena.take<float>(norm.width)),
-        rows(arena.take<float>(workers_for(device, norm.rows, rows_per_task(norm)), room_for(norm.width))) {}
+        rows(arena.take<float>(workers_for(device, norm.rows, rows_per_task(norm)),
+                               room_for(norm.width))) {}
 };
 
 template <class T>
@@ -98,11 +99,12 @@ void normalize_rows(const Device& device, const RowNorm& norm, const Tensors<Lay
                              out.rstd.as<float>(),
                              norm.width,
                              static_cast<float>(norm.eps)};
-    parallel_work(device, norm.rows, rows_per_task(norm), [&](int worker, int64_t begin, int64_t end) {
-      float* const own = scratch.rows + worker * room_for(norm.width);
-      for (int64_t row = begin; row < end; ++row) rows.normalize(row, own);
-      hwy::FlushStream();
-    });
+    parallel_work(device, norm.rows, rows_per_task(norm),
+                  [&](int worker, int64_t begin, int64_t end) {
+                    float* const own = scratch.rows + worker * room_for(norm.width);
+                    for (int64_t row = begin; row < end; ++row) rows.normalize(row, own);
+                    hwy::FlushStream();
+                  });
   });
 }
 

@@ -21,7 +21,7 @@ void softmax(const Call<Softmax>& call) {
     return {.factor = 1 / sum};
   };
   call.scratch<SoftmaxScratch>().run(
-               {call.problem.lines, call.in.src, &call.out.dst, logarithms, false, decide});
+      {call.problem.lines, call.in.src, &call.out.dst, logarithms, false, decide});
 }
 
 /// Each line has a total of `term`, from which `gradient` follows.
@@ -101,7 +101,7 @@ KernelTable<Softmax> kernel_table<Softmax, Backend::x86, x86::simd::kIsa>() {
                                                 .packing = Problem<Softmax>::kPacking,
                                                 .declines = x86::unless_f32,
                                                 .workspace = reserve<x86::simd::SoftmaxScratch>,
-.run = x86::simd::softmax}};
+                                                .run = x86::simd::softmax}};
   return kTable;
 }
 

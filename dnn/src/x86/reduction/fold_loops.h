@@ -53,7 +53,8 @@ struct FoldLoops {
       folds.fill(Vector::of_nothing());
       for (Whole at{0}; at.i < rounds * step; at.i += step) {
 #pragma GCC unroll 4
-        for (int64_t s = 0; s < kStreams; ++s) folds[s].merge(Vector::of(load(src + s * apart, at)));
+        for (int64_t s = 0; s < kStreams; ++s)
+          folds[s].merge(Vector::of(load(src + s * apart, at)));
       }
       const W* const rest = src + rounds * kStreams * kLanes<W>;
       for_lanes<W>(src + count - rest, [&](auto at) {
@@ -77,7 +78,8 @@ struct FoldLoops {
       const auto partners =
           hn::IndicesFromVec(Tag<W>(), hn::Xor(hn::Iota(numbers, 0), hn::Set(numbers, apart)));
       Vector other{hn::TableLookupLanes(total.value.v, partners)};
-      if constexpr (requires { total.scale; }) other.scale = hn::TableLookupLanes(total.scale.v, partners);
+      if constexpr (requires { total.scale; })
+        other.scale = hn::TableLookupLanes(total.scale.v, partners);
       total.merge(other);
     }
     return total;

@@ -17,8 +17,8 @@ Reduce::Mode of_partials(Reduce::Mode mode) {
 struct Cut {
   static constexpr int64_t kStaged = 4096;    ///< Elements that are cast at a time.
   static constexpr int64_t kWidest = 2048;    ///< Lanes in a tile.
-  static constexpr int64_t kTinyRow = 24;    ///< Shorter rows are turned into columns.
-  static constexpr int64_t kShortRow = 1024;    ///< Shorter rows are taken a tile at a time.
+  static constexpr int64_t kTinyRow = 24;     ///< Shorter rows are turned into columns.
+  static constexpr int64_t kShortRow = 1024;  ///< Shorter rows are taken a tile at a time.
   static constexpr int64_t kDeepest = 128;    ///< Terms that a lane of a vector folds in a part.
   static constexpr int64_t kStretch = 16384;  ///< Elements of a row that are folded in one go.
 
@@ -27,7 +27,7 @@ struct Cut {
     const int64_t lanes = reducing.lanes.extent;
     const int64_t steps = reducing.steps.extent;
     if (by_rows) {
-      part = std::min(steps * kDeepest, 4 * kStretch);
+      part = std::min(steps, 4 * kStretch / kDeepest) * kDeepest;
     } else if (reducing.along_rows) {
       tile = std::min({lanes, kStaged / steps, kWidest / 16});
       part = steps * ceil_div(kDeepest, steps);

@@ -4,8 +4,8 @@ namespace tenon::detail::x86 {
 namespace {
 
 constexpr int64_t kPlanesAtOnce = 32;
-/// The pixels that a band reads and writes, times their channels. That keeps it in the cache. Planes
-/// get twice as many, to make the run in each one longer.
+/// The pixels that a band reads and writes, times their channels. That keeps it in the cache.
+/// Planes get twice as many, to make the run in each one longer.
 constexpr int64_t kBandElements = 1 << 14;
 
 /// A bound on the coordinates that `count` neighbouring written ones read.
@@ -45,7 +45,8 @@ Banding::Banding(const PoolingShape& pooling, bool backward, Arena& arena)
   const Axis& axis = axes_[banded_];
   const int64_t per_line =
       std::max<int64_t>(lanes, 1) * (written_inside_ + read_inside_ * axis.read / axis.written);
-  bands_ = ceil_div(axis.written, std::max<int64_t>((planar ? 2 : 1) * kBandElements / per_line, 1));
+  bands_ =
+      ceil_div(axis.written, std::max<int64_t>((planar ? 2 : 1) * kBandElements / per_line, 1));
   band_ = ceil_div(axis.written, bands_);
   bands_ = ceil_div(axis.written, band_);
   most_written = band_ * written_inside_;

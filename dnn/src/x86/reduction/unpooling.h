@@ -14,11 +14,13 @@ class PlaneUnpooling {
 
   PlaneUnpooling(const PoolingShape& pooling, const Device& device, Arena& arena);
 
-  void run(const ConstTensorND& grad_dst, const ConstTensorND& index, const TensorND& grad_src) const;
+  void run(const ConstTensorND& grad_dst, const ConstTensorND& index,
+           const TensorND& grad_src) const;
 
  private:
   void list_windows() const;
-  void add_block(const float* grads, const int32_t* indices, int64_t first, int64_t count, float* plane) const;
+  void add_block(const float* grads, const int32_t* indices, int64_t first, int64_t count,
+                 float* plane) const;
 
   const PoolingShape& pooling_;
   const Device& device_;
