@@ -70,7 +70,9 @@ if(TENON_TEST_EMULATOR)
   set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
   tenon_add_part(tenon_cuda_emulated ${cuda_sources} emulator/vendors.cpp)
   target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
-  target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+  # The pragmas are meant for nvcc.
+  target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
   # Kernels load and then use an array under one condition, which GCC cannot follow.
   target_compile_options(tenon_cuda_emulated PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
     $<$<CONFIG:Release>:-O2>)
