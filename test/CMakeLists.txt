@@ -52,11 +52,16 @@ add_library(tenon_test_objects OBJECT ${sources} core/fields_test.cpp)
 configure_test_target(tenon_test_objects)
 target_link_libraries(tenon_test_objects PRIVATE ${common})
 
+# The linker keeps the first copy of an inline function, so the optimised objects come first.
 function(add_test_program target)
-  add_executable(${target} cuda/streams_test.cpp support/graph.cpp ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 own "" "" "SOURCES;BACKEND")
+  add_library(${target}_own OBJECT cuda/streams_test.cpp support/graph.cpp ${own_SOURCES})
+  configure_test_target(${target}_own)
+  target_link_libraries(${target}_own PRIVATE ${common} ${own_BACKEND})
+  add_executable(${target})
   configure_test_target(${target})
-  target_link_libraries(${target} PRIVATE
-    tenon_test_objects tenon_checker_objects ${common} ${cpu_parts} GTest::gtest_main)
+  target_link_libraries(${target} PRIVATE tenon_checker_objects ${common} ${cpu_parts} ${own_BACKEND}
+    ${target}_own tenon_test_objects GTest::gtest_main)
 endfunction()
 
 if(TENON_TEST_EMULATOR)
@@ -86,10 +91,9 @@ if(TENON_TEST_EMULATOR)
     endforeach()
   endif()
 
-  add_test_program(tenon_tests api/record_test.cpp drivers/support_table_test.cpp
-                   emulator/emulator_test.cpp)
-  target_compile_definitions(tenon_tests PRIVATE TENON_SOURCE="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(tenon_tests PRIVATE tenon_cuda_emulated)
+  add_test_program(tenon_tests BACKEND tenon_cuda_emulated
+    SOURCES api/record_test.cpp drivers/support_table_test.cpp emulator/emulator_test.cpp)
+  target_compile_definitions(tenon_tests_own PRIVATE TENON_SOURCE="${PROJECT_SOURCE_DIR}")
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
                        NO_PRETTY_VALUES)
   # The same small cases again, down the paths that large outputs take.
@@ -101,8 +105,8 @@ if(TENON_TEST_EMULATOR)
 endif()
 
 if(TENON_WITH_CUDA)
-  add_test_program(tenon_gpu_tests cuda/no_driver_test.cpp cuda/vendors_test.cpp)
-  target_link_libraries(tenon_gpu_tests PRIVATE tenon_cuda tenon_cuda_vendors CUDA::cudart_static)
+  add_test_program(tenon_gpu_tests BACKEND tenon_cuda tenon_cuda_vendors CUDA::cudart_static
+    SOURCES cuda/no_driver_test.cpp cuda/vendors_test.cpp)
   gtest_discover_tests(tenon_gpu_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                        TEST_PREFIX gpu. TEST_FILTER "*cuda*:Cuda*")
 endif()

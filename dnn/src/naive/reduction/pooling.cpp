@@ -10,7 +10,7 @@ namespace {
 class Window {
  public:
   Window(const PoolingShape& pooling, const Dims& of_dst)
-      : axes_(pooling.axes + 5 - of_dst.size()),
+      : axes_(pooling.axes + (5 - of_dst.size())),
         first_(of_dst),
         taps_(Dims::filled(of_dst.size(), 1)) {
     for (int axis = 2; axis < of_dst.size(); ++axis) {

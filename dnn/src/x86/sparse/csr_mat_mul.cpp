@@ -80,7 +80,7 @@ class Product {
     constexpr int64_t kStep = hn::MaxLanes(D());
     constexpr int64_t kBytes = kVectors * kStep * sizeof(T);
     constexpr int64_t kAhead = std::min<int64_t>(32, 3072 / kBytes);
-    const T* const dense = dense_ + column;
+    const T* const dense = dense_ != nullptr ? dense_ + column : nullptr;  // It may have no rows.
     hn::Vec<D> sums[kVectors];
     for (auto& each : sums) each = hn::Zero(d);
     for (int64_t i = entries.begin; i < entries.end;) {
