@@ -1,5 +1,5 @@
 # A project outside Tenon's build. It finds the installed package or, given TENON_SOURCE, adds that
-# directory. It builds and runs every C++ block of the README and the docs that has a main().
+# directory. It builds and runs every C++ block of the README and the docs.
 
 cmake_minimum_required(VERSION 3.25)
 project(TenonConsumer CXX)
@@ -29,9 +29,10 @@ foreach(page IN LISTS pages)
   file(READ ${page} text)
   get_filename_component(stem ${page} NAME_WE)
   set(number 0)
-  while(text MATCHES "```cpp\n([^`]*int main[^`]*)```(.*)")
-    set(code "${CMAKE_MATCH_1}")
-    set(text "${CMAKE_MATCH_2}")
+  while(text MATCHES "```cpp\n(.*)")
+    set(text "${CMAKE_MATCH_1}")
+    string(FIND "${text}" "```" end)
+    string(SUBSTRING "${text}" 0 ${end} code)
     math(EXPR number "${number} + 1")
     file(CONFIGURE OUTPUT ${stem}_${number}.cpp CONTENT "@code@" @ONLY)
     set(library Tenon::tenon)
