@@ -174,6 +174,10 @@ target_link_libraries(tenon_checker PUBLIC tenon)
 set_target_properties(tenon tenon_checker PROPERTIES
   LINKER_LANGUAGE CXX VERSION ${Tenon_VERSION} SOVERSION ${Tenon_VERSION_MAJOR}.${Tenon_VERSION_MINOR})
 set_target_properties(tenon_checker PROPERTIES EXPORT_NAME checker INSTALL_RPATH "$ORIGIN")
+if(BUILD_SHARED_LIBS AND LINUX)
+  set_property(TARGET tenon tenon_checker APPEND PROPERTY
+    LINK_OPTIONS LINKER:--version-script=${Tenon_SOURCE_DIR}/cmake/exports.map)
+endif()
 if(NOT PROJECT_IS_TOP_LEVEL)
   set_target_properties(tenon_checker tenon_checker_objects PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

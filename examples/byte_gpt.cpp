@@ -100,6 +100,7 @@ void learn_text(const Options& options) {
   train(options, parameters, optimizer,
         {.steps = options.steps.value_or(recipe.steps),
          .peak_rate = recipe.rate,
+         .least_warm_up = 40,  // Any quicker, and the loss spikes.
          .batch = {tokens, labels},
          .load_batch = load_batch,
          .forward = [&] { return model.forward(tokens); },

@@ -82,7 +82,7 @@ Tensor ConvNorm::forward(const Tensor& x, bool training, const Tensor& residual)
   const Shape shape = context_.handle.create_operator(convolution)
                           .deduce_layout({x.layout, filters_.value.layout})
                           .dst.shape();
-  const Tensor convolved = context_.empty(channels_last(shape, context_.dtype));
+  Tensor convolved = context_.empty(channels_last(shape, context_.dtype));
   context_.run(convolution, {x, filters_.value}, {convolved});
 
   const InputsOf<BatchNorm> in{convolved,        weight_.value, bias_.value,

@@ -66,12 +66,10 @@ void show_profile(const std::map<std::string, double>& profile) {
     std::printf("  %-26s %9.2f ms\n", name.c_str(), 1e3 * seconds);
 }
 
-/// Up over a tenth of the steps, and then down. However few they are, it climbs no faster than to
-/// its peak in 40, or the loss spikes.
 float rate_at(const Training& training, int64_t step) {
   const double taken = static_cast<double>(step) + 0.5;
   const double done = taken / static_cast<double>(training.steps);
-  const double share = std::min({taken / 40, done / 0.1, (1 - done) / 0.9});
+  const double share = std::min({taken / training.least_warm_up, done / 0.1, (1 - done) / 0.9});
   return static_cast<float>(training.peak_rate * share);
 }
 

@@ -39,6 +39,7 @@ class Optimizer {
 struct Training {
   int64_t steps;
   double peak_rate;  ///< It rises to this over the first tenth of the steps, and then falls to 0.
+  double least_warm_up = 0.5;  ///< In steps.
   std::vector<Tensor> batch;
   std::function<void()> load_batch;  ///< Into those tensors.
   std::function<Tensor()> forward;   ///< To logits, whose labels are the last of the batch.

@@ -146,6 +146,15 @@ TEST_P(Arguments, ACallWithoutElementsIsFreeWhateverItsOtherExtents) {
   handle().create_operator<BatchNorm>().exec({tall}, {tall, none, none});
 }
 
+TEST_P(Arguments, GroupsWithoutPixelsAreCheapWhateverTheirChannels) {
+  const TensorLayout src({3, int64_t{1} << 40, 0}, DType::f32);
+  const TensorLayout statistics({3, 2}, DType::f32);
+  const auto forward = handle().create_operator<GroupNorm>({.groups = 2});
+  const auto backward = handle().create_operator<GroupNormBackward>({.groups = 2});
+  EXPECT_LT(forward.get_workspace_in_bytes({src}), 1U << 20);
+  EXPECT_LT(backward.get_workspace_in_bytes({src, src, statistics, statistics}), 1U << 20);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Arguments, all_backends(), testing::PrintToStringParamName());
 
 }  // namespace

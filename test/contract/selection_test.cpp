@@ -115,9 +115,9 @@ TEST(Plans, OneThatAGraphUsesOutlivesItsEntry) {
 TEST(Plans, RacingThreadsGetOnePlan) {
   PlanCache cache;
   std::array<std::vector<int>, 4> seen;
-  std::vector<std::thread> threads;
+  std::array<std::thread, 4> threads;
   for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([&, i] {
+    threads[i] = std::thread([&, i] {
       for (int key = 0; key < 500; ++key) seen[i].push_back(*plan(cache, key, i));
     });
   }

@@ -84,6 +84,7 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Sizes&)) {
                                     {2, 1, 1, 140, 4, 2, 2, kQueryLengths, one},
                                     {1, 1, 1, 3, 4, 70, 67, 0, {DType::f16, DType::f32}}};
   std::vector<Case<Op>> all;
+  all.reserve(sizes.size());
   for (const Sizes& each : sizes) all.push_back(make(each));
   return all;
 }
@@ -171,6 +172,9 @@ const bool kRegistered = register_spec<Attention>({
         {{{}, {zeros({2, 1}), kOnes, kOnes}, "q f32[2,1] must have rank 4"},
          {{}, {kOnes, zeros({1, 1, 2, 3}), kOnes}, "k f32[1,1,2,3] must be f32[1,1,2,1]"},
          {{}, {kOnes, kOnes, zeros({1, 1, 3, 1})}, "v f32[1,1,3,1] must be f32[1,1,2,1]"},
+         {{},
+          {zeros({1, 1, 1, 0}), zeros({1, 1, 2, 0}), zeros({1, 1, 2, 0})},
+          "k f32[1,1,2,0] and v f32[1,1,2,0] cannot both have a dim of 0"},
          {{},
           {zeros({1, 3, 1, 1}), zeros({1, 2, 1, 1}), zeros({1, 2, 1, 1})},
           "the 2 heads of k f32[1,2,1,1] do not divide the 3 of q f32[1,3,1,1]"},

@@ -60,6 +60,9 @@ auto Problem<Attention>::deduce(const Op& op, const InputsOf<Op>& in, const Hint
   require_like("v", in.v, k.shape().with(3, value_width), {q.dtype()});
   require(kv_heads == 0 ? heads == 0 : heads % kv_heads == 0,
           "the {} heads of k {} do not divide the {} of q {}", kv_heads, k, heads, q);
+  // Or tensors without elements could ask for any amount of work.
+  require(q.shape()[3] > 0 || value_width > 0, "k {} and v {} cannot both have a dim of 0", k,
+          in.v.layout);
   if (in.mask) require_mask(in.mask->layout, scores_shape(in), q.dtype());
   require_like("q_lengths", in.q_lengths, {q.shape()[0]}, {DType::i32, DType::i64});
   require_like("kv_lengths", in.kv_lengths, {q.shape()[0]}, {DType::i32, DType::i64});

@@ -48,6 +48,14 @@ struct ChannelNorm {
   DType dtype;
   double eps = 0, momentum = 0;
 
+ protected:
+  /// Groups without pixels need only one channel each, however many they claim.
+  void shed_empty_channels() {
+    if (pixels > 0 || group_size <= 1) return;
+    channels = groups;
+    group_size = 1;
+  }
+
  private:
   TensorLayout statistics_layout() const;
 };
@@ -61,7 +69,9 @@ struct Problem<Op> : ChannelNorm {
         of(op, in.src.layout).deduce_forward(inputs_as<BatchNorm, Op>(in)));
   }
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
-      : ChannelNorm(of(op, in.src.layout)) {}
+      : ChannelNorm(of(op, in.src.layout)) {
+    shed_empty_channels();
+  }
 };
 
 template <class Op>
@@ -71,8 +81,10 @@ struct Problem<Op> : ChannelNorm {
                                             const HintsOf<Op>& hints) {
     return of(op, in.src.layout).deduce_backward(in, hints);
   }
-  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
-      : ChannelNorm(of(op, in.src.layout)) {}
+  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
+      : ChannelNorm(of(op, in.src.layout)) {
+    if (!out.grad_weight && !out.grad_bias) shed_empty_channels();
+  }
 };
 
 inline constexpr Packing kChannelNormPacking{

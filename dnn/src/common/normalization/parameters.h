@@ -25,7 +25,9 @@ void deduce_parameter_gradients(const Inputs& in, const Hints& hints, const Shap
     require_parameter(name, addend, shape, of_src);
     if (addend) return TensorLayout(shape, addend->layout.dtype());
     if (!hint) return std::nullopt;
-    if (hint->dtype == of_src || hint->dtype == wide_dtype(of_src)) return {{shape, *hint->dtype}};
+    for (const DType allowed : {of_src, wide_dtype(of_src)}) {
+      if (hint->dtype == allowed) return TensorLayout(shape, allowed);
+    }
     return TensorLayout(shape, in.weight ? in.weight->layout.dtype() : of_src);
   };
   out.grad_weight = deduce("weight_addend", in.weight_addend, hints.grad_weight);

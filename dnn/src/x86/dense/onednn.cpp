@@ -243,6 +243,7 @@ dnnl::primitive_desc_base describe_convolution(const ConvolutionForm& form, bool
                                                kDirect, src, filters, bias, dst, stride, gaps,
                                                before, after);
   };
+  // NOLINTBEGIN(cppcoreguidelines-slicing): the base is the whole handle.
   if (form.direction == Direction::forward)
     return forward(image(form.src()), any(weight), image(form.dst()));
 
@@ -256,6 +257,7 @@ dnnl::primitive_desc_base describe_convolution(const ConvolutionForm& form, bool
   return describe_backward<dnnl::convolution_backward_weights>(hint, kDirect, image(form.src()),
                                                                any(weight), image(form.dst()),
                                                                stride, gaps, before, after);
+  // NOLINTEND(cppcoreguidelines-slicing)
 }
 
 /// A matrix that serves every batch has an extent of 1 there.
@@ -286,6 +288,7 @@ std::shared_ptr<const Primitive> plan_product(const Device& device, const Produc
       attr.set_post_ops(sum);
     }
     const auto describe_product = [=]() -> dnnl::primitive_desc_base {
+      // NOLINTNEXTLINE(cppcoreguidelines-slicing)
       return describe<dnnl::matmul>(attr, ports[0].held, ports[1].held, bias, ports[2].held);
     };
     return std::make_shared<Plan>(device, describe_product, ports);

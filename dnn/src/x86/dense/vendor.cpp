@@ -61,7 +61,7 @@ Route convolution_route(const Convolving& convolution, const Device& device, Ima
   return {nullptr, form.whole, plan_convolution(device, form, images == Images::blocked)};
 }
 
-std::array<Images, 3> preferences(const Convolving& convolution) {
+std::array<Images, 3> preferences(const Convolving& convolution, const Device& device) {
   const ConvolutionForm form(convolution);
   using enum Images;
   const Shape& weight = form.weight().shape();
@@ -69,7 +69,11 @@ std::array<Images, 3> preferences(const Convolving& convolution) {
   const bool is_last = form.dst().axis_order().back() == 1;
   // Reordering the images pays only if there is much arithmetic for each element.
   if (is_pointwise && !is_last && form.sliding.groups == 1) return {planar, blocked, channels_last};
-  const bool stays = onednn_major_version() >= 3 || is_pointwise || weight[1] < 32;
+  // The other formats would pad a result of few channels to a whole vector.
+  const bool is_wide = device.info.isa == Isa::avx512;
+  if (is_wide && form.direction == Direction::data && form.sliding.groups == 1 && weight[1] <= 4)
+    return {planar, channels_last, blocked};
+  const bool stays = onednn_major_version() >= 3 || is_wide || is_pointwise || weight[1] < 32;
   if (is_last && stays) return {channels_last, blocked, planar};
   return {blocked, channels_last, planar};
 }
@@ -86,7 +90,7 @@ Route route_of(const Problem<MatrixMul>& product, const Device& device) {
 Route route_of(const Convolving& convolution, const Device& device, Images images) {
   return in_either_dtype(convolution, device, [&](DType operands) {
     if (images != Images::best) return convolution_route(convolution, device, images, operands);
-    for (const Images each : preferences(convolution)) {
+    for (const Images each : preferences(convolution, device)) {
       if (Route route = convolution_route(convolution, device, each, operands); route.primitive)
         return route;
     }

@@ -74,7 +74,7 @@ template <class Draw, class Use>
 HWY_INLINE void for_each_draws(const Device& device, const PhiloxSource& source,
                                const TensorND& dst, const Use& use) {
   constexpr int64_t kPerBlock = sizeof(Philox::Block) / sizeof(Draw);
-  constexpr int64_t kPerWord = sizeof(uint32_t) / sizeof(Draw);
+  constexpr int64_t kPerWord = kPerBlock / std::extent_v<decltype(Philox::Block::words)>;
   const Philox stream = source.open();
   const int64_t head = bytes_to_alignment(dst.data, kLine) / dst.layout.element_size();
   parallel_for(device, dst.layout.numel(), kTaskBytes / 8, [&](int64_t begin, int64_t end) {
