@@ -65,11 +65,11 @@ KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::sse4>() {
   return {};
 }
 template <>
-KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx2>() {
+[[maybe_unused]] KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx2>() {
   return {};
 }
 template <>
-KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx512>() {
+[[maybe_unused]] KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx512>() {
   return {};
 }
 #endif
