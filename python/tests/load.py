@@ -111,7 +111,11 @@ def test_one_line_through_all_elements(rows):
     assert tenon.nonzero(x, handle=TUNED).tolist() == [places]
     assert tenon.cond_take(x, x, return_index=True, handle=TUNED).index.tolist() == places
     assert tenon.argmax(x, handle=TUNED) == places[-1]
-    assert tenon.top_k(x, k=3, handle=TUNED).index.tolist() == places[::-1]
+    if x.size < 2**32 - 1:
+        assert tenon.top_k(x, k=3, handle=TUNED).index.tolist() == places[::-1]
+    else:
+        with pytest.raises(tenon.UnsupportedError, match=r"the axis has 2\^32 - 1 elements"):
+            tenon.top_k(x, k=3, handle=TUNED)
     assert tenon.reduce(x, handle=TUNED) == 6
     sums = tenon.cumsum(x, dtype="uint8", out=x, handle=TUNED)
     assert sums[-3:].tolist() == [3, 6, 6]
@@ -158,7 +162,7 @@ def test_memory_stays_flat_over_ever_new_shapes():
                 tenon.gather(y, [2])
         return resident_megabytes()
 
-    warm = work(3000)  # Fills the bounded caches of plans.
-    after = work(12000)
+    warm = work(20000)  # Fills the bounded caches of plans, and lets the heap settle.
+    after = work(30000)
     print(f"{warm:.0f} MB, then {after:.0f} MB")
-    assert after < warm + 20
+    assert after < warm + 5
