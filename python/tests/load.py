@@ -1,5 +1,6 @@
 """Real tensors past 2^31 and 2^32 elements, and a soak. `scripts/test load` runs them, in 20 GB."""
 
+import ctypes
 import resource
 from pathlib import Path
 
@@ -145,8 +146,20 @@ def test_random_numbers_do_not_repeat(rows):
     np.testing.assert_allclose(x.mean(1, dtype=np.float64), 0.5, atol=0.02)
 
 
-def resident_megabytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+class Mallinfo(ctypes.Structure):
+    _fields_ = (
+        ("other", 8 * ctypes.c_size_t),
+        ("fordblks", ctypes.c_size_t),
+        ("keepcost", ctypes.c_size_t),
+    )
+
+
+def megabytes_in_use():
+    """Resident memory, less malloc's free lists, which take 60,000 rounds to level off."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Mallinfo
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    return (resident - mallinfo().fordblks) / 1e6
 
 
 def test_memory_stays_flat_over_ever_new_shapes():
@@ -160,9 +173,9 @@ def test_memory_stays_flat_over_ever_new_shapes():
             tenon.sort(tenon.softmax(tenon.matrix_mul(ones(n, c), ones(c, o))))
             with pytest.raises(tenon.IndexError):
                 tenon.gather(y, [2])
-        return resident_megabytes()
+        return megabytes_in_use()
 
-    warm = work(20000)  # Fills the bounded caches of plans, and lets the heap settle.
+    warm = work(20000)  # Fills the bounded caches of plans.
     after = work(30000)
-    print(f"{warm:.0f} MB, then {after:.0f} MB")
-    assert after < warm + 5
+    print(f"{warm:.1f} MB, then {after:.1f} MB")
+    assert after < warm + 3
