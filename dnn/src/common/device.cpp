@@ -4,10 +4,10 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <new>
 #include <string_view>
 
 #include "common/float_mode.h"
+#include "common/out_of_memory.h"
 #include "common/plan_cache.h"
 #include "common/text.h"
 
@@ -40,7 +40,8 @@ void* Device::allocate(size_t bytes) const {
   constexpr size_t kHugePage = size_t{2} << 20;
   const bool large = bytes >= 2 * kHugePage;
   void* pointer = nullptr;
-  if (posix_memalign(&pointer, large ? kHugePage : 64, bytes) != 0) throw std::bad_alloc();
+  if (posix_memalign(&pointer, large ? kHugePage : 64, bytes) != 0)
+    throw OutOfMemory("a Buffer", bytes);
 #ifdef MADV_HUGEPAGE
   if (large) madvise(pointer, bytes, MADV_HUGEPAGE);
 #endif

@@ -5,6 +5,7 @@
 
 #include "common/numbers.h"
 #include "naive/elements.h"
+#include "naive/scratch.h"
 
 // The reference computes in double or in int64_t, and rounds or wraps once, when it stores.
 
@@ -28,6 +29,15 @@ void store_as(const TensorND& tensor, const Dims& at, Number value) {
     const T converted = cast<T>(value);
     std::memcpy(element(tensor, at), &converted, sizeof(T));
   });
+}
+
+/// The sum of the products of two lines of `count` floats.
+template <class T>
+double dot(const T* a, int64_t a_stride, const T* b, int64_t b_stride, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i)
+    sum += static_cast<double>(widen(a[i * a_stride])) * widen(b[i * b_stride]);
+  return sum;
 }
 
 /// Whether `a` sorts before `b`: NaN is largest, and the zeros are equal.
@@ -60,7 +70,9 @@ class Totals {
 
   const TensorND& tensor_;
   Reduction reduction_;
-  std::unordered_map<int64_t, Total> totals_;
+  std::unordered_map<int64_t, Total, std::hash<int64_t>, std::equal_to<>,
+                     ScratchAllocator<std::pair<const int64_t, Total>>>
+      totals_;
 };
 
 }  // namespace tenon::detail::naive

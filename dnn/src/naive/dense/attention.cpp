@@ -49,7 +49,7 @@ void attention(const Call<Attention>& call) {
   const Attending& problem = call.problem;
   for_each_index(call.out.lse.layout.shape(), [&](const Dims& at) {
     const Query query(problem, call.in, at);
-    std::vector<double> weights;
+    Scratch<double> weights;
     double largest = std::numeric_limits<double>::lowest();
     for (int64_t key = 0; key < query.keys; ++key)
       largest = std::max(largest, weights.emplace_back(query.score(key)));

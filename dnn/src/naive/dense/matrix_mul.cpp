@@ -15,10 +15,10 @@ void matrix_mul(const Call<MatrixMul>& call) {
   const ConstTensorND a = call.in.a.broadcast(shape.with(column, depth));
   const ConstTensorND b = call.in.b.broadcast(shape.with(row, depth));
   for_each_index(shape, [&](const Dims& at) {
-    double sum = 0;
-    for (int64_t k = 0; k < depth; ++k) {
-      sum += load_number(a, at.with(column, k)) * load_number(b, at.with(row, k));
-    }
+    double sum = depth == 0 ? 0 : visit_float(a.layout.dtype(), [&]<class T>(T) {
+      return dot(a.as<T>() + a.layout.offset_of(at.with(column, 0)), a.layout.strides()[column],
+                 b.as<T>() + b.layout.offset_of(at.with(row, 0)), b.layout.strides()[row], depth);
+    });
     sum += load_or(call.in.bias, {at[column]}, 0) + load_or(call.in.addend, at, 0);
     store_as(call.out.dst, at, scalar::evaluate(call.problem.activation, sum, 0.0, 0.0));
   });

@@ -12,7 +12,7 @@ void sort(const Call<Op>& call) {
   const int axis = call.problem.axis;
   visit_number(src.layout.dtype(), [&]<class Number>(Number) {
     for_each_line(src.layout, axis, [&](const Dims& line) {
-      std::vector<Number> values(src.layout.shape()[axis]);
+      Scratch<Number> values(src.layout.shape()[axis]);
       for (int64_t j = 0; j < std::ssize(values); ++j) {
         values[j] = load_as<Number>(src, line.with(axis, j));
       }

@@ -8,10 +8,10 @@ namespace naive {
 namespace {
 
 /// For each distinct value, in order, the flat positions at which it occurs.
-std::vector<std::vector<int64_t>> occurrences(const ConstTensorND& src) {
-  std::vector<std::vector<int64_t>> groups;
+Scratch<Scratch<int64_t>> occurrences(const ConstTensorND& src) {
+  Scratch<Scratch<int64_t>> groups;
   visit_number(src.layout.dtype(), [&]<class Number>(Number) {
-    std::vector<Number> values;
+    Scratch<Number> values;
     for_each_index(src.layout.shape(),
                    [&](const Dims& at) { values.push_back(load_as<Number>(src, at)); });
     for (const int64_t position : sorted_positions(values, /*descending=*/false)) {
