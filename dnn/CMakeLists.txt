@@ -98,7 +98,8 @@ if(TENON_WITH_X86)
   list(APPEND build_info "{\"Highway\",\"${hwy_VERSION}\"}" "{\"OpenMP\",\"${OpenMP_CXX_VERSION}\"}"
                          "{\"oneDNN\",\"${OneDNN_VERSION}\"}")
   tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp src/x86/dense/onednn.cpp
-                 src/x86/dense/vendor.cpp src/x86/reduction/taps.cpp)
+                 src/x86/dense/onednn_faults.cpp src/x86/dense/vendor.cpp
+                 src/x86/reduction/taps.cpp)
   list(APPEND cpu_libraries OpenMP::OpenMP_CXX OneDNN::dnnl)
   target_link_libraries(tenon_x86 PRIVATE ${cpu_libraries})
   list(APPEND cpu_parts tenon_x86)

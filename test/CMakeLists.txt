@@ -32,6 +32,7 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   contract/accuracy_test.cpp
   contract/arguments_test.cpp
   contract/environment_test.cpp
+  contract/exhaustion_test.cpp
   contract/large_test.cpp
   contract/scatter_test.cpp
   contract/selection_test.cpp
@@ -109,6 +110,10 @@ if(TENON_WITH_CUDA)
     SOURCES cuda/no_driver_test.cpp cuda/vendors_test.cpp)
   gtest_discover_tests(tenon_gpu_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                        TEST_PREFIX gpu. TEST_FILTER "*cuda*:Cuda*")
+endif()
+
+if(TENON_WITH_X86)
+  add_subdirectory(differential)
 endif()
 
 if(TENON_SANITIZE MATCHES fuzzer)

@@ -10,7 +10,7 @@ namespace tenon {
 namespace detail::x86 {
 namespace {
 
-/// OpenMP ends the process when it cannot start a thread, so refuse absurd counts first.
+/// No machine has use for more, and OpenMP keeps a record of each on the stack.
 constexpr int kMaxThreads = 1024;
 
 /// These tests include the operating system's support for the registers.

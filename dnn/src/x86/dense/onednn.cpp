@@ -1,8 +1,14 @@
 #include "x86/dense/onednn.h"
 
+#include <sys/mman.h>
+
+#include <atomic>
 #include <functional>
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "common/out_of_memory.h"
+#include "common/spatial.h"
+#include "x86/dense/onednn_faults.h"
 #include "x86/parallel.h"
 
 namespace tenon::detail::x86 {
@@ -70,6 +76,23 @@ struct Port {
 using Ports = std::vector<Port>;
 constexpr size_t kResult = 2;
 
+/// Describes a primitive for the number of threads that is current.
+using Describe = std::function<dnnl::primitive_desc_base()>;
+
+OneDnnKernel kernel_of(const dnnl::primitive_desc_base& descriptor, const ProductForm& /*form*/) {
+  const dnnl::version_t& version = *dnnl::version();
+  return {descriptor.impl_info_str(), {version.major, version.minor}};
+}
+
+OneDnnKernel kernel_of(const dnnl::primitive_desc_base& descriptor, const ConvolutionForm& form) {
+  const dnnl::version_t& version = *dnnl::version();
+  const memory::desc src =
+      form.direction == Direction::data ? descriptor.diff_src_desc(0) : descriptor.src_desc(0);
+  return {descriptor.impl_info_str(),
+          {version.major, version.minor},
+          src == plain(channels_last(form.src().shape(), form.src().dtype()))};
+}
+
 /// A primitive for the number of threads that is current when it is made.
 class Chain {
  public:
@@ -88,14 +111,10 @@ class Chain {
     }
   }
 
-  /// The scratchpad, and then a copy of each tensor that is reordered.
-  std::array<void*, 5> take_scratch(Arena& arena) const {
-    std::array<void*, 5> parts = {arena.take<std::byte>(scratchpad_bytes_)};
-    for (size_t i = 0; i < links_.size(); ++i) {
-      if (links_[i].moving)
-        parts[i + 1] = arena.take<std::byte>(static_cast<int64_t>(links_[i].wanted.get_size()));
-    }
-    return parts;
+  int64_t scratch_bytes() const {
+    Arena arena;
+    take_scratch(arena);
+    return static_cast<int64_t>(arena.bytes_needed());
   }
 
   /// Generates the code, which takes far longer than all before.
@@ -107,10 +126,11 @@ class Chain {
   }
 
   void run(const std::array<const void*, 4>& tensors, Arena arena) const {
-    const auto parts = take_scratch(arena);
+    const Scratch scratch = take_scratch(arena);
     const dnnl::stream stream(engine());
     const auto scratchpad = [&](const dnnl::primitive_desc_base& of) {
-      return std::pair(DNNL_ARG_SCRATCHPAD, memory(of.scratchpad_desc(), engine(), parts[0]));
+      return std::pair(DNNL_ARG_SCRATCHPAD,
+                       memory(of.scratchpad_desc(), engine(), scratch.scratchpad));
     };
     std::unordered_map<int, memory> arguments = {scratchpad(descriptor_)};
     const auto held = [&](size_t i) {
@@ -123,7 +143,7 @@ class Chain {
     for (size_t i = 0; i < links_.size(); ++i) {
       const Link& link = links_[i];
       memory& argument = arguments[link.port.argument];
-      argument = link.moving ? memory(link.wanted, engine(), parts[i + 1]) : held(i);
+      argument = link.moving ? memory(link.wanted, engine(), scratch.copies[i]) : held(i);
       if (link.moving && i != kResult) reorder(link, held(i), argument);
     }
     primitive_.execute(stream, arguments);
@@ -139,84 +159,135 @@ class Chain {
     dnnl::reorder reorder;
   };
 
+  struct Scratch {
+    std::array<void*, 4> copies{};  // Of each tensor that is reordered.
+    void* scratchpad = nullptr;
+  };
+
+  /// The scratchpad comes last, where the tests' guards notice a kernel that overruns it.
+  Scratch take_scratch(Arena& arena) const {
+    Scratch scratch;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      if (links_[i].moving)
+        scratch.copies[i] =
+            arena.take<std::byte>(static_cast<int64_t>(links_[i].wanted.get_size()));
+    }
+    scratch.scratchpad = arena.take<std::byte>(scratchpad_bytes_);
+    return scratch;
+  }
+
   dnnl::primitive_desc_base descriptor_;
   dnnl::primitive primitive_;
   std::vector<Link> links_;
   int64_t scratchpad_bytes_;
 };
 
+/// oneDNN does not check that it got the memory for its descriptors and for the code that it
+/// generates, and crashes if it did not. So this asks for more than it will need, and gives that
+/// back for it to take.
+void require_room(const char* purpose, size_t bytes) {
+  void* const room =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) throw OutOfMemory(purpose, bytes);
+  munmap(room, bytes);
+}
+
+void require_room_for_code() { require_room("the code that oneDNN generates", size_t{64} << 20); }
+
+/// Runs `work`, and says what the memory was for if there is too little of it.
+template <class Work>
+auto needing_memory_for(const char* purpose, const Work& work) {
+  try {
+    return work();
+  } catch (const dnnl::error& error) {
+    if (error.status != dnnl_out_of_memory) throw;
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const std::bad_alloc&) {  // It is thrown again below, with the purpose.
+  }
+  throw OutOfMemory(purpose);
+}
+
 /// A primitive that is planned for more threads than it gets can be silently wrong. So there is a
 /// chain for the handle's team, and another for calls that can have only one thread.
 class Plan final : public Primitive {
  public:
-  using Describe = std::function<dnnl::primitive_desc_base()>;
-
-  Plan(const Device& device, Describe describe, Ports ports)
-      : threads_(device.info.threads), describe_(std::move(describe)), ports_(std::move(ports)) {
-    for (int threads = 1; threads <= threads_ && is_tuned; ++threads) {
-      const ExactTeam team(threads, ExactTeam::kToPlan);
-      const dnnl::primitive_desc_base descriptor = describe_();
-      is_tuned = !std::string_view(descriptor.impl_info_str()).starts_with("ref");
-      Arena arena;
-      Chain(descriptor, ports_).take_scratch(arena);
-      bytes_ = std::max(bytes_, static_cast<int64_t>(arena.bytes_needed()));
-    }
-  }
+  Plan(int threads, Describe describe, Ports ports, int64_t scratch_bytes)
+      : threads_(threads),
+        describe_(std::move(describe)),
+        ports_(std::move(ports)),
+        bytes_(scratch_bytes) {}
 
   int64_t scratch_bytes() const override { return bytes_; }
 
   void run(const VendorPointers& pointers, std::byte* scratch) const override {
     const ExactTeam team(threads_);
+    // Some kernels generate their code only when they first run.
+    if (!has_run_) require_room_for_code();
     try {
-      chain_for(team.size())
-          .run({pointers.left, pointers.right, pointers.result, pointers.bias},
-               Arena({scratch, static_cast<size_t>(bytes_)}));
+      const Chain& chain =
+          *needing_memory_for("a oneDNN primitive", [&] { return chain_for(team.size()); });
+      needing_memory_for("the buffers that oneDNN allocates as it runs", [&] {
+        chain.run({pointers.left, pointers.right, pointers.result, pointers.bias},
+                  Arena({scratch, static_cast<size_t>(bytes_)}));
+      });
     } catch (const dnnl::error& error) {
-      if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
       fail<DeviceError>("oneDNN failed: {}", error.what());
     }
+    has_run_ = true;
   }
 
-  bool is_tuned = true;
-
  private:
-  const Chain& chain_for(int threads) const {
+  const Chain* chain_for(int threads) const {
     const std::lock_guard lock(mutex_);
-    if (const auto found = chains_.find(threads); found != chains_.end()) return found->second;
+    if (const auto found = chains_.find(threads); found != chains_.end()) return &found->second;
+    if (has_run_) require_room_for_code();
     Chain chain(describe_(), ports_);
-    Arena arena;
-    chain.take_scratch(arena);
-    require<DeviceError>(static_cast<int64_t>(arena.bytes_needed()) <= bytes_,
+    require<DeviceError>(chain.scratch_bytes() <= bytes_,
                          "oneDNN needs more scratch memory than it planned for");
     chain.compile();
-    return chains_.emplace(threads, std::move(chain)).first->second;
+    return &chains_.emplace(threads, std::move(chain)).first->second;
   }
 
   int threads_;
   Describe describe_;
   Ports ports_;
-  int64_t bytes_ = 0;
+  int64_t bytes_;
+  mutable std::atomic<bool> has_run_ = false;
   mutable std::mutex mutex_;
   mutable std::unordered_map<int, Chain> chains_;
 };
 
-/// A refusal is cached too.
-struct Verdict {
-  std::shared_ptr<const Primitive> plan;
-};
+constexpr const char* kOnlyReference = "oneDNN has only reference code for it, or none";
 
-std::shared_ptr<const Primitive> cached(const Device& device, const PlanKey& key,
-                                        FunctionRef<std::shared_ptr<Plan>()> make) {
-  const auto decide = [&] {
+/// oneDNN may choose another kernel for each number of threads, and all of them must be sound.
+template <class Form>
+Verdict judge(const Device& device, const Form& form, const Describe& describe,
+              const Ports& ports) {
+  int64_t bytes = 0;
+  for (int threads = 1; threads <= device.info.threads; ++threads) {
+    const ExactTeam team(threads, ExactTeam::kToPlan);
+    const dnnl::primitive_desc_base descriptor = describe();
+    const OneDnnKernel kernel = kernel_of(descriptor, form);
+    if (kernel.name.starts_with("ref")) return {kOnlyReference};
+    if (const char* fault = known_fault(kernel, form)) return {fault};
+    bytes = std::max(bytes, Chain(descriptor, ports).scratch_bytes());
+  }
+  return {nullptr, std::make_shared<Plan>(device.info.threads, describe, ports, bytes)};
+}
+
+/// A refusal is cached too.
+Verdict cached(const Device& device, const PlanKey& key, FunctionRef<Verdict()> decide) {
+  constexpr const char* kPurpose = "a oneDNN plan";
+  const auto make = [&] {
+    require_room(kPurpose, size_t{2} << 20);
     try {
-      const std::shared_ptr<Plan> plan = make();
-      return std::make_shared<Verdict>(Verdict{plan->is_tuned ? plan : nullptr});
-    } catch (const dnnl::error& error) {
-      if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
-      return std::make_shared<Verdict>();
+      return std::make_shared<Verdict>(needing_memory_for(kPurpose, decide));
+    } catch (const dnnl::error&) {
+      return std::make_shared<Verdict>(Verdict{kOnlyReference});
     }
   };
-  return device.plans->get(key, decide)->plan;
+  return *device.plans->get(key, make);
 }
 
 /// oneDNN has an axis for the groups.
@@ -271,7 +342,7 @@ memory::desc matrices(const TensorLayout& layout) {
 
 }  // namespace
 
-std::shared_ptr<const Primitive> plan_product(const Device& device, const ProductForm& form) {
+Verdict plan_product(const Device& device, const ProductForm& form) {
   return cached(device, form.key(), [&] {
     Ports ports = {{DNNL_ARG_SRC, matrices(form.left)},
                    {DNNL_ARG_WEIGHTS, matrices(form.right)},
@@ -291,12 +362,11 @@ std::shared_ptr<const Primitive> plan_product(const Device& device, const Produc
       // NOLINTNEXTLINE(cppcoreguidelines-slicing)
       return describe<dnnl::matmul>(attr, ports[0].held, ports[1].held, bias, ports[2].held);
     };
-    return std::make_shared<Plan>(device, describe_product, ports);
+    return judge(device, form, describe_product, ports);
   });
 }
 
-std::shared_ptr<const Primitive> plan_convolution(const Device& device, const ConvolutionForm& form,
-                                                  bool blocked) {
+Verdict plan_convolution(const Device& device, const ConvolutionForm& form, bool blocked) {
   return cached(device, form.key(blocked ? "blocked" : "plain"), [&] {
     struct {
       Port left, right, result;
@@ -315,8 +385,8 @@ std::shared_ptr<const Primitive> plan_convolution(const Device& device, const Co
       bias = plain({{form.dst().shape()[1]}, DType::f32});
       ports.push_back({DNNL_ARG_BIAS, bias});
     }
-    return std::make_shared<Plan>(
-        device, [=] { return describe_convolution(form, blocked, bias); }, ports);
+    return judge(
+        device, form, [=] { return describe_convolution(form, blocked, bias); }, ports);
   });
 }
 

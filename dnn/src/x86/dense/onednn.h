@@ -18,13 +18,19 @@ class Primitive {
   virtual void run(const VendorPointers& pointers, std::byte* scratch) const = 0;
 };
 
-// These are cached on the handle. They are null if oneDNN has nothing, or only reference code.
+/// A primitive, or the reason why there is none: oneDNN has nothing, or only reference code, or a
+/// kernel that is known to fail on such problems.
+struct Verdict {
+  const char* declined = nullptr;
+  std::shared_ptr<const Primitive> primitive{};
+};
 
-std::shared_ptr<const Primitive> plan_product(const Device& device, const ProductForm& form);
+// These are cached on the handle.
+
+Verdict plan_product(const Device& device, const ProductForm& form);
 
 /// The weights always take the format that oneDNN prefers. With `blocked`, so do the images.
-std::shared_ptr<const Primitive> plan_convolution(const Device& device, const ConvolutionForm& form,
-                                                  bool blocked);
+Verdict plan_convolution(const Device& device, const ConvolutionForm& form, bool blocked);
 
 /// Before version 3, oneDNN has no fast AVX2 code for channels-last, and a plainer matrix product.
 int onednn_major_version();

@@ -7,8 +7,6 @@
 namespace tenon::detail::x86 {
 namespace {
 
-constexpr const char* kOnlyReference = "oneDNN has only reference code for it, or none";
-
 /// Why no route can take a problem, or null.
 const char* unsuited(const Contraction& job) {
   if (const char* reason = too_wide(job.dtype())) return reason;
@@ -24,15 +22,13 @@ const char* unsuited(const Contraction& job) {
 /// `plan(dtype of the operands)`, as they are if the processor can take that, and else in f32.
 template <class Plan>
 Route in_either_dtype(const Contraction& job, const Device& device, const Plan& plan) {
-  if (const char* reason = unsuited(job)) return {reason};
+  if (const char* reason = unsuited(job)) return {{reason}};
   if (job.is_empty())
-    return {
-        .layouts = {.left = {}, .right = {}, .result = {job.output.layout.shape(), DType::f32}}};
+    return {{}, {.left = {}, .right = {}, .result = {job.output.layout.shape(), DType::f32}}};
   if (job.dtype() != DType::f32 && has_16_bit_products(device)) {
     if (Route route = plan(job.dtype()); route.primitive) return route;
   }
-  const Route route = plan(DType::f32);
-  return route.primitive ? route : Route{kOnlyReference};
+  return plan(DType::f32);
 }
 
 Route convolution_route(const Convolving& convolution, const Device& device, Images images,
@@ -58,7 +54,7 @@ Route convolution_route(const Convolving& convolution, const Device& device, Ima
   const std::optional<ConstTensorND>& bias = convolution.bias;
   form.whole.adds_bias = form.direction == Direction::forward && bias &&
                          bias->layout.dtype() == DType::f32 && bias->layout.is_contiguous();
-  return {nullptr, form.whole, plan_convolution(device, form, images == Images::blocked)};
+  return {plan_convolution(device, form, images == Images::blocked), form.whole};
 }
 
 std::array<Images, 3> preferences(const Convolving& convolution, const Device& device) {
@@ -83,18 +79,21 @@ std::array<Images, 3> preferences(const Convolving& convolution, const Device& d
 Route route_of(const Problem<MatrixMul>& product, const Device& device) {
   return in_either_dtype(product, device, [&](DType operands) {
     const ProductForm form(product, operands, DType::f32);
-    return Route{nullptr, form.whole, plan_product(device, form)};
+    return Route{plan_product(device, form), form.whole};
   });
 }
 
 Route route_of(const Convolving& convolution, const Device& device, Images images) {
   return in_either_dtype(convolution, device, [&](DType operands) {
     if (images != Images::best) return convolution_route(convolution, device, images, operands);
+    // If no format will do, the reason is that of the one which would have suited the problem best.
+    const char* reason = nullptr;
     for (const Images each : preferences(convolution, device)) {
-      if (Route route = convolution_route(convolution, device, each, operands); route.primitive)
-        return route;
+      Route route = convolution_route(convolution, device, each, operands);
+      if (route.primitive) return route;
+      if (reason == nullptr) reason = route.declined;
     }
-    return Route{};
+    return Route{{reason}};
   });
 }
 

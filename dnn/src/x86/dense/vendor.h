@@ -14,11 +14,9 @@ enum class Images : uint8_t {
   planar,
 };
 
-/// A Contraction's way through oneDNN.
-struct Route {
-  const char* declined = nullptr;
+/// A Contraction's way through oneDNN. An empty problem is not declined, but has no primitive.
+struct Route : Verdict {
   VendorLayouts layouts{};
-  std::shared_ptr<const Primitive> primitive{};  ///< Null if the problem is empty.
 };
 
 Route route_of(const Problem<MatrixMul>& product, const Device& device);
