@@ -2,6 +2,7 @@
 
 #include "support/backends.h"
 #include "support/literals.h"
+#include "support/scoped_setting.h"
 
 // A checker that cannot fail proves nothing. Each kernel here is right but for one flaw.
 
@@ -39,37 +40,41 @@ Checker<IndexingOneHot> spoiled(const Checker<IndexingOneHot>::Kernel& flaw) {
   });
 }
 
-TEST(BrokenKernel, TheRightOnePasses) {
+class BrokenKernel : public testing::Test {
+  ScopedSetting guarded_{"TENON_BARE_MEMORY", "0"};
+};
+
+TEST_F(BrokenKernel, TheRightOnePasses) {
   auto checker = spoiled(
       [](const In&, const Out&, Workspace scratch) { std::memset(scratch.data, 1, scratch.size); });
   EXPECT_THAT(checker.execs({{kRows, 10}, {kRows}}).reached(), testing::ElementsAre("your kernel"));
 }
 
-TEST(BrokenKernel, WrongTailElement) {
+TEST_F(BrokenKernel, WrongTailElement) {
   expect_caught(
       spoiled([](const In&, const Out& out, Workspace) { row_of(out.dst, kRows - 1) = 9; }),
       "dst[36,0] is 9, not ");
 }
 
-TEST(BrokenKernel, WritePastTheEnd) {
+TEST_F(BrokenKernel, WritePastTheEnd) {
   expect_caught(spoiled([](const In&, const Out& out, Workspace) { row_of(out.dst, kRows) = 0; }),
                 "it wrote outside dst f32[37,1], at byte 148");
 }
 
-TEST(BrokenKernel, WritePastTheWorkspace) {
+TEST_F(BrokenKernel, WritePastTheWorkspace) {
   expect_caught(
       spoiled([](const In&, const Out&, Workspace scratch) { std::memset(scratch.data, 0, 17); }),
       "it wrote outside the workspace");
 }
 
-TEST(BrokenKernel, WriteToAnInput) {
+TEST_F(BrokenKernel, WriteToAnInput) {
   expect_caught(spoiled([](const In& in, const Out&, Workspace) {
                   *const_cast<float*>(in.src.as<float>()) = 9;
                 }),
                 "it wrote to the memory of the input src");
 }
 
-TEST(BrokenKernel, UnwrittenOutput) {
+TEST_F(BrokenKernel, UnwrittenOutput) {
   expect_caught(checker_of([](const In& in, const Out& out, Workspace) {
                   right_kernel({in.src.slice(0, 1, kRows), in.index.slice(0, 1, kRows)},
                                {out.dst.slice(0, 1, kRows)});
@@ -77,14 +82,14 @@ TEST(BrokenKernel, UnwrittenOutput) {
                 "an output is unwritten");
 }
 
-TEST(BrokenKernel, ReadOfDirtyWorkspace) {
+TEST_F(BrokenKernel, ReadOfDirtyWorkspace) {
   expect_caught(spoiled([](const In&, const Out& out, Workspace scratch) {
                   row_of(out.dst, 0) += static_cast<float>(*static_cast<uint8_t*>(scratch.data));
                 }),
                 "the result depends on what the workspace held");
 }
 
-TEST(BrokenKernel, AllZerosForTinyValues) {
+TEST_F(BrokenKernel, AllZerosForTinyValues) {
   auto checker = spoiled([](const In&, const Out& out, Workspace) {
     for (int64_t row = 0; row < kRows; ++row) row_of(out.dst, row) = 0;
   });
@@ -92,14 +97,14 @@ TEST(BrokenKernel, AllZerosForTinyValues) {
                 "dst[0,0] is 0, not ");
 }
 
-TEST(BrokenKernel, ResultThatVariesWithinTolerance) {
+TEST_F(BrokenKernel, ResultThatVariesWithinTolerance) {
   auto checker = spoiled([calls = std::make_shared<int>()](const In&, const Out& out, Workspace) {
     if (++*calls % 2 == 0) row_of(out.dst, 5) *= 1 + 0x1p-23F;
   });
   expect_caught(checker.set_tolerance({.ulps = 4}), "the result varies from run to run");
 }
 
-TEST(BrokenKernel, IgnoresStrides) {
+TEST_F(BrokenKernel, IgnoresStrides) {
   expect_caught(
       checker_of([](const In& in, const Out& out, Workspace) {
         const bool transposed = in.src.layout.is_dense();
@@ -109,7 +114,7 @@ TEST(BrokenKernel, IgnoresStrides) {
       "src f32[37,10] strides [1,37]");
 }
 
-TEST(BrokenKernel, WrongOnlyInChannelsLast) {
+TEST_F(BrokenKernel, WrongOnlyInChannelsLast) {
   auto checker = spoiled([](const In& in, const Out& out, Workspace) {
     if (in.src.layout.strides() == Strides{120, 1, 30, 3}) *out.dst.as<float>() = 9;
   });
@@ -119,7 +124,7 @@ TEST(BrokenKernel, WrongOnlyInChannelsLast) {
               throws<CheckFailure>("src f32[2,3,4,10] strides [120,1,30,3]"));
 }
 
-TEST(BrokenKernel, SwallowsAnIndexError) {
+TEST_F(BrokenKernel, SwallowsAnIndexError) {
   auto checker = checker_of([](const In& in, const Out& out, Workspace) {
     Handle::naive().create_operator<IndexingOneHot>({.bounds = Bounds::skip}).exec(in, out);
   });
@@ -128,7 +133,7 @@ TEST(BrokenKernel, SwallowsAnIndexError) {
 }
 
 #ifdef __SSE__
-TEST(BrokenKernel, DependsOnFlushToZero) {
+TEST_F(BrokenKernel, DependsOnFlushToZero) {
   auto checker = spoiled([](const In&, const Out& out, Workspace) {
     const volatile float one = 1;
     row_of(out.dst, 0) *= one;

@@ -1,5 +1,8 @@
+#include <malloc.h>
+
 #include "support/backends.h"
 #include "support/literals.h"
+#include "support/scoped_setting.h"
 
 namespace tenon::test {
 namespace {
@@ -24,6 +27,87 @@ TEST_P(CheckerUse, BadInputsDoNotPassForGoodOnes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, CheckerUse, all_backends(), testing::PrintToStringParamName());
+
+/// Bare memory has no poison and no guard zones. See docs/gpu-host.md.
+class BareMemory : public OnEachBackend {
+  ScopedSetting bare_{"TENON_BARE_MEMORY", "1"};
+};
+
+TEST_P(BareMemory, GivesResultsInEveryLayout) {
+  Checker<Cumsum> checker(handle());
+  EXPECT_FALSE(checker.set_dtype(0, DType::i32).execs({{3, 4, 5}}).reached().empty());
+}
+
+// gpu-run expects initcheck to report this test, which shows that the tool is watching.
+TEST_P(BareMemory, LeavesAReadOfTheWorkspaceToTheSanitizer) {
+  const auto copy = handle().create_operator<Relayout>();
+  const auto kernel = [&](const auto& in, const auto& out, Workspace workspace) {
+    const TensorND scratch(workspace.data, {{64}, DType::u8});
+    copy.exec({scratch.slice(0, 0, 64, 2)}, {scratch.slice(0, 1, 64, 2)});
+    copy.exec(in, out);
+  };
+  Checker<Relayout> checker(handle());
+  checker.set_contract(false).set_kernel(kernel, 64).execs({{5}});
+  EXPECT_THAT(checker.reached(), testing::Contains(testing::StartsWith("your kernel")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, BareMemory, all_backends(), testing::PrintToStringParamName());
+
+/// Checks a copy on the host that first calls `look(dst, workspace)`.
+void check_copy(const char* bare, const std::function<void(const TensorND&, Workspace)>& look,
+                bool contract = false) {
+  const ScopedSetting setting("TENON_BARE_MEMORY", bare);
+  const auto kernel = [&](const auto& in, const auto& out, Workspace workspace) {
+    look(out.dst, workspace);
+    Handle::naive().create_operator<Relayout>().exec(in, out);
+  };
+  Checker<Relayout>(Handle::naive())
+      .set_contract(contract)
+      .set_kernel(kernel, 64)
+      .execs({{20, 30}});
+}
+
+TEST(BareMemorySwitch, LeavesOutputsAndWorkspaceAsAllocated) {
+  std::vector<uint8_t> seen;
+  const auto look = [&](const TensorND& dst, Workspace workspace) {
+    seen = {dst.as<uint8_t>()[40], static_cast<uint8_t*>(workspace.data)[40]};
+  };
+  check_copy("0", look);
+  EXPECT_THAT(seen, testing::ElementsAre(0xa5, 0xa5));
+  mallopt(M_PERTURB, 1);  // Or a new block might hold the poison of one that was freed.
+  check_copy("1", look);
+  mallopt(M_PERTURB, 0);
+  EXPECT_THAT(seen, testing::ElementsAre(testing::Ne(0xa5), testing::Ne(0xa5)));
+}
+
+TEST(BareMemorySwitch, GivesAnOutputAnAllocationOfItsOwnSize) {
+  size_t allocated = 0;
+  check_copy("1",
+             [&](const TensorND& dst, Workspace) { allocated = malloc_usable_size(dst.data); });
+  EXPECT_THAT(allocated, testing::AllOf(testing::Ge(2400), testing::Lt(2400 + 256)));
+}
+
+TEST(BareMemorySwitch, ReadsNeitherGapsNorTheWorkspace) {
+  const auto mark_gap = [](const TensorND& dst, Workspace) {
+    const Strides& strides = dst.layout.strides();
+    if (strides[1] == 2) dst.as<float>()[1] = 9;
+    if (strides[1] == 1 && strides[0] > 30) dst.as<float>()[30] = 9;
+  };
+  // The workspace starts one byte into its allocation.
+  const auto mark_workspace = [](const TensorND&, Workspace workspace) {
+    static_cast<uint8_t*>(workspace.data)[-1] = 9;
+  };
+  EXPECT_THAT([&] { check_copy("0", mark_gap, true); }, throws<CheckFailure>("outside dst"));
+  EXPECT_THAT([&] { check_copy("0", mark_workspace); },
+              throws<CheckFailure>("outside the workspace"));
+  EXPECT_NO_THROW(check_copy("1", mark_gap, true));
+  EXPECT_NO_THROW(check_copy("1", mark_workspace));
+}
+
+TEST(BareMemorySwitch, RefusesOtherValues) {
+  EXPECT_THAT([] { check_copy("yes", {}); },
+              throws<UnsupportedError>("TENON_BARE_MEMORY is 'yes'; it must be 0 or 1"));
+}
 
 bool is_close(const HostTensor& got, const std::vector<double>& want,
               const Tolerance& tolerance = {}) {

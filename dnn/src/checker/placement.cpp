@@ -1,14 +1,25 @@
 #include "checker/placement.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "common/text.h"
 #include "tenon/checker/compare.h"
+#include "tenon/operator.h"
+#include "tenon/ops/relayout.h"
 
 namespace tenon::detail {
 namespace {
 
 constexpr int64_t kGuardBytes = 512;
+
+bool wants_bare_memory() {
+  const char* const setting = std::getenv("TENON_BARE_MEMORY");
+  const std::string_view value = setting != nullptr ? setting : "0";
+  require<UnsupportedError>(value == "0" || value == "1",
+                            "TENON_BARE_MEMORY is '{}'; it must be 0 or 1", value);
+  return value == "1";
+}
 
 TensorLayout permuted(const TensorLayout& layout, Generator& random) {
   // Sattolo's shuffle, which moves every axis.
@@ -65,13 +76,15 @@ Placement place(const TensorLayout& like, Style style, Generator& random) {
 
 GuardedTensor::GuardedTensor(const Handle& handle, const Placement& placement, uint8_t poison,
                              bool guards, const HostTensor* values)
-    : layout_(placement.layout),
-      origin_((guards ? kGuardBytes : 0) + placement.offset_bytes + layout_.bytes_before_origin()),
-      before_((guards ? 2 * kGuardBytes : 0) + placement.offset_bytes + layout_.span_bytes(),
-              poison),
+    : handle_(handle),
+      bare_(wants_bare_memory()),
+      guard_bytes_(guards && !bare_ ? kGuardBytes : 0),
+      layout_(placement.layout),
+      origin_(guard_bytes_ + placement.offset_bytes + layout_.bytes_before_origin()),
+      before_(2 * guard_bytes_ + placement.offset_bytes + layout_.span_bytes(), poison),
       buffer_(handle, before_.size()) {
   if (values != nullptr) values->copy_to(view(before_.data()));
-  buffer_.upload(before_.data(), before_.size());
+  if (values != nullptr || !bare_) buffer_.upload(before_.data(), before_.size());
 }
 
 TensorND GuardedTensor::view(void* start) const {
@@ -84,11 +97,31 @@ std::vector<uint8_t> GuardedTensor::download() const {
   return after;
 }
 
+HostTensor GuardedTensor::download_elements() const {
+  if (layout_.empty()) return {layout_.shape(), layout_.dtype()};
+  const TensorLayout packed(layout_.shape(), layout_.dtype());
+  if (packed.span_bytes() == std::ssize(before_)) return HostTensor(view(download().data()));
+
+  // A copy of the whole buffer would read its unwritten gaps, so the device packs the elements.
+  const auto pack = handle_.create_operator<Relayout>();
+  const Buffer elements(handle_, packed.span_bytes());
+  const Buffer scratch(handle_, pack.get_workspace_in_bytes({layout_}, {packed}));
+  pack.exec({tensor()}, {elements.tensor(packed)}, scratch.workspace());
+  HostTensor values(packed.shape(), packed.dtype());
+  elements.download(values.view().data, elements.size());
+  return values;
+}
+
+void GuardedTensor::expect_no_stray_write(std::string_view name) const {
+  if (!bare_) read(name);
+}
+
 void GuardedTensor::expect_unchanged(std::string_view name) const {
   require<CheckFailure>(download() == before_, "it wrote to the memory of the input {}", name);
 }
 
 HostTensor GuardedTensor::read(std::string_view name) const {
+  if (bare_) return download_elements();
   std::vector<uint8_t> after = download();
   HostTensor values(view(after.data()));
   // With the elements put back as they were, any difference is a stray write.

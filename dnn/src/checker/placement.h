@@ -29,6 +29,10 @@ struct Placement {
 Placement place(const TensorLayout& like, Style style, Generator& random);
 
 /// A tensor on a device, with poison in its gaps and in guard zones on both sides.
+///
+/// While TENON_BARE_MEMORY is 1, it is bare, so that a memory sanitizer can do the watching: it has
+/// no guard zones, nothing is written to it unless it has values, and `read` touches its elements
+/// alone.
 class GuardedTensor {
  public:
   /// Without guards, a sanitizer sees reads out of bounds too.
@@ -41,11 +45,17 @@ class GuardedTensor {
   void expect_unchanged(std::string_view name) const;
   /// Returns the elements. Throws CheckFailure if anything else in the buffer changed.
   HostTensor read(std::string_view name) const;
+  /// The same check for memory whose elements need not have been written, such as a workspace.
+  void expect_no_stray_write(std::string_view name) const;
 
  private:
   TensorND view(void* start) const;
   std::vector<uint8_t> download() const;
+  HostTensor download_elements() const;
 
+  Handle handle_;
+  bool bare_;
+  int64_t guard_bytes_;
   TensorLayout layout_;
   int64_t origin_;
   std::vector<uint8_t> before_;

@@ -155,7 +155,7 @@ Outcome Trial::run(const Subject& subject, const Target& target, const Condition
   } catch (const IndexError& error) {
     outcome.index_error = error.what();
   }
-  scratch.read("the workspace");
+  scratch.expect_no_stray_write("the workspace");
   outcome.outputs = memory.read_outputs();
   return outcome;
 }
