@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <mutex>
 
 #include "machine.h"
 
@@ -22,10 +23,7 @@ void streaming_copy(char* dst, const char* src, size_t bytes) {
 
 class Cpu final : public Machine {
  public:
-  Cpu() : Machine(Handle::x86({.require_tuned = true}), 1, 64) {
-    std::memset(src_.data(), 1, src_.size());
-    std::memset(dst_.data(), 2, dst_.size());
-  }
+  Cpu() : Machine(Handle::x86({.require_tuned = true}), 1, 64) {}
 
   std::string name() const override { return to_string(handle); }
 
@@ -37,6 +35,11 @@ class Cpu final : public Machine {
 
   /// Which copy is faster depends on the processor and the C library, so the floor takes both.
   double copy_bandwidth() const override {
+    // Touching the pages can take a second, which a run without CPU rows is spared.
+    std::call_once(touched_, [&] {
+      std::memset(src_.data(), 1, src_.size());
+      std::memset(dst_.data(), 2, dst_.size());
+    });
     return std::max(bandwidth_of(library_copy), bandwidth_of(streaming_copy));
   }
 
@@ -61,6 +64,7 @@ class Cpu final : public Machine {
            });
   }
 
+  mutable std::once_flag touched_;
   Buffer src_{handle, copy_bytes()};
   Buffer dst_{handle, copy_bytes()};
 };

@@ -9,17 +9,18 @@
 
 namespace tenon::bench {
 
-/// TENON_BENCH_SCALE multiplies the size of every workload, to show how costs grow.
-inline int64_t requested_scale() {
-  const char* value = std::getenv("TENON_BENCH_SCALE");
-  return value != nullptr ? std::max(std::atoll(value), 1LL) : 1;
+/// A count from the environment, which is at least 1.
+inline int64_t setting(const char* name, int64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::max(std::atoll(value), 1LL) : otherwise;
 }
 
-/// A backend under measurement, with its clock and its memory limit.
+/// A backend under measurement, with its clock and its memory limit. TENON_BENCH_SCALE multiplies
+/// the size of every workload, to show how costs grow.
 class Machine {
  public:
   Machine(const Handle& on, int64_t size_scale, int64_t line)
-      : handle(on), scale(size_scale * requested_scale()), line_bytes(line) {}
+      : handle(on), scale(size_scale * setting("TENON_BENCH_SCALE", 1)), line_bytes(line) {}
   virtual ~Machine() = default;
 
   const Handle handle;

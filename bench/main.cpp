@@ -8,8 +8,6 @@
 namespace tenon::bench {
 namespace {
 
-constexpr int kRuns = 15;
-
 bool any_failed = false;
 
 double median(std::vector<double> values) {
@@ -23,13 +21,18 @@ void measure(benchmark::State& state, const Machine* machine, const Workload& wo
   const Prepared call = workload.prepare(*machine);
   std::vector<double> times;
   std::vector<double> bandwidths;
-  for (int run = 0; run < kRuns; ++run) {
+  for (int64_t run = 0; run < setting("TENON_BENCH_RUNS", 15); ++run) {
     bandwidths.push_back(machine->copy_bandwidth());
     times.push_back(machine->seconds(call.run));
   }
   while (state.KeepRunning()) state.SetIterationTime(median(times));
-  const double rate = static_cast<double>(call.floor_bytes) / median(times);
+  state.SetLabel(std::string(call.kernel));
   state.counters["workspace MB"] = static_cast<double>(call.workspace_bytes) / 1e6;
+  if (call.flops != 0) {
+    state.counters["TFLOP/s"] = static_cast<double>(call.flops) / median(times) / 1e12;
+    return;
+  }
+  const double rate = static_cast<double>(call.floor_bytes) / median(times);
   state.counters["GB/s"] = rate / 1e9;
   state.counters["copy GB/s"] = median(bandwidths) / 1e9;
   state.counters["% of floor"] = 100 * rate / median(bandwidths);
@@ -42,8 +45,12 @@ std::unique_ptr<Machine> add_machine(const std::string& prefix,
                                      std::unique_ptr<Machine> (*make)()) try {
   std::unique_ptr<Machine> machine = make();
   benchmark::AddCustomContext(prefix, machine->name());
-  std::vector<Workload> workloads = indexing_workloads();
-  std::ranges::move(growth_workloads(), std::back_inserter(workloads));
+  std::vector<Workload> workloads;
+  // The rows that are quickest to set up come first, in case the run is cut short.
+  for (const auto family :
+       {training_workloads, dense_workloads, growth_workloads, indexing_workloads}) {
+    std::ranges::move(family(), std::back_inserter(workloads));
+  }
   for (const Workload& workload : workloads) {
     benchmark::RegisterBenchmark((prefix + "/" + workload.name).c_str(), measure, machine.get(),
                                  workload)

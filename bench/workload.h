@@ -12,8 +12,10 @@ namespace tenon::bench {
 /// A call that is ready to repeat.
 struct Prepared {
   std::function<void()> run;
-  int64_t floor_bytes;  ///< Each input read once, and each output written once.
-  size_t workspace_bytes;
+  int64_t floor_bytes = 0;  ///< Each input read once, and each output written once.
+  size_t workspace_bytes = 0;
+  std::string_view kernel{};
+  int64_t flops = 0;  ///< Not 0 if arithmetic bounds the call, and not memory.
 };
 
 struct Workload {
@@ -21,6 +23,8 @@ struct Workload {
   std::function<Prepared(const Machine&)> prepare;
 };
 
+std::vector<Workload> training_workloads();
+std::vector<Workload> dense_workloads();
 std::vector<Workload> indexing_workloads();
 std::vector<Workload> growth_workloads();
 
@@ -83,7 +87,8 @@ Staged stage(const Machine& machine, const Op& param, const InputsOf<Op, HostTen
                       return ConstTensorND(x);
                     }))] { op.exec(tensors, outputs, scratch.workspace()); };
   run();
-  return {{run, storage.bytes(), scratch.size()}, storage, out};
+  return {
+      {run, storage.bytes(), scratch.size(), op.explain(layouts, deduced).kernel}, storage, out};
 }
 
 /// The same with a floor of its own, and with its result checked against another backend.

@@ -1,6 +1,7 @@
 """Measures Tenon, the floor and the peers, and writes the tables and the chart."""
 
 import argparse
+import os
 import re
 from importlib import metadata
 from pathlib import Path
@@ -110,7 +111,8 @@ def main() -> None:
         raise SystemExit(f"Cannot measure on the {options.device}: {error}") from None
 
     if options.family == "steps":
-        text = steps.compare(ROOT / "build/demo/examples", options.device, min(options.rounds, 3))
+        examples = Path(os.environ.get("TENON_EXAMPLES", ROOT / "build/demo/examples"))
+        text = steps.compare(examples, options.device, min(options.rounds, 3))
         publish(f"steps-{machine.key}", machine.describe(), _versions(), [], text, options.docs)
     for family, workloads in families.items():
         results = []
