@@ -34,9 +34,10 @@ option(TENON_WERROR "Treat compiler warnings as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 
 if(TENON_WITH_CUDA)
+  # Turing to Hopper, and PTX for what follows. "native" would need a GPU to build.
+  set(TENON_DEFAULT_ARCHITECTURES 75-real 80-real 90)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Turing to Hopper, and PTX for what follows. "native" would need a GPU to build.
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+    set(CMAKE_CUDA_ARCHITECTURES ${TENON_DEFAULT_ARCHITECTURES})
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
