@@ -17,6 +17,12 @@ export CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
 say() { printf '\n== %s\n' "$*"; }
 has() { command -v "$1" >/dev/null; }
 
+# Prints the comment at the top of the script, and stops.
+usage() {
+  sed -n '2,/^$/s/^# \?//p' "scripts/${0##*/}" >&2
+  exit 2
+}
+
 has_header() {
   local prefix flags=()
   for prefix in ${CMAKE_PREFIX_PATH:+${CMAKE_PREFIX_PATH//:/ }}; do flags+=("-I$prefix/include"); done
