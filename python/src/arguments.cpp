@@ -1,7 +1,5 @@
 #include "arguments.h"
 
-#include <nanobind/stl/pair.h>
-
 #include <bit>
 
 #include "host_pool.h"
@@ -156,12 +154,13 @@ void Arguments::import_any_arrays(const PyHandle* chosen) {
   size_t next = 0;
   for (Slot& slot : slots_) {
     if (slot.number) continue;
-    const auto [capsule, is_bfloat16] = nb::cast<std::pair<nb::object, bool>>(exports[next++]);
-    import_capsule(slot, capsule, is_bfloat16);
+    import_capsule(slot, nb::object(exports[next++]));
   }
 }
 
-void Arguments::import_capsule(Slot& slot, nb::handle capsule, bool is_bfloat16) const {
+void Arguments::import_capsule(Slot& slot, nb::handle exported) const {
+  const nb::object capsule = exported.attr("capsule");
+  const bool is_bfloat16 = nb::cast<bool>(exported.attr("is_bfloat16"));
   // Untyped and unconverted, so that nanobind never makes a copy.
   auto view = std::make_unique<View>();
   if (!nb::try_cast(capsule, *view, /*convert=*/false)) {
@@ -175,8 +174,12 @@ void Arguments::import_capsule(Slot& slot, nb::handle capsule, bool is_bfloat16)
   }
   try {
     const Shape shape({view->shape_ptr(), view->ndim()});
-    slot.tensor = {const_cast<void*>(view->data()),
-                   {shape, Strides({view->stride_ptr(), view->ndim()}), *dtype}};
+    Strides strides({view->stride_ptr(), view->ndim()});
+    if (const nb::object given = exported.attr("strides"); !given.is_none()) {
+      for (int axis = 0; axis < strides.size(); ++axis)
+        strides[axis] = nb::cast<int64_t>(given[axis]);
+    }
+    slot.tensor = {const_cast<void*>(view->data()), {shape, strides, *dtype}};
   } catch (const LayoutError& error) {
     refuse(signature_.name, slot.name() + ": " + error.what());
   }
@@ -220,7 +223,7 @@ void Arguments::place_number(Slot& slot) const {
   const Scalar value = *slot.number;
   if (handle().info().backend == Backend::cuda) {
     // Unlike a copy from the host, a kernel does not wait for the stream, and can be captured.
-    slot.tensor.data = allocate(slot.tensor.layout, slot.array);
+    slot.tensor.data = allocate(slot.field, slot.tensor.layout, slot.array);
     handle().create_operator(Fill{value}).exec({}, {slot.tensor});
     return;
   }
@@ -237,15 +240,28 @@ void Arguments::check_untracked(DType result) const {
                                                  "detach it, or use torch.no_grad()"));
 }
 
-void* Arguments::allocate(const TensorLayout& layout, nb::object& array) const {
+void* Arguments::allocate(std::string_view name, const TensorLayout& layout,
+                          nb::object& array) const {
   if (handle().info().backend != Backend::cuda) {
     void* data = nullptr;
     array = make_host_array(host_library_, layout, data);
     return data;
   }
-  const nb::object made = library_.attr("empty")(
-      tuple_of(layout.shape()), tuple_of(layout.strides()),
-      kDTypeNames[static_cast<size_t>(layout.dtype())], handle().info().device, stream_);
+  nb::object made;
+  try {
+    made = library_.attr("empty")(tuple_of(layout.shape()), tuple_of(layout.strides()),
+                                  kDTypeNames[static_cast<size_t>(layout.dtype())],
+                                  handle().info().device, stream_);
+  } catch (const nb::python_error& error) {
+    // The error keeps its type, by which callers recognise that their library is out of memory.
+    const std::string note = std::string(signature_.name) + " was allocating " +
+                             std::to_string(layout.span_bytes()) + " bytes on " +
+                             device_name(handle().info().device) + " for " + std::string(name);
+    nb::list notes(nb::getattr(error.value(), "__notes__", nb::list()));
+    notes.append(note.c_str());
+    nb::setattr(error.value(), "__notes__", notes);
+    throw;
+  }
   array = made[0];
   return pointer_at<void>(nb::cast<uintptr_t>(made[1]));
 }
@@ -254,7 +270,8 @@ Workspace Arguments::workspace(size_t bytes) {
   if (bytes == 0) return {};
   // The library's allocator knows the stream, so this may be released while the kernel is queued.
   if (handle().info().backend == Backend::cuda) {
-    return {allocate({{static_cast<int64_t>(bytes)}, DType::u8}, held_workspace_), bytes};
+    return {allocate("its workspace", {{static_cast<int64_t>(bytes)}, DType::u8}, held_workspace_),
+            bytes};
   }
   if (bytes <= small_workspace_.size()) return {small_workspace_.data(), bytes};
   if (bytes >= kPooledBytes) {

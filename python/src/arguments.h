@@ -69,8 +69,8 @@ class Arguments {
 
   /// Refuses a result through which autograd would expect a gradient to flow.
   void check_untracked(DType result) const;
-  /// Sets `array` to a new one, and returns its memory.
-  void* allocate(const TensorLayout& layout, nb::object& array) const;
+  /// Sets `array` to a new one, and returns its memory. `name` says in an error what it was for.
+  void* allocate(std::string_view name, const TensorLayout& layout, nb::object& array) const;
   Workspace workspace(size_t bytes);
   /// Tells the given outputs' libraries that they are about to change.
   void announce_writes() const;
@@ -86,7 +86,8 @@ class Arguments {
   void take_outputs(const Interface& interface, nb::handle out, size_t results);
   bool import_ordinary_arrays();
   void import_any_arrays(const PyHandle* chosen);
-  void import_capsule(Slot& slot, nb::handle capsule, bool is_bfloat16) const;
+  /// `exported` is an Export of tenon/_libraries.py.
+  void import_capsule(Slot& slot, nb::handle exported) const;
   void choose_handle(const PyHandle* chosen);
   void place_number(Slot& slot) const;
 

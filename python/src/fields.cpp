@@ -40,18 +40,18 @@ void Fields::check_hint(size_t i, std::span<const LayoutHint> hint) const {
   }
 }
 
-TensorND Fields::place(const Arguments::Slot* given, TensorLayout& layout,
+TensorND Fields::place(size_t i, const Arguments::Slot* given, TensorLayout& layout,
                        nb::object& array) const {
   if (given != nullptr) layout = given->tensor.layout;
   arguments_.check_untracked(layout.dtype());
-  if (given == nullptr) return {arguments_.allocate(layout, array), layout};
+  if (given == nullptr) return {arguments_.allocate(signature_.outputs[i], layout, array), layout};
   array = given->array;
   return given->tensor;
 }
 
 void Fields::set_output(size_t i, TensorND& tensor, TensorLayout& layout) {
   const Arguments::Slots given = arguments_.output(i);
-  tensor = place(given.empty() ? nullptr : given.data(), layout, results_[i]);
+  tensor = place(i, given.empty() ? nullptr : given.data(), layout, results_[i]);
 }
 
 void Fields::set_output(size_t i, std::optional<TensorND>& tensor,
@@ -70,7 +70,7 @@ void Fields::set_output(size_t i, List<TensorND>& tensors, List<TensorLayout>& l
   nb::list arrays;
   for (size_t item = 0; item < layouts.size(); ++item) {
     nb::object array;
-    list.push_back(place(given.empty() ? nullptr : &given[item], layouts[item], array));
+    list.push_back(place(i, given.empty() ? nullptr : &given[item], layouts[item], array));
     arrays.append(array);
   }
   tensors = list;
@@ -79,7 +79,7 @@ void Fields::set_output(size_t i, List<TensorND>& tensors, List<TensorLayout>& l
 
 void* Fields::allocate(std::string_view name, const TensorLayout& layout) {
   arguments_.check_untracked(layout.dtype());
-  return arguments_.allocate(layout, results_[signature_.outputs.find(name)]);
+  return arguments_.allocate(name, layout, results_[signature_.outputs.find(name)]);
 }
 
 nb::object Fields::result() const {

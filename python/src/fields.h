@@ -31,7 +31,8 @@ class Fields {
   nb::object result() const;
 
  private:
-  TensorND place(const Arguments::Slot* given, TensorLayout& layout, nb::object& array) const;
+  TensorND place(size_t i, const Arguments::Slot* given, TensorLayout& layout,
+                 nb::object& array) const;
 
   const Signature& signature_;
   const Arguments& arguments_;

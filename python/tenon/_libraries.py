@@ -2,17 +2,26 @@
 
 import sys
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tenon._typing import Array
 
 Shape = tuple[int, ...]
-Export = tuple[object, bool]
-"""A DLPack capsule, and whether its uint16 elements are really bfloat16."""
+
+
+class Export(NamedTuple):
+    """A DLPack capsule, and what it fails to say."""
+
+    capsule: object
+    is_bfloat16: bool = False
+    """Whether its uint16 elements are really bfloat16."""
+    strides: Shape | None = None
+    """In elements, to be used in place of its own."""
 
 
 class Library(ABC):
@@ -73,7 +82,7 @@ class NumPy(Library):
             array = array.view(np.uint16)
         if not array.flags.writeable:
             array = np.asarray(_Unprotected(array))
-        return array.__dlpack__(), is_bfloat16
+        return Export(array.__dlpack__(), is_bfloat16)
 
     def from_host(self, values: Array, like: Array) -> Array:
         return values
@@ -105,7 +114,7 @@ class PyTorch(Library):
                 raise TypeError("it requires grad")
         elif array.is_neg():
             array = array.resolve_neg()
-        return self.torch.utils.dlpack.to_dlpack(array), False
+        return Export(self.torch.utils.dlpack.to_dlpack(array))
 
     def from_host(self, values: Array, like: Array) -> Array:
         return self.torch.tensor(values, device=like.device)
@@ -158,8 +167,13 @@ class CuPy(Library):
         self.cupy = cupy
 
     def export(self, array: Array, written: bool) -> Export:
+        # CuPy 13.4 to 14.2 put negative strides into the capsule as huge positive ones.
+        size = array.dtype.itemsize
+        if any(n > 1 and step % size for n, step in zip(array.shape, array.strides, strict=True)):
+            raise TypeError("its strides are not multiples of its element size")
         with array.device:
-            return array.__dlpack__(stream=-1), False  # -1: the work stays on CuPy's stream.
+            capsule = array.__dlpack__(stream=-1)  # -1: the work stays on CuPy's stream.
+        return Export(capsule, strides=tuple(step // size for step in array.strides))
 
     def from_host(self, values: Array, like: Array) -> Array:
         with like.device:
@@ -169,7 +183,7 @@ class CuPy(Library):
         self, shape: Shape, strides: Shape, dtype: str, device: int, stream: Any
     ) -> tuple[Array, int]:
         order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
-        with self.cupy.cuda.Device(device), stream:
+        with self._using(device, stream):
             array = self.cupy.empty(tuple(shape[axis] for axis in order), dtype)
         return array.transpose([order.index(axis) for axis in range(len(shape))]), array.data.ptr
 
@@ -188,11 +202,22 @@ class CuPy(Library):
         return named, named.ptr
 
     def working_on(self, like: Array, named: Any) -> AbstractContextManager[Any]:
-        stream: AbstractContextManager[Any] = self.stream(like.device.id, named)[0]
-        return stream
+        return self._using(like.device.id, self.stream(like.device.id, named)[0])
 
     def is_on_gpu(self, array: Array) -> bool:
         return True
+
+    @contextmanager
+    def _using(self, device: int, stream: Any) -> Iterator[None]:
+        """Makes a device and a stream current. `with stream:` would not do: on leaving, it goes
+        back to the stream of the enclosing `with`, and forgets one that was set by `use()`."""
+        with self.cupy.cuda.Device(device):
+            previous = self.cupy.cuda.get_current_stream()
+            stream.use()
+            try:
+                yield
+            finally:
+                previous.use()
 
 
 NUMPY = NumPy()

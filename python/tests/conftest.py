@@ -22,7 +22,7 @@ settings.load_profile("tenon")
 @pytest.fixture(scope="session", params=["naive", "x86", "cuda"])
 def call(request):
     """call(function, *arrays, **parameters) on one backend, from and to NumPy. A GPU gets copies,
-    with the same order of axes in memory."""
+    with the same order and direction of axes in memory."""
     try:
         handle = getattr(tenon.Handle, request.param)()
     except tenon.UnsupportedError as error:
@@ -33,7 +33,9 @@ def call(request):
 
     def upload(array):
         order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
-        return cupy.asarray(array.transpose(order)).transpose(np.argsort(order).tolist())
+        flips = (*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)
+        forwards = cupy.asarray(array[flips].transpose(order))
+        return forwards.transpose(np.argsort(order).tolist())[flips]
 
     def on_gpu(function, *arrays, **options):
         if "like" in inspect.signature(function).parameters:

@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+from typing import Any
 
 import numpy as np
 import pytest
@@ -69,6 +70,50 @@ def test_a_handle_can_name_another_stream(table, name):
 
 
 STREAMS = []  # A stream named by its address must outlive the program's use of Tenon.
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_stream_that_was_made_current_by_use_stays_so(table: Any, named: bool) -> None:
+    before = cupy.cuda.get_current_stream()
+    handle = tenon.Handle.cuda(stream=cupy.cuda.Stream()) if named else None
+    stream = cupy.cuda.Stream().use()
+    try:
+        tenon.gather_nd(table, [1, 1], handle=handle)
+        assert cupy.cuda.get_current_stream() is stream
+        with pytest.raises(tenon.LayoutError, match="cannot be read"):
+            tenon.gather_nd(table, [[1], [1, 1]], handle=handle)
+        assert cupy.cuda.get_current_stream() is stream
+        assert tenon.count_nonzero(table, axes=0).tolist() == [2, 1, 1]
+    finally:
+        before.use()
+
+
+def test_a_named_stream_may_be_on_another_device_than_the_current_one() -> None:
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("this needs two GPUs")
+    with cupy.cuda.Device(1):
+        values, stream = cupy.asarray([5, 6, 7]), cupy.cuda.Stream()
+    result = tenon.gather_nd(values, [2], handle=tenon.Handle.cuda(1, stream))
+    assert cupy.cuda.Device().id == 0
+    with cupy.cuda.Device(1), stream:
+        assert result.tolist() == 7
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+def test_reversed_arrays_are_read_and_written(dtype: str) -> None:
+    values = np.arange(24).astype(dtype).reshape(2, 3, 4)
+    for key in (np.s_[::-1], np.s_[:, ::-2, ::-1], np.s_[:0:-1]):
+        assert tenon.relayout(cupy.asarray(values)[key]).tolist() == values[key].tolist()
+    out = cupy.asarray(np.zeros_like(values))
+    tenon.relayout(cupy.asarray(values), out=out[::-1, :, ::-1])
+    assert out.tolist() == values[::-1, :, ::-1].tolist()
+
+
+def test_running_out_of_memory_names_the_result_and_its_size(table: Any) -> None:
+    with pytest.raises(MemoryError) as raised:
+        tenon.fill(2**40, 0, dtype="float32", like=table)
+    assert raised.value.__notes__ == [f"Fill was allocating {2**42} bytes on cuda:0 for dst"]
+    assert tenon.count_nonzero(table).tolist() == 4
 
 
 def test_mixed_devices_are_named(table):

@@ -8,7 +8,7 @@ extern "C" {
 
 TENON_API void* emulated_malloc(size_t bytes) {
   void* pointer = nullptr;
-  cudaMalloc(&pointer, bytes);
+  if (cudaMalloc(&pointer, bytes) != cudaSuccess) cudaGetLastError();
   return pointer;
 }
 
@@ -17,6 +17,14 @@ TENON_API cudaStream_t emulated_stream() {
   cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   return stream;
 }
+
+TENON_API int emulated_device() {
+  int device = 0;
+  cudaGetDevice(&device);
+  return device;
+}
+
+TENON_API int emulated_set_device(int device) { return cudaSetDevice(device); }
 
 TENON_API int emulated_wait(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 }
