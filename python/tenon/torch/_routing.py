@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import tenon
 from tenon.torch import _dense, _indexing, _norms  # noqa: F401  They fill the table.
+from tenon.torch._switches import GpuOptions, gpu_options
 from tenon.torch._table import ROUTES, Declined
 
 OPERATORS = frozenset(op.overloadpacket.__name__ for op in ROUTES)
@@ -17,12 +18,21 @@ OPERATORS = frozenset(op.overloadpacket.__name__ for op in ROUTES)
 
 
 @cache
-def _handle(device: Any, threads: int, tf32: bool, deterministic: bool) -> tenon.Handle:
+def _cpu_handle(threads: int) -> tenon.Handle:
+    return tenon.Handle.x86(threads, require_tuned=True)
+
+
+@cache
+def _gpu_handle(device: int, options: GpuOptions) -> tenon.Handle:
+    return tenon.Handle.cuda(device, **options._asdict())
+
+
+def _handle_for(name: str, arguments: tuple[Any, ...]) -> tenon.Handle:
+    device = _device_of(arguments)
     if device.type == "cpu":
-        return tenon.Handle.x86(threads, require_tuned=True)
-    return tenon.Handle.cuda(
-        device.index, allow_tf32=tf32, allow_nondeterministic=not deterministic
-    )
+        return _cpu_handle(torch.get_num_threads())
+    first = next(x for x in arguments if isinstance(x, torch.Tensor))
+    return _gpu_handle(device.index, gpu_options(name, first.dtype))
 
 
 def _device_of(arguments: Iterable[Any]) -> Any:
@@ -73,12 +83,7 @@ class Log(TorchDispatchMode):  # type: ignore[misc]
         name, kwargs = op.overloadpacket.__name__, kwargs or {}
         if route := self._routes.get(op):
             try:
-                handle = _handle(
-                    _device_of((*args, *kwargs.values())),
-                    torch.get_num_threads(),
-                    torch.get_float32_matmul_precision() != "highest",
-                    torch.are_deterministic_algorithms_enabled(),
-                )
+                handle = _handle_for(name, (*args, *kwargs.values()))
                 with torch.no_grad():
                     # A copy of the running statistics would take their update with it.
                     given = args if name.endswith("batch_norm") else map(_aligned, args)
