@@ -67,7 +67,7 @@ sources_in(x86 simd_sources ${operators} casts repack dense/attention_backward d
   selection/keys selection/long_sort selection/select selection/stable_sort
   sparse/csr)
 sources_in(cuda cuda_sources ${operators} device fault_slot faults radix_sort repack
-  dense/tiled dense/tiled_attention dense/vendor elementwise/map
+  dense/cudnn_faults dense/tiled dense/tiled_attention dense/vendor elementwise/map
   indexing/atomic_scatter indexing/compaction indexing/histogram indexing/slices
   indexing/sorted_scatter
   normalization/batch_norm_backward reduction/reducer)

@@ -1,5 +1,6 @@
 # tenon_tests runs everything, with the CUDA backend on the emulator. In a CUDA build,
-# tenon_gpu_tests is the same tests with the real backend.
+# tenon_gpu_tests is the same tests with the real backend, and tenon_cudnn_tests has the real cuDNN
+# plan for a GPU that is not there.
 
 option(TENON_TEST_EMULATOR "Build tenon_tests, with the CUDA emulator (needs Boost.Context)" ON)
 
@@ -41,6 +42,8 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
   core/layout_test.cpp
   core/operator_test.cpp
   core/overlap_test.cpp
+  cuda/cudnn_faults_test.cpp
+  cuda/dense_test.cpp
   drivers/bad_memory.cpp
   drivers/disturb.cpp
   drivers/drivers.cpp
@@ -56,7 +59,8 @@ target_link_libraries(tenon_test_objects PRIVATE ${common})
 # The linker keeps the first copy of an inline function, so the optimised objects come first.
 function(add_test_program target)
   cmake_parse_arguments(PARSE_ARGV 1 own "" "" "SOURCES;BACKEND")
-  add_library(${target}_own OBJECT cuda/streams_test.cpp support/graph.cpp ${own_SOURCES})
+  add_library(${target}_own OBJECT cuda/limits_test.cpp cuda/streams_test.cpp support/graph.cpp
+    ${own_SOURCES})
   configure_test_target(${target}_own)
   target_link_libraries(${target}_own PRIVATE ${common} ${own_BACKEND})
   add_executable(${target})
@@ -67,15 +71,22 @@ endfunction()
 
 if(TENON_TEST_EMULATOR)
   find_package(Boost REQUIRED COMPONENTS context CONFIG)
-  add_library(tenon_emulator STATIC emulator/grid.cpp emulator/runtime.cpp)
+  add_library(tenon_emulator STATIC emulator/gpu.cpp emulator/grid.cpp emulator/runtime.cpp)
   tenon_configure(tenon_emulator)
   target_include_directories(tenon_emulator PUBLIC emulator/include)
   target_link_libraries(tenon_emulator PRIVATE Boost::context)
 
+  # As an archive, it gives a program only the stand-ins for the libraries that it lacks.
+  add_library(tenon_emulated_vendors STATIC emulator/cublaslt.cpp emulator/cudnn.cpp)
+  tenon_configure(tenon_emulated_vendors)
+  target_include_directories(tenon_emulated_vendors PRIVATE
+    ${PROJECT_SOURCE_DIR}/dnn/include ${PROJECT_SOURCE_DIR}/dnn/src)
+  target_link_libraries(tenon_emulated_vendors PUBLIC tenon_emulator)
+
   # A source's language is set for each directory, so here the .cu files can be C++.
   set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
-  tenon_add_part(tenon_cuda_emulated ${cuda_sources} emulator/vendors.cpp)
-  target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulator)
+  tenon_add_part(tenon_cuda_emulated ${cuda_sources})
+  target_link_libraries(tenon_cuda_emulated PUBLIC tenon_emulated_vendors)
   # The pragmas are meant for nvcc.
   target_compile_options(tenon_cuda_emulated PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing
     $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
@@ -101,6 +112,12 @@ if(TENON_TEST_EMULATOR)
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                        TEST_PREFIX streaming. TEST_FILTER "*.contract/x86"
                        PROPERTIES ENVIRONMENT TENON_STREAM_BYTES=0)
+  # The CUDA kernels again, with the grids and the shared memory of real GPUs.
+  foreach(gpu h100 t4)
+    add_test(NAME on_${gpu} COMMAND tenon_tests --gtest_brief=1
+      "--gtest_filter=*.check/cuda:*.answers/cuda:CudaDense.*:CudaLimits.*")
+    set_tests_properties(on_${gpu} PROPERTIES ENVIRONMENT TENON_EMULATED_GPU=${gpu})
+  endforeach()
   add_test(NAME thread_limit COMMAND tenon_tests --gtest_filter=*Environment*/x86)
   set_tests_properties(thread_limit PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=1)
 endif()
@@ -114,6 +131,26 @@ endif()
 
 if(TENON_WITH_X86)
   add_subdirectory(differential)
+endif()
+
+if(TENON_TEST_EMULATOR AND TENON_WITH_CUDA AND TENON_WITH_CUDNN)
+  add_library(tenon_stub_driver SHARED cuda/deviceless/driver.cpp)
+  tenon_configure(tenon_stub_driver)
+  target_include_directories(tenon_stub_driver PRIVATE ${PROJECT_SOURCE_DIR}/dnn/include)
+  set_target_properties(tenon_stub_driver PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY stub_driver)
+
+  add_executable(tenon_cudnn_tests cuda/deviceless/attention_test.cpp
+    cuda/deviceless/convolution_test.cpp
+    "$<FILTER:$<TARGET_OBJECTS:tenon_cuda_vendors>,EXCLUDE,cublaslt[^/]*$>")
+  configure_test_target(tenon_cudnn_tests)
+  add_dependencies(tenon_cudnn_tests tenon_stub_driver)
+  target_compile_definitions(tenon_cudnn_tests PRIVATE
+    TENON_STUB_DRIVER="$<TARGET_FILE:tenon_stub_driver>"
+    TENON_NVRTC="libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}")
+  target_link_libraries(tenon_cudnn_tests PRIVATE tenon_checker_objects ${common} ${cpu_parts}
+    tenon_cuda_emulated GTest::gtest_main ${CMAKE_DL_LIBS})
+  gtest_discover_tests(tenon_cudnn_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
 endif()
 
 if(TENON_SANITIZE MATCHES fuzzer)

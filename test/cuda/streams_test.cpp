@@ -194,7 +194,11 @@ TEST_F(CudaStreams, HostMemoryIsRefused) {
 TEST_F(CudaStreams, AMissingDeviceOrMemoryIsAClearError) {
   EXPECT_THAT([] { Handle::cuda({.device = 99}); },
               throws<UnsupportedError>("there is no device 99"));
-  EXPECT_THAT([&] { Buffer(handle(), size_t{1} << 50); }, throws<DeviceError>("out of memory"));
+  EXPECT_THAT([&] { Buffer(handle(), size_t{1} << 50); },
+              testing::ThrowsMessage<DeviceError>(testing::MatchesRegex(
+                  "CUDA failed while allocating a Buffer of 1125899906842624 bytes on GPU 0, "
+                  "where [0-9]+ of [0-9]+ bytes are free: out of memory")));
+  EXPECT_NO_THROW(Buffer(handle(), 1 << 20));
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
 }
 

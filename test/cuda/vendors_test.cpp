@@ -1,9 +1,12 @@
-#include "common/spatial.h"
+#include <cstdlib>
+
+#include "cuda/deviceless/h100.h"
 #include "cuda/vendor/cublaslt.h"
 #include "cuda/vendor/cudnn.h"
 #include "support/backends.h"
 
-// What the real cuBLASLt and cuDNN make of our descriptors. Most of it needs no GPU.
+// What the real cuBLASLt and cuDNN make of our descriptors. Most of it needs no GPU. The tests in
+// deviceless/ take cuDNN through all its graphs.
 
 namespace tenon::test {
 namespace {
@@ -13,6 +16,13 @@ using namespace detail::cuda;
 
 TensorLayout bf16_of(const Shape& shape) { return {shape, DType::bf16}; }
 
+/// Skips the test, or with TENON_REQUIRE_GPU fails it. Call it last in `SetUp`.
+void require_library(const char* failure) {
+  if (failure == nullptr) return;
+  if (std::getenv("TENON_REQUIRE_GPU") == nullptr) GTEST_SKIP() << failure;
+  FAIL() << failure;
+}
+
 ProductForm form_of(const TensorLayout& a, const TensorLayout& b, bool with_bias = false) {
   InputsOf<MatrixMul> in{{nullptr, a}, {nullptr, b}};
   if (with_bias) in.bias = {nullptr, {{b.shape().back()}, a.dtype()}};
@@ -21,9 +31,7 @@ ProductForm form_of(const TensorLayout& a, const TensorLayout& b, bool with_bias
 
 class CudaProductDescriptors : public testing::Test {
  protected:
-  void SetUp() override {
-    if (const char* failure = CublasLt::get().library.failure()) GTEST_SKIP() << failure;
-  }
+  void SetUp() override { require_library(CublasLt::get().library.failure()); }
 
   template <class T, class Descriptor, class Attribute>
   static T read(const char* getter, Descriptor descriptor, Attribute attribute) {
@@ -80,54 +88,35 @@ TEST_F(CudaProductDescriptors, Tf32NeedsTheHandlesLeave) {
             CUBLAS_COMPUTE_32F_FAST_TF32);
 }
 
-/// cuDNN checks each operation when its descriptor is finalised, which needs no GPU.
-template <class Form>
-void expect_objection(const Form& form, const testing::Matcher<std::string>& matcher) {
-  const std::string objection = cudnn_objection(form, 90);
-  if (objection.find("could not be loaded") != std::string::npos) GTEST_SKIP() << objection;
-  EXPECT_THAT(objection, matcher);
-}
-
-TEST(CudaGraphDescriptors, HaveTheShapesThatCudnnComputes) {
-  const auto image = [](const Shape& shape) {
-    return TensorND(nullptr, channels_last(shape, DType::bf16));
-  };
-  const Convolution param{
-      .stride = {2, 1}, .padding = {1, 0, 2, 3}, .dilation = {1, 2}, .groups = 2};
-  const TensorND src = image({8, 64, 28, 28});
-  const TensorND weight = image({32, 32, 3, 3});
-  for (const int64_t width : {27, 28}) {
-    const TensorND dst = image({8, 32, 15, width});
-    for (const auto& [direction, tensors] :
-         {std::pair{Direction::forward, Contraction{src, weight, {}, {}, dst}},
-          {Direction::data, {dst, weight, {}, {}, src}},
-          {Direction::filter, {dst, src, {}, {}, weight}}}) {
-      const ConvolutionForm form({direction, param, tensors});
-      width == 27 ? expect_objection(form, "")
-                  : expect_objection(form, testing::HasSubstr("BAD_PARAM"));
-    }
+class CudaRunTimeEngines : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (dlopen("libcuda.so.1", RTLD_NOW) != nullptr) GTEST_SKIP() << "this machine has a driver";
+    plan_for({{kH100}});
+    require_library(load_cudnn());
   }
-}
+  void TearDown() override { plan_for(std::nullopt); }
+};
 
-TEST(CudaGraphDescriptors, OfAttentionTakeGroupedHeadsInAPackedTensor) {
-  const TensorLayout packed = bf16_of({2, 128, 20, 64}).permute({0, 2, 1, 3});
-  const TensorLayout q = packed.slice(1, 0, 12).layout;
-  const TensorLayout k = packed.slice(1, 12, 16).layout;
-  const TensorLayout dst = q.dense_like(q.shape(), DType::bf16);
-  expect_objection(AttentionForm{{q, k, k, dst}, 0.125F, true}, "");
-  expect_objection(AttentionForm{{q, k, k, dst, q, k, k, dst}, 0.125F, true}, "");
+TEST_F(CudaRunTimeEngines, SayWhatTheyCouldNotLoad) {
+  const TensorLayout x = bf16_of({2, 12, 128, 64});
+  const auto plans = make_plans(AttentionForm{{x, x, x, x}, 0.125F, true}, {}, {0, 90});
+  EXPECT_THAT(plans->offer(0).declined, testing::HasSubstr("could not load NVRTC or the driver"));
 }
 
 class CudaVendors : public WithHandle {
  protected:
-  void SetUp() override { open(Backend::cuda); }
+  void SetUp() override {
+    open(Backend::cuda);
+    const char* const of_cublas = CublasLt::get().library.failure();
+    if (!IsSkipped()) require_library(of_cublas != nullptr ? of_cublas : load_cudnn());
+  }
 
   template <class Op>
   void expect_taken(const Op& param, const InputsOf<Op, TensorLayout>& in) const {
-    const Candidate first = handle().create_operator(param).explain(in).candidates.at(0);
-    if (first.declined.find("could not be loaded") != std::string::npos)
-      GTEST_SKIP() << first.declined;
-    EXPECT_EQ(first.declined, "") << Op::signature.name;
+    const auto op = handle().create_operator(param);
+    EXPECT_EQ(op.pinned(op.kernels().at(0)).explain(in).candidates.at(0).declined, "")
+        << Op::signature.name;
   }
 };
 
@@ -137,7 +126,10 @@ TEST_F(CudaVendors, TakeTheUsualLayers) {
     const TensorLayout image({8, 64, 28, 28}, dtype);
     const TensorLayout weight({64, 64, 3, 3}, dtype);
     expect_taken<Convolution>({{1}, {1}}, {image, weight});
+    expect_taken<Convolution>({{1}, {1}}, {image, weight, TensorLayout({64}, dtype)});
     expect_taken<ConvolutionBackwardData>({{1}, {1}}, {image, weight});
+    expect_taken<ConvolutionBackwardFilter>(
+        {{1}, {1}}, {image, image, TensorLayout(weight.shape(), DType::f32)});
   }
   const TensorLayout heads = bf16_of({2, 12, 128, 64});
   expect_taken<Attention>({{}, true}, {heads, heads, heads});

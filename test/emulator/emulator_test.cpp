@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <numeric>
@@ -10,6 +11,8 @@
 
 namespace tenon::detail::cuda {
 namespace {
+
+using testing::HasSubstr;
 
 std::string run(unsigned blocks, unsigned threads, const std::function<void()>& kernel) {
   return emulator::run_grid({dim3(blocks), dim3(threads), 0, kernel});
@@ -79,20 +82,110 @@ TEST(Emulator, ReportsDeadlocksAndRecovers) {
 
 void nothing(int /*unused*/) {}
 
+/// Launches a kernel of one parameter and waits for it. Returns what went wrong, or nothing.
+std::string try_launch(void (*kernel)(int), unsigned blocks, unsigned threads,
+                       size_t shared_bytes) {
+  int argument = 0;
+  void* arguments = &argument;
+  cudaError_t status =
+      cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), &arguments, shared_bytes, nullptr);
+  if (status == cudaSuccess) status = cudaStreamSynchronize(nullptr);
+  EXPECT_EQ(cudaGetLastError(), status);
+  return status == cudaSuccess ? "" : cudaGetErrorString(status);
+}
+
+cudaError_t allow(void (*kernel)(int), size_t bytes) {
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                       static_cast<int>(bytes));
+  return cudaGetLastError();
+}
+
 TEST(Emulator, EnforcesLaunchLimits) {
-  const auto try_launch = [](unsigned blocks, unsigned threads, size_t shared_bytes) {
-    int argument = 0;
-    void* arguments = &argument;
-    return cudaLaunchKernel(nothing, dim3(blocks), dim3(threads), &arguments, shared_bytes,
-                            nullptr);
-  };
-  EXPECT_EQ(try_launch(1, 1024, 48 << 10), cudaSuccess);
-  EXPECT_NE(try_launch(0, 32, 0), cudaSuccess);
-  EXPECT_NE(try_launch(1U << 31, 32, 0), cudaSuccess);
-  EXPECT_NE(try_launch(1, 1056, 0), cudaSuccess);
-  EXPECT_NE(try_launch(1, 32, (48 << 10) + 1), cudaSuccess);
-  EXPECT_NE(cudaGetLastError(), cudaSuccess);
+  EXPECT_EQ(try_launch(nothing, 1, 1024, 48 << 10), "");
+  EXPECT_THAT(try_launch(nothing, 0, 32, 0), HasSubstr("CUDA's limits"));
+  EXPECT_THAT(try_launch(nothing, 1U << 31, 32, 0), HasSubstr("CUDA's limits"));
+  EXPECT_THAT(try_launch(nothing, 1, 1056, 0), HasSubstr("CUDA's limits"));
+  EXPECT_THAT(try_launch(nothing, 1, 32, (48 << 10) + 1), HasSubstr("CUDA's limits"));
   EXPECT_NE(run(1, 32, [] { shared<char[49 << 10], struct TooLarge>(); }), "");
+  static_assert(emulator::parameter_bytes<char, double, char, uint4, int>() == 52);
+}
+
+__global__ void __launch_bounds__(kWarp) one_warp(int /*unused*/) {}
+__global__ void __launch_bounds__(31 * kWarp) all_but_one_warp(int /*unused*/) {}
+template <int kBlocks>
+__global__ void __launch_bounds__(kThreads, kBlocks) usual_block(int /*unused*/) {}
+
+TEST(Emulator, EnforcesLaunchBounds) {
+  for (const auto& [kernel, bound] :
+       {std::pair{&one_warp, kWarp}, {&usual_block<2>, kThreads}, {&all_but_one_warp, 992}}) {
+    EXPECT_EQ(try_launch(kernel, 2, bound, 0), "");
+    EXPECT_THAT(try_launch(kernel, 2, bound + kWarp, 0), HasSubstr("__launch_bounds__"));
+  }
+}
+
+/// It has 1 KiB of static shared memory. Each Tag is a kernel with its own allowance.
+template <class Tag>
+void with_static(int /*unused*/) {
+  shared<char[1 << 10], Tag>();
+}
+
+TEST(Emulator, CountsStaticAndDynamicSharedMemoryTogether) {
+  const auto kernel = with_static<struct NeverAsks>;
+  EXPECT_EQ(try_launch(kernel, 1, kWarp, 47 << 10), "");
+  EXPECT_THAT(try_launch(kernel, 1, kWarp, (47 << 10) + 1),
+              HasSubstr("1024 static and 48129 dynamic bytes"));
+}
+
+TEST(Emulator, GivesEachGpuItsLimits) {
+  const std::string_view before = emulator::gpu().name;
+  const auto kernel = with_static<struct Asks>;
+  for (const auto& [name, multiprocessors, bytes] :
+       {std::tuple{"small", 4, 65536}, {"t4", 40, 65536}, {"h100", 132, 232448}}) {
+    SCOPED_TRACE(name);
+    emulator::select_gpu(name);
+    int reported = 0;
+    cudaDeviceGetAttribute(&reported, cudaDevAttrMultiProcessorCount, 0);
+    EXPECT_EQ(reported, multiprocessors);
+    cudaDeviceGetAttribute(&reported, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0);
+    EXPECT_EQ(reported, bytes);
+
+    EXPECT_EQ(allow(kernel, bytes + 1), cudaErrorInvalidValue);
+    // The allowance must leave room for the static part, however little of it a launch uses.
+    EXPECT_EQ(allow(kernel, bytes), cudaSuccess);
+    EXPECT_THAT(try_launch(kernel, 1, kWarp, 0), HasSubstr("exceed the block's"));
+    EXPECT_EQ(allow(kernel, bytes - 1024), cudaSuccess);
+    EXPECT_EQ(try_launch(kernel, 1, kWarp, bytes - 1024), "");
+    EXPECT_THAT(try_launch(kernel, 1, kWarp, bytes - 1023), HasSubstr("CUDA's limits"));
+  }
+  emulator::select_gpu(before);
+  EXPECT_THAT([] { emulator::select_gpu("a100"); },
+              testing::ThrowsMessage<std::invalid_argument>(
+                  HasSubstr("no GPU 'a100'; it has small, t4, h100")));
+}
+
+TEST(Emulator, CountsTheMemoryOfEachDevice) {
+  const auto free_on = [](int device) {
+    const CurrentDevice current(device);
+    size_t free = 0, total = 0;
+    cudaMemGetInfo(&free, &total);
+    return free;
+  };
+  const std::pair before(free_on(0), free_on(1));
+  void* pointer = nullptr;
+  ASSERT_EQ(cudaMalloc(&pointer, 4096), cudaSuccess);
+  EXPECT_EQ(std::pair(free_on(0) + 4096, free_on(1)), before);
+  void* too_much = nullptr;
+  EXPECT_EQ(cudaMalloc(&too_much, before.first), cudaErrorMemoryAllocation);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorMemoryAllocation);
+  cudaFree(pointer);
+  EXPECT_EQ(free_on(0), before.first);
+}
+
+TEST(Emulator, AllowsSharedMemoryForEachDevice) {
+  const auto kernel = with_static<struct OnOneDevice>;
+  EXPECT_EQ(allow(kernel, 50 << 10), cudaSuccess);
+  const CurrentDevice other(1);
+  EXPECT_THAT(try_launch(kernel, 1, kWarp, 50 << 10), HasSubstr("CUDA's limits"));
 }
 
 TEST(DevicePrimitives, ScanAndSumTwiceInARow) {

@@ -68,7 +68,7 @@ class Scheduler {
     if (block == blocks_run_) return false;
     block = blocks_run_;
     static_shared_bytes_ += bytes;
-    if (static_shared_bytes_ > kStaticSharedBytes) error_ = "over 48 KiB of static shared memory";
+    check_shared_memory();
     return true;
   }
 
@@ -79,6 +79,19 @@ class Scheduler {
   };
 
   static void thread_main();
+
+  /// CUDA refuses these before the launch. Here a static variable is known only once it is used.
+  void check_shared_memory() {
+    const std::optional<size_t>& allowed = launch_->allowed_bytes;
+    const size_t dynamic = allowed.value_or(launch_->shared_bytes);
+    const size_t limit = allowed ? gpu().shared_bytes : kDefaultSharedBytes;
+    if (static_shared_bytes_ > kDefaultSharedBytes) {
+      error_ = "over 48 KiB of static shared memory";
+    } else if (static_shared_bytes_ + dynamic > limit) {
+      error_ = std::to_string(static_shared_bytes_) + " static and " + std::to_string(dynamic) +
+               " dynamic bytes of shared memory exceed the block's " + std::to_string(limit);
+    }
+  }
 
   std::vector<unsigned> shuffled(unsigned count) {
     std::vector<unsigned> order(count);

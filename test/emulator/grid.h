@@ -3,19 +3,18 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cuda_runtime_api.h"
+#include "gpu.h"
 
 // Runs a grid on the host, with a fiber for each thread of a block. Barriers, warp intrinsics and
 // atomics are the points where fibers switch. Blocks and threads run in shuffled order, and a warp
 // that can go on runs far ahead of the others, so a missing barrier changes the result.
 
 namespace emulator {
-
-inline constexpr unsigned kWarp = 32;
-inline constexpr size_t kStaticSharedBytes = 48 << 10;
 
 // One grid runs at a time, so these need not be per thread.
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -24,6 +23,8 @@ struct Launch {
   dim3 grid, block;
   size_t shared_bytes;
   std::function<void()> thread;
+  /// The dynamic shared memory that the kernel was allowed beforehand, if it asked.
+  std::optional<size_t> allowed_bytes{};
 };
 
 /// Returns what went wrong, such as a deadlock, or nothing.

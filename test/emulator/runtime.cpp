@@ -9,6 +9,8 @@
 #include <set>
 #include <utility>
 
+#include "launch_bounds.h"
+
 namespace {
 
 /// A step of a stream. It returns what went wrong, or nothing.
@@ -29,10 +31,7 @@ struct CUstream_st {
 
 namespace {
 
-// Two small devices: grid-stride loops then loop, and using the wrong device shows.
-constexpr int kDevices = 2;
-constexpr int kMultiprocessors = 4;
-constexpr int kSharedBytes = 64 << 10;
+constexpr int kDevices = 2;  // So that using the wrong one shows.
 
 struct Allocation {
   size_t bytes;
@@ -44,7 +43,8 @@ struct Machine {
   std::array<CUstream_st, kDevices> default_streams{{{0}, {1}}};
   std::set<CUstream_st*> streams{default_streams.data(), &default_streams[1]};
   std::map<const char*, Allocation> allocations;
-  std::map<const void*, size_t> shared_limits;
+  std::map<std::pair<int, const void*>, size_t> allowed_bytes;  // By device and kernel.
+  std::array<size_t, kDevices> used_bytes{};
   std::string failure;
 };
 
@@ -98,21 +98,31 @@ bool spoils_a_capture() {
   return spoiled;
 }
 
+size_t free_bytes() {
+  const size_t total = emulator::gpu().memory_bytes;
+  return total - std::min(total, machine().used_bytes.at(current_device));
+}
+
 cudaError_t allocate(void** pointer, size_t bytes, cudaMemoryType type) {
   if (spoils_a_capture()) return cudaErrorStreamCaptureUnsupported;
-  if (bytes > size_t{16} << 30 || posix_memalign(pointer, 256, bytes) != 0) {
+  if (bytes > free_bytes() || posix_memalign(pointer, 256, bytes) != 0) {
     return cudaErrorMemoryAllocation;
   }
   std::memset(*pointer, 0xcd, std::min<size_t>(bytes, 1 << 20));
   machine().allocations[static_cast<char*>(*pointer)] = {bytes, {type, current_device}};
+  if (type == cudaMemoryTypeDevice) machine().used_bytes.at(current_device) += bytes;
   return cudaSuccess;
 }
 
 cudaError_t release(void* pointer) {
   if (spoils_a_capture()) return cudaErrorStreamCaptureUnsupported;
+  if (pointer == nullptr) return cudaSuccess;
   cudaError_t status = cudaSuccess;
   for (CUstream_st* stream : machine().streams) status = std::max(status, drain(*stream));
-  if (machine().allocations.erase(static_cast<char*>(pointer)) == 0) return cudaErrorInvalidValue;
+  const auto released = machine().allocations.extract(static_cast<char*>(pointer));
+  if (released.empty()) return cudaErrorInvalidValue;
+  const auto& [bytes, where] = released.mapped();
+  if (where.type == cudaMemoryTypeDevice) machine().used_bytes.at(where.device) -= bytes;
   std::free(pointer);
   return status;
 }
@@ -121,19 +131,24 @@ cudaError_t release(void* pointer) {
 
 cudaError_t emulator::allow_shared_bytes(const void* kernel, int bytes) {
   return call([&] {
-    if (bytes > kSharedBytes) return cudaErrorInvalidValue;
-    machine().shared_limits[kernel] = bytes;
+    if (bytes < 0 || static_cast<size_t>(bytes) > gpu().shared_bytes) return cudaErrorInvalidValue;
+    machine().allowed_bytes[{current_device, kernel}] = bytes;
     return cudaSuccess;
   });
 }
 
 cudaError_t emulator::launch(const void* kernel, Launch grid, cudaStream_t stream) {
   return call([&] {
-    const size_t shared_limit = std::max(machine().shared_limits[kernel], kStaticSharedBytes);
-    if (grid.grid.x == 0 || grid.grid.x > INT32_MAX || grid.block.x == 0 || grid.block.x > 1024 ||
-        grid.block.x % kWarp != 0 || grid.shared_bytes > shared_limit) {
+    const auto allowed = machine().allowed_bytes.find({current_device, kernel});
+    if (allowed != machine().allowed_bytes.end()) grid.allowed_bytes = allowed->second;
+    const unsigned threads = grid.block.x;
+    if (grid.grid.x == 0 || grid.grid.x > kMostBlocks || threads == 0 || threads > kMostThreads ||
+        threads % kWarp != 0 ||
+        grid.shared_bytes > grid.allowed_bytes.value_or(kDefaultSharedBytes)) {
       return cudaErrorInvalidConfiguration;
     }
+    if (kernel != nullptr && threads > launch_bound_of(kernel))
+      return cudaErrorLaunchOutOfResources;
     return enqueue(stream, [grid = std::move(grid)] { return run_grid(grid); });
   });
 }
@@ -146,6 +161,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorInvalidValue: return "invalid argument";
     case cudaErrorInvalidDevice: return "no such device";
     case cudaErrorInvalidConfiguration: return "the launch exceeds CUDA's limits";
+    case cudaErrorLaunchOutOfResources: return "the block exceeds the kernel's __launch_bounds__";
     case cudaErrorInvalidResourceHandle: return "the stream is not on the current device";
     case cudaErrorMemoryAllocation: return "out of memory";
     case cudaErrorLaunchFailure: return machine().failure.c_str();
@@ -172,12 +188,25 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  const emulator::Gpu& gpu = emulator::gpu();
   switch (attribute) {
-    case cudaDevAttrMultiProcessorCount: *value = kMultiprocessors; break;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = kSharedBytes; break;
+    case cudaDevAttrComputeCapabilityMajor: *value = gpu.capability / 10; break;
+    case cudaDevAttrComputeCapabilityMinor: *value = gpu.capability % 10; break;
+    case cudaDevAttrMultiProcessorCount: *value = gpu.multiprocessors; break;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      *value = static_cast<int>(gpu.shared_bytes);
+      break;
     case cudaDevAttrPageableMemoryAccess: *value = 0; break;
   }
   return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return call([&] {
+    *free = free_bytes();
+    *total = emulator::gpu().memory_bytes;
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {

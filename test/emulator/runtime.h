@@ -6,9 +6,18 @@
 
 namespace emulator {
 
+/// What a kernel's parameters take, each aligned after the one before.
+template <class... Params>
+constexpr size_t parameter_bytes() {
+  size_t bytes = 0;
+  ((bytes = (bytes + alignof(Params) - 1) / alignof(Params) * alignof(Params) + sizeof(Params)),
+   ...);
+  return bytes;
+}
+
 cudaError_t allow_shared_bytes(const void* kernel, int bytes);
 
-/// Checks CUDA's launch limits, and enqueues the grid.
+/// Checks CUDA's launch limits and the kernel's own bound, and enqueues the grid.
 cudaError_t launch(const void* kernel, Launch grid, cudaStream_t stream);
 
 /// Enqueues `work`, which may touch device memory. What it throws fails the stream.

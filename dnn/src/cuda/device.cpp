@@ -122,7 +122,14 @@ std::shared_ptr<const Device> CudaDevice::on_stream(CUstream_st* stream) const {
 void* CudaDevice::allocate(size_t bytes) const {
   const RelaxedCapture relaxed;
   void* pointer = nullptr;
-  run([&] { ensure(cudaMalloc(&pointer, bytes), text("allocating {} bytes", bytes).c_str()); });
+  run([&] {
+    const cudaError_t status = cudaMalloc(&pointer, bytes);
+    if (status == cudaSuccess) return;
+    std::string doing = text("allocating a Buffer of {} bytes on GPU {}", bytes, info.device);
+    if (size_t free = 0, total = 0; cudaMemGetInfo(&free, &total) == cudaSuccess)
+      doing += text(", where {} of {} bytes are free", free, total);
+    ensure(status, doing.c_str());
+  });
   return pointer;
 }
 

@@ -10,12 +10,15 @@ namespace tenon::detail::cuda {
 FaultSlot::FaultSlot() {
   const RelaxedCapture relaxed;
   void* memory = nullptr;
-  ensure(cudaHostAlloc(&memory, sizeof(FaultRecord), cudaHostAllocMapped | cudaHostAllocPortable),
-         "allocating the error record");
+  ensure(
+      cudaHostAlloc(&memory, sizeof(FaultRecord), cudaHostAllocMapped | cudaHostAllocPortable),
+      text("allocating {} bytes of pinned memory for a stream's error record", sizeof(FaultRecord))
+          .c_str());
   record_.reset(new (memory) FaultRecord);
   ensure(cudaHostGetDevicePointer(&memory, record_.get(), 0), "mapping the error record");
   device_record_ = static_cast<FaultRecord*>(memory);
-  ensure(cudaMalloc(&memory, sizeof(unsigned)), "allocating the error flag");
+  ensure(cudaMalloc(&memory, sizeof(unsigned)),
+         text("allocating {} bytes for a stream's error flag", sizeof(unsigned)).c_str());
   claimed_.reset(static_cast<unsigned*>(memory));
 
   // The caller's stream may be busy or capturing, so clear the flag on one of our own.

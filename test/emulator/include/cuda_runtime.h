@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "../grid.h"
+#include "../launch_bounds.h"
 #include "../runtime.h"
 #include "cuda_runtime_api.h"
 
@@ -21,7 +22,8 @@
 #define __device__
 #define __host__
 #define __grid_constant__
-#define __launch_bounds__(...)
+// The second argument only guides the use of registers.
+#define __launch_bounds__(...) TENON_EMULATED_BOUNDS(__VA_ARGS__, 0)
 
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
@@ -141,7 +143,7 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Params...), cudaFuncAttribute /*
 template <class... Params>
 cudaError_t cudaLaunchKernel(void (*kernel)(Params...), dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
-  static_assert(sizeof(std::tuple<Params...>) <= 4096,
+  static_assert(emulator::parameter_bytes<Params...>() <= emulator::kParameterBytes,
                 "a kernel's parameters are limited to 4 KiB");
   static_assert((std::is_trivially_copyable_v<Params> && ...));
   std::tuple<Params...> copies = [&]<size_t... kI>(std::index_sequence<kI...>) {

@@ -10,6 +10,7 @@ enum cudaError_t {
   cudaErrorInvalidValue,
   cudaErrorInvalidDevice,
   cudaErrorInvalidConfiguration,
+  cudaErrorLaunchOutOfResources,
   cudaErrorInvalidResourceHandle,
   cudaErrorMemoryAllocation,
   cudaErrorLaunchFailure,
@@ -17,6 +18,8 @@ enum cudaError_t {
   cudaErrorStreamCaptureInvalidated,
 };
 enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
   cudaDevAttrMultiProcessorCount,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
   cudaDevAttrPageableMemoryAccess,
@@ -54,6 +57,7 @@ cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaMalloc(void** pointer, size_t bytes);
 cudaError_t cudaFree(void* pointer);
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned flags);

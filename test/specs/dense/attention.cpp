@@ -69,6 +69,7 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Sizes&)) {
   const std::vector<Sizes> sizes = {{1, 1, 1, 1, 1, 1, 1},
                                     {2, 2, 1, 5, 7, 8, 16, kCausal},
                                     {1, 4, 2, 7, 3, 8, 8},
+                                    {2, 2, 2, 3, 1, 8, 8, 0, {DType::bf16}},
                                     {3, 2, 2, 6, 5, 3, 5, kMask | kQueryLengths | kKeyLengths},
                                     {0, 2, 2, 3, 3, 4, 4, kKeyLengths},
                                     {1, 0, 1, 3, 3, 4, 4},
@@ -86,6 +87,22 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Sizes&)) {
   std::vector<Case<Op>> all;
   all.reserve(sizes.size());
   for (const Sizes& each : sizes) all.push_back(make(each));
+  return all;
+}
+
+/// Every score is -128, so exp(0 - lse) overflows in a kernel that gives 0 to the keys beyond the
+/// end of its last tile. cuDNN's has done that at these sizes.
+std::vector<Case<AttentionBackward>> backward_cases() {
+  std::vector<Case<AttentionBackward>> all = cases(backward);
+  for (const auto& [queries, keys] : {std::pair{2, 64}, {1, 128}}) {
+    const Sizes s{1, 1, 1, queries, keys, 8, 8, 0, {DType::bf16}};
+    Case<AttentionBackward>& low = all.emplace_back(backward(s));
+    low.name += ", with low scores";
+    low.param.scale = 1;
+    low.inputs.q = data(s.of_queries(8), uniform(4, 4));
+    low.inputs.k = data({1, 1, keys, 8}, uniform(-4, -4));
+    low.inputs.lse = widened(data({1, 1, queries}, uniform(-124, -123)));
+  }
   return all;
 }
 
@@ -197,7 +214,7 @@ const HostTensor kMaskedLse = f32({1, 1, 2}, {kTwoOnes, -kInf});
 const bool kBackwardRegistered = register_spec<AttentionBackward>({
     .dtypes = kFloats,
     .tolerance = rounded_once(4),
-    .cases = cases(backward),
+    .cases = backward_cases(),
     .generate = [](Generator& random) { return backward(random_sizes(random)); },
     .answers = {{"a masked row",
                  {},

@@ -13,7 +13,8 @@ struct CudnnConvolution : VendorContraction {
   }
 
   CudnnConvolution(const Convolving& problem, const Device& device, Arena& arena)
-      : VendorContraction(problem, Choice::of(problem, device, kRank, kWidened), device, arena) {}
+      : VendorContraction(problem, Choice::of(problem, device, kRank, kWidened), Terms::apart,
+                          device, arena) {}
 };
 
 template <class Op, int kRank, bool kWidened = false>

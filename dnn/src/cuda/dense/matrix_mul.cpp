@@ -12,7 +12,8 @@ struct CublasProduct : VendorContraction {
   }
 
   CublasProduct(const Problem<MatrixMul>& product, const Device& device, Arena& arena)
-      : VendorContraction(product, Choice::of(product, device, kRank), device, arena) {}
+      : VendorContraction(product, Choice::of(product, device, kRank), Terms::as_given, device,
+                          arena) {}
 };
 
 template <class Engine>

@@ -3,10 +3,9 @@
 #include "common/dense/attention.h"
 #include "common/dense/convolution.h"
 #include "common/dense/matrix_mul.h"
-#include "cuda/device.h"
 
 // All that the CUDA kernels use of cuBLASLt and cuDNN. Only the files in cuda/vendor see their
-// headers. The emulator has a stand-in for the three functions at the end.
+// headers. The emulator has a stand-in for the functions at the end.
 
 namespace tenon::detail::cuda {
 
@@ -19,31 +18,56 @@ class Plans {
   virtual ~Plans() = default;
 
   struct Offer {
-    const char* declined = nullptr;  ///< It lasts as long as the process.
+    const char* declined = nullptr;  ///< It lasts as long as the Plans.
     int64_t workspace_bytes = 0;
   };
 
   virtual Offer offer(int rank) const = 0;
   /// Enqueues one that was offered.
   virtual void run(int rank, std::span<const void* const> tensors, void* workspace,
-                   cudaStream_t stream) const = 0;
+                   CUstream_st* stream) const = 0;
 };
 
 /// Plans for a problem that has none.
 class NoPlans final : public Plans {
  public:
-  explicit NoPlans(const char* reason) : reason_(reason) {}
+  explicit NoPlans(std::string reason) : reason_(std::move(reason)) {}
 
-  Offer offer(int /*rank*/) const override { return {reason_}; }
+  Offer offer(int /*rank*/) const override { return {reason_.c_str()}; }
   void run(int /*rank*/, std::span<const void* const> /*tensors*/, void* /*workspace*/,
-           cudaStream_t /*stream*/) const override {}
+           CUstream_st* /*stream*/) const override {}
 
  private:
-  const char* reason_;
+  std::string reason_;
 };
 
 struct Numerics {
   bool allow_tf32, allow_nondeterministic;
+};
+
+/// The GPU that plans are made for.
+struct Target {
+  int device;
+  int capability;  ///< Its compute capability, such as 90 for 9.0.
+};
+
+/// A convolution, with the steps that cuDNN takes on its sums before it rounds them.
+struct FusedConvolutionForm : ConvolutionForm {
+  using ConvolutionForm::ConvolutionForm;
+
+  /// [1, channels, 1, ...], with `whole.adds_bias`. It may be wider than the result.
+  TensorLayout bias;
+
+  /// Whether 16-bit operands give an f32 result.
+  bool keeps_wide_sums() const { return whole.result.dtype() != whole.left.dtype(); }
+  /// Whether the graph is more than the convolution.
+  bool has_epilogue() const { return whole.adds_bias || whole.adds_addend || keeps_wide_sums(); }
+
+  PlanKey key(const char* type) const {
+    return PlanKey(type, direction, sliding.stride, sliding.dilation, sliding.before, sliding.after,
+                   sliding.groups, whole.left, whole.right, whole.result, whole.adds_bias, bias,
+                   whole.adds_addend);
+  }
 };
 
 /// An attention with neither a mask nor lengths, and a contiguous lse.
@@ -60,11 +84,13 @@ struct AttentionForm {
   }
 };
 
-// The GPU is current. The tensors are left, right, result, bias and addend, or those of an
-// AttentionForm and then lse.
+// The target is current. The tensors are left, right, result, bias and addend, or those of an
+// AttentionForm and then lse. Only a product's result may be its addend.
 
-std::shared_ptr<const Plans> make_plans(const ProductForm& form, Numerics numerics);
-std::shared_ptr<const Plans> make_plans(const ConvolutionForm& form, Numerics numerics);
-std::shared_ptr<const Plans> make_plans(const AttentionForm& form, Numerics numerics);
+std::shared_ptr<const Plans> make_plans(const ProductForm& form, Numerics numerics, Target target);
+std::shared_ptr<const Plans> make_plans(const FusedConvolutionForm& form, Numerics numerics,
+                                        Target target);
+std::shared_ptr<const Plans> make_plans(const AttentionForm& form, Numerics numerics,
+                                        Target target);
 
 }  // namespace tenon::detail::cuda

@@ -16,7 +16,8 @@ class Choice {
   static Choice of(const Attending& attention, std::span<const TensorLayout* const> layouts,
                    const Device& device, int rank);
 
-  const char* declined() const { return offer_.declined; }
+  /// Null if there is a plan. The text lasts until this thread's next call of this function.
+  const char* declined() const;
   int64_t workspace_bytes() const { return offer_.workspace_bytes; }
   const VendorLayouts& layouts() const { return layouts_; }
 
@@ -38,20 +39,29 @@ class Choice {
 /// A Contraction by a Choice.
 class VendorContraction {
  public:
-  VendorContraction(const Contraction& job, Choice choice, const Device& device, Arena& arena)
-      : device_(device),
-        choice_(std::move(choice)),
-        handover_(job, choice_.layouts(), arena),
-        workspace_(arena.take<std::byte>(choice_.workspace_bytes())) {}
+  /// How the vendor gets the bias and the addend, if it is to add them.
+  enum class Terms : uint8_t {
+    as_given,
+    apart,  ///< One that is the result itself, or is not aligned, is first copied.
+  };
+
+  VendorContraction(const Contraction& job, Choice choice, Terms terms, const Device& device,
+                    Arena& arena);
 
   /// Returns false, having done nothing, if a tensor is not aligned.
   bool run() const;
 
  private:
+  struct Spare {
+    void* data = nullptr;
+    int64_t bytes = 0;
+  };
+
   const Device& device_;
   Choice choice_;
   Handover handover_;
   void* workspace_;
+  Spare spare_bias_, spare_addend_;
 };
 
 /// Two scratch structs over the same memory: `Vendor`, and `Own` for the calls that it returns.

@@ -5,6 +5,8 @@
 
 namespace tenon::detail::cuda {
 
+inline constexpr int kMostSortingThreads = 512;
+
 /// A block's array of items in dynamic shared memory, 16 for each thread, with a bitonic sort.
 /// Positions break ties, so the sort is stable.
 ///
@@ -15,7 +17,6 @@ class BlockSort {
  public:
   using Item = Keyed<Key>;
   static constexpr int kEach = 16;
-  static constexpr int kMostThreads = 512;
 
   /// One item in 17 is a gap, which spreads every access pattern over the banks. A counter follows.
   static Grid grid(int64_t blocks, int threads) {
@@ -24,9 +25,9 @@ class BlockSort {
 
   /// The threads of a block that holds `items`, or 0 if none does.
   static int threads_for(int64_t items, const CudaDevice& gpu) {
-    if (items > kMostThreads * kEach) return 0;
+    if (items > kMostSortingThreads * kEach) return 0;
     const int threads =
-        power_of_two_for(std::max<int64_t>(ceil_div(items, kEach), kWarp), kMostThreads);
+        power_of_two_for(std::max<int64_t>(ceil_div(items, kEach), kWarp), kMostSortingThreads);
     return grid(1, threads).shared_bytes <= gpu.limits().shared_bytes ? threads : 0;
   }
 

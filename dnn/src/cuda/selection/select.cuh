@@ -111,7 +111,7 @@ class PartSelector {
 };
 
 template <class T>
-__global__ void __launch_bounds__(BlockSort<KeyFor<T>>::kMostThreads)
+__global__ void __launch_bounds__(kMostSortingThreads)
     select_kernel(const __grid_constant__ SortedLines<T> tensors, const Round<KeyFor<T>> round) {
   for (int64_t task = blockIdx.x; task < tensors.lines.count() * round.parts; task += gridDim.x) {
     const int64_t line = task / round.parts;

@@ -8,7 +8,7 @@ namespace {
 
 /// A block sorts as many whole lines as it holds, each padded to 2^bits.
 template <class T>
-__global__ void __launch_bounds__(BlockSort<KeyFor<T>>::kMostThreads)
+__global__ void __launch_bounds__(kMostSortingThreads)
     block_sort_kernel(const __grid_constant__ SortedLines<T> tensors, int bits,
                       Divider<uint32_t> k) {
   using Sorter = BlockSort<KeyFor<T>>;
