@@ -78,7 +78,7 @@ TEST_F(Exhaustion, OneDnnFailsWithAnErrorOrWorksAndTheHandleStaysUsable) {
   std::vector<float> sums(ones.size());
   const Buffer scratch(handle(), 16 * kMiB);
   std::set<std::string> errors;
-  for (int64_t spare = 0; spare <= 160; spare += 4) {
+  for (int64_t spare = 0; spare <= 320; spare += 4) {
     const int64_t width = 3 + spare;  // Each new shape needs a plan and code of its own.
     const TensorND dst{sums.data(), {{1, 16, 6, width - 2}, DType::f32}};
     const auto call = [&] {

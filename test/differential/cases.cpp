@@ -65,11 +65,16 @@ Axis any_axis(Generator& random, int axes, bool is_pointwise) {
   Axis axis;
   if (!is_pointwise) {
     axis.taps = random.chance(0.7) ? one_of(random, {1, 2, 3, 3, 3, 4, 5, 7})
-                                   : any_size(random, std::array{128, 31, 9}[axes - 1]);
+                                   : any_size(random, std::array{1024, 31, 9}[axes - 1]);
   }
   if (random.chance(0.5)) axis.stride = random.chance(0.6) ? 2 : 1 + any_size(random, 16);
   if (random.chance(is_pointwise ? 0.05 : 0.3))
     axis.dilation = 1 + any_size(random, std::array{127, 35, 5}[axes - 1]);
+  // Steps as long as the contract allows overflow a kernel's 32-bit offsets.
+  if (random.chance(0.01)) {
+    axis.stride = any_size(random, 1 << 28);
+    axis.dilation = any_size(random, (1 << 28) / axis.taps);
+  }
   const int64_t full = axis.reach() - 1;
   switch (random.between(0, is_pointwise ? 29 : 9)) {
     case 0: axis.before = full; break;  // As in a causal convolution.

@@ -84,6 +84,12 @@ std::vector<Layer> layers() {
           {{{2, 1, 2}, {1}}, {1, 2, 3, 3, 4}, {3, 2, 2, 3, 2}, kBias},
           // Padding beyond the window, and a stride that skips elements.
           {{{4}, {3, 5}}, {2, 3, 9}, {2, 3, 2}, kBias},
+          // Vendors' kernels have failed on padding this wide, and on a strided single tap.
+          {{{2}, {24}, {6}}, {1, 2, 82}, {3, 2, 9}, 0, one},
+          {{{2}}, {1, 3, 12, 12}, {4, 3, 1, 1}, 0, one},
+          // More taps than are packed at once, and more phases than taps.
+          {{{1, 2, 1}, {2}, {}, 2}, {1, 2, 2, 3, 2}, {4, 1, 5, 5, 3}, kBias, one},
+          {{{9, 12}, {1}, {2, 3}}, {1, 2, 11, 15}, {2, 2, 2, 2}, kAddend, one},
           {{}, {0, 3, 4, 4}, {2, 3, 3, 3}, kBias},
           {{}, {0, 3, 4, 4}, {2, 3, 3, 3}, kBias | kWideBias | kAddend},
           {{{}, {}, {}, 1, true}, {2, 0, 4, 4}, {2, 0, 3, 3}, kBias | kAddend},

@@ -79,18 +79,22 @@ constexpr size_t kResult = 2;
 /// Describes a primitive for the number of threads that is current.
 using Describe = std::function<dnnl::primitive_desc_base()>;
 
+/// From 3.0 on, some kernels only prepare the problem for another, and are named "outer+inner".
 OneDnnKernel kernel_of(const dnnl::primitive_desc_base& descriptor, const ProductForm& /*form*/) {
-  const dnnl::version_t& version = *dnnl::version();
-  return {descriptor.impl_info_str(), {version.major, version.minor}};
+  const std::string_view name = descriptor.impl_info_str();
+  return {name.substr(name.rfind('+') + 1), {dnnl::version()->major, dnnl::version()->minor}};
 }
 
 OneDnnKernel kernel_of(const dnnl::primitive_desc_base& descriptor, const ConvolutionForm& form) {
-  const dnnl::version_t& version = *dnnl::version();
+  const std::string_view name = descriptor.impl_info_str();
   const memory::desc src =
       form.direction == Direction::data ? descriptor.diff_src_desc(0) : descriptor.src_desc(0);
-  return {descriptor.impl_info_str(),
-          {version.major, version.minor},
-          src == plain(channels_last(form.src().shape(), form.src().dtype()))};
+  // The kernel of that name turns planar images to channels-last for the inner one.
+  const bool is_channels_last = name.starts_with("jit_uni_ncsp") ||
+                                src == plain(channels_last(form.src().shape(), form.src().dtype()));
+  return {name.substr(name.rfind('+') + 1),
+          {dnnl::version()->major, dnnl::version()->minor},
+          is_channels_last};
 }
 
 /// A primitive for the number of threads that is current when it is made.
@@ -192,7 +196,7 @@ void require_room(const char* purpose, size_t bytes) {
   munmap(room, bytes);
 }
 
-void require_room_for_code() { require_room("the code that oneDNN generates", size_t{64} << 20); }
+void require_room_for_code() { require_room("the code that oneDNN generates", size_t{256} << 20); }
 
 /// Runs `work`, and says what the memory was for if there is too little of it.
 template <class Work>

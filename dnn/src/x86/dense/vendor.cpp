@@ -7,16 +7,34 @@
 namespace tenon::detail::x86 {
 namespace {
 
+/// Parts of oneDNN count bytes in an int.
+constexpr int64_t kElementLimit = 1 << 29;
+
 /// Why no route can take a problem, or null.
 const char* unsuited(const Contraction& job) {
   if (const char* reason = too_wide(job.dtype())) return reason;
   for (const TensorLayout* layout : {&job.left.layout, &job.right.layout, &job.output.layout}) {
-    // Parts of oneDNN count bytes in an int.
     const bool fits =
-        job.is_empty() || (layout->numel() < (1 << 29) && fits_32_bits(layout->span_bytes()));
+        job.is_empty() || (layout->numel() < kElementLimit && fits_32_bits(layout->span_bytes()));
     if (!fits) return "a tensor has 2 GiB or more";
   }
   return nullptr;
+}
+
+/// Its kernels also form offsets into the padding, a stride beyond that, and in formats that round
+/// the channels up to 16.
+bool has_small_offsets(const ConvolutionForm& form) {
+  const Sliding& sliding = form.sliding;
+  const auto fits = [&](const Shape& image) {
+    double elements =
+        static_cast<double>(image[0]) * static_cast<double>(ceil_div(image[1], 16)) * 16;
+    for (int axis = 0; axis < sliding.stride.size(); ++axis) {
+      const int64_t margin = sliding.before[axis] + sliding.after[axis] + sliding.stride[axis] - 1;
+      elements *= static_cast<double>(image[2 + axis] + margin);
+    }
+    return elements < kElementLimit;
+  };
+  return fits(form.src().shape()) && fits(form.dst().shape());
 }
 
 /// `plan(dtype of the operands)`, as they are if the processor can take that, and else in f32.
@@ -31,9 +49,25 @@ Route in_either_dtype(const Contraction& job, const Device& device, const Plan& 
   return plan(DType::f32);
 }
 
+/// A single tap has no use for a dilation, nor a single window for a stride. Some kernels would
+/// step by the one, or size a buffer by the other, all the same.
+void drop_idle_steps(ConvolutionForm& form) {
+  Sliding& sliding = form.sliding;
+  for (int axis = 0; axis < sliding.stride.size(); ++axis) {
+    const int64_t taps = form.weight().shape()[2 + axis];
+    if (taps == 1) sliding.dilation[axis] = 1;
+    const int64_t padded =
+        sliding.before[axis] + form.src().shape()[2 + axis] + sliding.after[axis];
+    sliding.stride[axis] =
+        std::min(sliding.stride[axis], padded - (taps - 1) * sliding.dilation[axis]);
+  }
+}
+
 Route convolution_route(const Convolving& convolution, const Device& device, Images images,
                         DType operands) {
   ConvolutionForm form(convolution);
+  drop_idle_steps(form);
+  if (!has_small_offsets(form)) return {{"an image with its padding has 2 GiB or more"}};
   // oneDNN's own cache ignores the strides of axes of extent 1. Given one problem in two spellings,
   // it would answer the second with the first's plan, which needs other scratch memory.
   const auto has_one_order = [](const TensorLayout& image) {
@@ -111,8 +145,14 @@ bool tiles_are_faster(const Convolving& convolution, const Device& device) {
   const ConvolutionForm form(convolution);
   const Shape& weight = form.weight().shape();
   const bool is_last = form.dst().axis_order().back() == 1;
-  const bool is_deep =
-      std::min(weight[0], weight[1]) >= 32 && form.weight().numel() > weight[0] * weight[1];
+  const bool is_pointwise = form.weight().numel() == weight[0] * weight[1];
+  if (form.sliding.groups > 1 || weight.size() > 4) return false;
+  // oneDNN cannot be trusted with this in channels-last, and any other format costs two reorders.
+  if (form.direction == Direction::filter && is_pointwise && is_last &&
+      form.sliding.stride != Dims{1, 1}) {
+    return true;
+  }
+  const bool is_deep = std::min(weight[0], weight[1]) >= 32 && !is_pointwise;
   if (device.info.isa != Isa::avx2 || !is_deep) return false;
   if (form.direction == Direction::filter) return is_last || weight[0] >= 128;
   return onednn_major_version() < 3 && is_last;
