@@ -84,6 +84,14 @@ TEST(CudaKnownFaults, OfHugeConvolutions) {
   EXPECT_EQ(fault_of(convolution_of(Direction::forward, huge.with(0, 7), 64), {91400, 90}), "");
 }
 
+TEST(CudaKnownFaults, OfAFilterGradientWithAnEpilogue) {
+  FusedConvolutionForm form = convolution_of(Direction::filter, {2, 8, 4, 4});
+  EXPECT_EQ(fault_of(form, {91400, 90}), "");
+  form.whole.adds_addend = true;
+  EXPECT_THAT(fault_of(form, {91400, 90}), HasSubstr("can crash"));
+  EXPECT_EQ(fault_of(form), "");
+}
+
 TEST(CudaKnownFaults, OfSingleEngines) {
   const Shape image = {2, 8, 4, 4};
   const Shape volume = {2, 8, 4, 4, 4};

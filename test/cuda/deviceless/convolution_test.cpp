@@ -18,7 +18,7 @@ struct Layer {
   /// Whether cuDNN's engines that fuse an epilogue take it.
   bool is_fusable(Direction direction) const {
     if (param.groups != 1 || src[1] % 8 != 0 || weight[0] % 8 != 0) return false;
-    bool strided = false, awkward = false;
+    bool strided = false, awkward = src.size() == 5;
     for (int axis = 0; axis + 2 < src.size(); ++axis) {
       const int64_t stride = detail::value_for(param.stride, axis, 1);
       strided |= stride > 1;
@@ -94,10 +94,12 @@ void expect_planned(const Query& query) {
   SCOPED_TRACE(query.name());
   const std::string refusal = query.explain("cuda.cudnn.1").candidates.at(0).declined;
   if (refusal.empty()) return;
-  EXPECT_TRUE(query.variant.is_half() && !query.variant.is_plain() &&
-              !query.layer.is_fusable(query.direction))
-      << refusal;
-  EXPECT_THAT(refusal, AnyOf(HasSubstr("No valid engine configs"), HasSubstr("is barred")));
+  if (!refusal.starts_with("before 9.19")) {
+    EXPECT_TRUE(query.variant.is_half() && !query.variant.is_plain() &&
+                !query.layer.is_fusable(query.direction))
+        << refusal;
+    EXPECT_THAT(refusal, AnyOf(HasSubstr("No valid engine configs"), HasSubstr("is barred")));
+  }
   const Explanation explanation = query.explain();
   EXPECT_EQ(explanation.kernel, "cuda.cudnn.widened") << to_string(explanation);
 }
@@ -227,7 +229,7 @@ TEST_F(CudnnConvolution, CompilesTheFusedKernelsOfATrainingStep) {
 TEST_F(CudnnConvolution, ItsReasonForARefusalReachesExplain) {
   const Layer depthwise{{32, 96, 56, 56}, {96, 1, 7, 7}, {.padding = {3}, .groups = 96}};
   const Explanation explanation =
-      Query{depthwise, Direction::filter, {.wide_result = true}}.explain();
+      Query{depthwise, Direction::data, {.wide_result = true}}.explain();
   const std::string& reason = explanation.candidates.at(0).declined;
   EXPECT_THAT(reason, StartsWith("cuDNN refuses it: No valid engine configs"));
   EXPECT_THAT(reason, HasSubstr("; ")) << "the engines' own reasons are missing";

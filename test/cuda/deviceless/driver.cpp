@@ -21,7 +21,11 @@ extern "C" {
 
 TENON_API int cuLibraryLoadData(void** library) { return pretend_to_make(library); }
 TENON_API int cuLibraryGetKernel(void** kernel) { return pretend_to_make(kernel); }
+TENON_API int cuKernelGetFunction(void** function) { return pretend_to_make(function); }
 TENON_API int cuLibraryUnload() { return kSuccess; }
+TENON_API int cuModuleLoadData(void** module) { return pretend_to_make(module); }
+TENON_API int cuModuleGetFunction(void** function) { return pretend_to_make(function); }
+TENON_API int cuModuleUnload() { return kSuccess; }
 
 TENON_API int cuDriverGetVersion(int* version) {
   *version = 13000;
@@ -52,4 +56,6 @@ TENON_API int cuLinkCreate() { return kNoDevice; }
 TENON_API int cuLinkDestroy() { return kNoDevice; }
 TENON_API int cuOccupancyMaxPotentialClusterSize() { return kNoDevice; }
 TENON_API int cuStreamGetCtx() { return kNoDevice; }
+TENON_API int cuTensorMapEncodeIm2col() { return kNoDevice; }
+TENON_API int cuTensorMapEncodeTiled() { return kNoDevice; }
 }

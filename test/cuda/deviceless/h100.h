@@ -11,9 +11,9 @@ inline constexpr const char* kH100 = R"({
   "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048,
   "regsPerBlock": 65536, "maxRegistersPerSM": 65536,
   "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
-  "reservedSharedMemoryPerBlock": 1024,
+  "reservedSharedMemoryPerBlock": 1024, "oversizedSharedMemoryPerBlock": 0,
   "totalGlobalMem": 85000000000, "l2CacheSize": 52428800,
-  "smClockRateKHz": 1980000, "memClockRateKHz": 2619000
+  "smClockRateKHz": 1980000, "memClockRateKHz": 2619000, "memoryBusWidth": 5120
 })";
 
 }  // namespace tenon::test

@@ -17,6 +17,9 @@ bool has_backward_kernel(int64_t width, int64_t value_width, CudnnSetting settin
 }  // namespace
 
 const char* known_fault(const FusedConvolutionForm& form, CudnnSetting setting) {
+  // The heuristics of 9.14 divide by zero on such a graph, and those of 9.19 do not.
+  if (form.direction == Direction::filter && form.has_epilogue() && setting.version < 91900)
+    return "before 9.19, cuDNN can crash while it plans a filter gradient with an epilogue";
   if (fits_32_bits(std::max({form.src().numel(), form.weight().numel(), form.dst().numel()})))
     return nullptr;
   if (setting.version < 90300) return "before 9.3, cuDNN cannot index 2^31 elements";

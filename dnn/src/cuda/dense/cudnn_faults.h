@@ -2,8 +2,9 @@
 
 #include "cuda/dense/plans.h"
 
-// The problems for which cuDNN builds a plan that then fails or gives wrong values. They come from
-// the guards in PyTorch and from reports against cudnn-frontend; docs/cuda-vendors.md lists them.
+// The problems for which cuDNN crashes, or builds a plan that fails or gives wrong values. Most are
+// from the guards in PyTorch and from reports against cudnn-frontend; docs/cuda-vendors.md lists
+// them.
 
 namespace tenon::detail::cuda {
 
