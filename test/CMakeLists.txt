@@ -27,7 +27,11 @@ if(NOT TENON_WITH_CUDA)
 endif()
 
 list(TRANSFORM operators REPLACE ".+" "specs/\\0.cpp" OUTPUT_VARIABLE specs)
-tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs}
+set(of_x86)
+if(TENON_WITH_X86)
+  set(of_x86 x86/onednn_faults_test.cpp)
+endif()
+tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   checker/broken_kernels_test.cpp
   checker/checker_test.cpp
   contract/accuracy_test.cpp

@@ -35,6 +35,11 @@ std::vector<Layer> known_layers() {
       {{4, 3, 214}, {3, 1, 22}, {{}, {10, 11}, {}, 3}, 6, kLast, kBf16},
       // An odd number of channels.
       {{7, 4, 60, 6}, {15, 4, 1, 1}, {}, 2, kLast, kBf16},
+      {{1, 95, 408}, {12, 95, 9}, {{9}, {324, 392}, {49}}, 1, kLast, kBf16},
+      // AMX, with a window that is not centred.
+      {{1, 22, 32, 32}, {2, 22, 2, 2}, {}, 6, kPlanar, kBf16},
+      {{2, 12, 138, 11}, {12, 12, 3, 1}, {{7, 2}, {1, 0}}, 1, kPlanar, kBf16},
+      {{1, 16, 9, 5, 50}, {6, 16, 4, 1, 3}, {{2, 1, 2}, {}, {1, 1, 3}}, 2, kPlanar, kBf16},
       // A dilation and a stride that have no effect.
       {{1, 16, 51, 51}, {16, 1, 1, 1}, {{}, {}, {20}, 16}, 2, kPlanar, kBf16},
       {{8, 44, 102}, {33, 4, 1}, {{1272174}, {1}, {}, 11}, 3, kLast},

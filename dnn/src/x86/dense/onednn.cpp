@@ -245,7 +245,7 @@ class Plan final : public Primitive {
   const Chain* chain_for(int threads) const {
     const std::lock_guard lock(mutex_);
     if (const auto found = chains_.find(threads); found != chains_.end()) return &found->second;
-    if (has_run_) require_room_for_code();
+    require_room_for_code();
     Chain chain(describe_(), ports_);
     require<DeviceError>(chain.scratch_bytes() <= bytes_,
                          "oneDNN needs more scratch memory than it planned for");

@@ -32,6 +32,21 @@ bool are_all_ones(std::span<const int64_t> values) {
   return std::all_of(values.begin(), values.end(), [](int64_t value) { return value == 1; });
 }
 
+/// Whether it is a convolution of the kind that image models are mostly made of: on two axes, with
+/// an odd window that is centred on every pixel or on every second one.
+bool is_centred(const ConvolutionForm& form) {
+  const Sliding& sliding = form.sliding;
+  if (sliding.stride.size() != 2 || !are_all_ones(sliding.dilation.from(0))) return false;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t padding = sliding.before[axis];
+    if (sliding.stride[axis] > 2 || sliding.after[axis] != padding ||
+        form.weight().shape()[2 + axis] != 2 * padding + 1) {
+      return false;
+    }
+  }
+  return !lacks_inner_windows(form);
+}
+
 const char* fault_of_filter_gradient(const OneDnnKernel& kernel, const ConvolutionForm& form) {
   const Sliding& sliding = form.sliding;
   // These kernels first gather the pixels that a stride keeps into a buffer (`rtus`). It is sized
@@ -64,9 +79,9 @@ const char* fault_of_filter_gradient(const OneDnnKernel& kernel, const Convoluti
 }
 
 const char* fault_of_forward_or_data(const OneDnnKernel& kernel, const ConvolutionForm& form) {
-  // The kernels for AMX, and those built on batched products ("brg"), copy what a block of windows
-  // needs into a padded buffer. On such problems they write past it, or leave a part of it stale.
-  if ((has(kernel, "amx") || has(kernel, "brg")) && lacks_inner_windows(form))
+  // The kernels that are built on batched products ("brg") copy what a block of windows needs into
+  // a padded buffer. On such problems they write past it, or leave a part of it stale.
+  if (has(kernel, "brg") && lacks_inner_windows(form))
     return "this kernel of oneDNN mishandles a buffer when every window touches the padding";
   // brdgmm_blocking counts its registers for a scheme that it then abandons if the window is this
   // wide. None is left for the weights, and the loop that generates their loads never ends.
@@ -74,16 +89,25 @@ const char* fault_of_forward_or_data(const OneDnnKernel& kernel, const Convoluti
       form.whole.left.dtype() != DType::f32 && form.weight().shape().back() >= 15) {
     return "oneDNN's 16-bit depthwise convolution hangs on a window of 15 columns or more";
   }
-  // It takes channels in pairs, and loads a last single one into zmm30. When it has room for 30
-  // pixels at a time, that register also holds the weights.
-  if (has(kernel, "jit_bf16_1x1") && kernel.is_channels_last && form.whole.left.shape()[1] % 2 != 0)
+  const int64_t summed_channels = form.whole.left.shape()[1] / form.sliding.groups;
+  if (form.whole.left.dtype() == DType::f32 || summed_channels % 2 == 0) return nullptr;
+  // The 16-bit kernels take channels in pairs. This one loads a last single channel into zmm30,
+  // which also holds the weights whenever it works on 30 pixels at a time.
+  if (has(kernel, "jit_bf16_1x1") && kernel.is_channels_last)
     return "oneDNN's bf16 1x1 convolution is wrong for an odd number of channels in channels-last";
+  // Where this one reads the image in place (exec_base), it loads a whole pair all the same.
+  if (has(kernel, "brg") && kernel.version < std::pair(3, 13))
+    return "oneDNN's 16-bit convolution reads past an odd number of channels before version 3.13";
   return nullptr;
 }
 
 }  // namespace
 
 const char* known_fault(const OneDnnKernel& kernel, const ConvolutionForm& form) {
+  // These load whole tiles from buffers that they fill only in part, and the rest can hold NaN or
+  // lie outside the buffer. So many unrelated shapes fail that this rule names those that do not.
+  if (has(kernel, "amx") && !is_centred(form))
+    return "oneDNN's AMX convolutions are trusted only with centred windows on two axes";
   return form.direction == Direction::filter ? fault_of_filter_gradient(kernel, form)
                                              : fault_of_forward_or_data(kernel, form);
 }
