@@ -40,6 +40,8 @@ std::vector<Layer> known_layers() {
       {{1, 22, 32, 32}, {2, 22, 2, 2}, {}, 6, kPlanar, kBf16},
       {{2, 12, 138, 11}, {12, 12, 3, 1}, {{7, 2}, {1, 0}}, 1, kPlanar, kBf16},
       {{1, 16, 9, 5, 50}, {6, 16, 4, 1, 3}, {{2, 1, 2}, {}, {1, 1, 3}}, 2, kPlanar, kBf16},
+      // A line that AMX lengthens.
+      {{1, 2, 933}, {48, 2, 3}, {{}, {1}}, 4, kLast, kBf16},
       // A dilation and a stride that have no effect.
       {{1, 16, 51, 51}, {16, 1, 1, 1}, {{}, {}, {20}, 16}, 2, kPlanar, kBf16},
       {{8, 44, 102}, {33, 4, 1}, {{1272174}, {1}, {}, 11}, 3, kLast},

@@ -45,9 +45,10 @@ TEST(OneDnnFaults, LeaveTheLayersOfCommonModelsAlone) {
                              {{8, 768, 7, 7}, {768, 1, 7, 7}, {{1}, {3}, {}, 768}},
                              {{8, 80, 3000}, {384, 80, 3}, {{1}, {1}}},
                              {{2, 32, 16, 64, 64}, {32, 32, 3, 3, 3}, {{1}, {1}}}}) {
+    const char* const batched =
+        layer.param.groups > 1 ? "brdgmm_dw:avx512_core_bf16" : "brg_conv_fwd:avx512_core_bf16";
     for (const Direction direction : {forward, data, filter}) {
-      for (const char* kernel : {"jit:avx2", "jit:avx512_core", "brdgmm_dw:avx512_core",
-                                 "brg_conv_fwd:avx512_core_bf16"}) {
+      for (const char* kernel : {"jit:avx2", "jit:avx512_core", batched}) {
         EXPECT_EQ(fault_of(kernel, direction, kF32, layer), "") << to_string(layer.weight);
         EXPECT_EQ(fault_of(kernel, direction, kBf16, layer), "") << to_string(layer.weight);
       }
@@ -86,6 +87,10 @@ TEST(OneDnnFaults, The16BitKernelsHaveSomeOfTheirOwn) {
       fault_of("jit_bf16_1x1:avx512_core_bf16", data, kBf16, {{7, 4, 60, 6}, {15, 4, 1, 1}}),
       HasSubstr("an odd number of channels"));
 
+  EXPECT_THAT(fault_of("brgconv_bwd_w:avx10_1_512_amx", filter, kBf16,
+                       {{1, 2, 933}, {48, 2, 3}, {{}, {1}}}),
+              HasSubstr("reads stale memory"));
+
   const Layer wide{{4, 3, 214}, {3, 1, 15}, {{}, {7}, {}, 3}};
   const char* const depthwise = "brdgmm_dw:avx512_core_bf16";
   EXPECT_THAT(fault_of(depthwise, forward, kBf16, wide), HasSubstr("hangs"));
@@ -103,7 +108,7 @@ TEST(OneDnnFaults, AnOldKernelReadsChannelsInPairs) {
 TEST(OneDnnFaults, AmxGetsOnlyCentredWindows) {
   const auto takes = [](int64_t taps, const Convolution& param) {
     const Layer layer{{8, 64, 56, 56}, {64, 64, taps, taps}, param};
-    return fault_of("brgconv_bwd_w:avx10_1_512_amx", filter, kBf16, layer).empty();
+    return fault_of("jit:avx10_1_512_amx", filter, kBf16, layer).empty();
   };
   EXPECT_TRUE(takes(1, {}) && takes(3, {{1}, {1}}) && takes(7, {{2}, {3}}));
   EXPECT_FALSE(takes(2, {}) || takes(3, {}) || takes(3, {{3}, {1}}) || takes(3, {{1}, {1}, {2}}));

@@ -53,6 +53,10 @@ const char* fault_of_filter_gradient(const OneDnnKernel& kernel, const Convoluti
   // for channels-last, but execute_backward_weights steps through it by whole blocks of channels.
   if (has(kernel, "_1x1") && kernel.is_channels_last && !are_all_ones(sliding.stride.from(0)))
     return "oneDNN's filter gradient overruns a buffer on a strided 1x1 window in channels-last";
+  // It lengthens a line of the gradient with zeros to suit its tiles (`tr_ow`), and multiplies them
+  // by whatever follows the line of the image. After the last channel, that is stale memory.
+  if (has(kernel, "brgconv_bwd_w"))
+    return "this AMX filter gradient of oneDNN reads stale memory, which can make the result NaN";
   if (!is_for_avx512(kernel) || has(kernel, "jit_dw")) return nullptr;
 
   if (form.src().dtype() == DType::f32) {
