@@ -29,7 +29,7 @@ option(TENON_BUILD_EXAMPLES "Build the examples (needs zlib)" OFF)
 option(TENON_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
 option(TENON_BUILD_PYTHON "Build the Python extension (needs nanobind); pip sets it" OFF)
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(TENON_UNITY "Compile the sources of each directory together: quicker, except to edit one" ON)
+option(TENON_UNITY "Compile related sources together: quicker, except to edit one" ON)
 option(TENON_WERROR "Treat compiler warnings as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 

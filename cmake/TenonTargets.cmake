@@ -19,32 +19,6 @@ function(tenon_configure target)
   endif()
 endfunction()
 
-# With TENON_UNITY, replaces the sources of each directory with one file that includes them all.
-# Most of the time that a source takes goes into its headers. CMake's own unity builds leave CUDA
-# out, and include by absolute paths, which keeps ccache from serving another checkout.
-function(tenon_unite result root)
-  if(NOT TENON_UNITY)
-    set(${result} ${ARGN} PARENT_SCOPE)
-    return()
-  endif()
-  set(units)
-  foreach(source IN LISTS ARGN)
-    cmake_path(ABSOLUTE_PATH source)
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${root})
-    cmake_path(GET source PARENT_PATH directory)
-    cmake_path(GET source EXTENSION extension)
-    string(REPLACE / _ unit ${directory}${extension})
-    list(APPEND units ${unit})
-    string(APPEND text_${unit} "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
-  endforeach()
-  list(REMOVE_DUPLICATES units)
-  foreach(unit IN LISTS units)
-    file(CONFIGURE OUTPUT units/${unit} CONTENT "${text_${unit}}")
-  endforeach()
-  list(TRANSFORM units PREPEND ${CMAKE_CURRENT_BINARY_DIR}/units/)
-  set(${result} ${units} PARENT_SCOPE)
-endfunction()
-
 # One part of the library, as objects, which see the private headers.
 function(tenon_add_part target)
   add_library(${target} OBJECT ${ARGN})

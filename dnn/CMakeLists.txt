@@ -5,73 +5,24 @@ endif()
 set(build_info "{\"Compiler\",\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"}"
                "{\"fmt\",\"${fmt_VERSION}\"}")
 
-# Each of these is a file in every one of src/common, src/naive, src/x86 and src/cuda, and a spec in
-# test/specs.
-set(operators
-  dense/attention
-  dense/convolution
-  dense/matrix_mul
-  elementwise/elemwise
-  elementwise/fill
-  elementwise/optimizer
-  elementwise/random
-  elementwise/relayout
-  indexing/bincount
-  indexing/count_nonzero
-  indexing/gather
-  indexing/indexing_one_hot
-  indexing/nonzero
-  indexing/scatter
-  normalization/batch_norm
-  normalization/cross_entropy
-  normalization/layer_norm
-  normalization/softmax
-  reduction/grad_norm
-  reduction/pooling
-  reduction/reduce
-  selection/argmax
-  selection/cond_take
-  selection/cumsum
-  selection/sort
-  selection/unique
-  sparse/csr_mat_mul
-  sparse/csr_nnz
-  sparse/csr_to_dense
-  sparse/dense_to_csr)
-set_property(GLOBAL PROPERTY TENON_OPERATORS ${operators})
-
-# The sources for some files of one directory, named without their .cpp or .cu.
-function(sources_in directory result)
-  set(paths)
-  foreach(name IN LISTS ARGN)
-    set(stem ${CMAKE_CURRENT_SOURCE_DIR}/src/${directory}/${name})
-    if(EXISTS ${stem}.cu)
-      list(APPEND paths ${stem}.cu)
-    else()
-      list(APPEND paths ${stem}.cpp)
-    endif()
-  endforeach()
-  tenon_unite(paths ${CMAKE_CURRENT_SOURCE_DIR}/src ${paths})
-  set(${result} ${paths} PARENT_SCOPE)
+# part_sources(RESULT FOLDER... [EXCEPT REGEX]) gives what to compile for folders under src.
+function(part_sources result)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" EXCEPT "")
+  list(TRANSFORM part_UNPARSED_ARGUMENTS PREPEND src/ OUTPUT_VARIABLE folders)
+  tenon_find_sources(sources ${folders})
+  if(part_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/(${part_EXCEPT})\\.cpp$")
+  endif()
+  tenon_unite(units ${CMAKE_CURRENT_SOURCE_DIR}/src ${sources})
+  set(${result} ${units} PARENT_SCOPE)
 endfunction()
 
-sources_in(common common_sources ${operators}
-  buffer device handle index_rule layout overlap plan_cache repacking report rules text tuning
-  validation dense/contraction indexing/gather_form reduction/folding sparse/csr)
-sources_in(naive naive_sources ${operators} device)
-sources_in(x86 simd_sources ${operators} casts repack dense/attention_backward dense/tiles
-  dense/tiled_convolution dense/tiled_filter
-  elementwise/map normalization/exponentials normalization/slabs reduction/reducer
-  reduction/unpooling indexing/batch_scatter indexing/bucket_scatter indexing/compaction indexing/fold
-  indexing/gather_slices indexing/histogram indexing/offsets
-  selection/keys selection/long_sort selection/select selection/stable_sort
-  sparse/csr)
-sources_in(cuda cuda_sources ${operators} device fault_slot faults radix_sort repack
-  dense/cudnn_faults dense/tiled dense/tiled_attention dense/vendor elementwise/map
-  indexing/atomic_scatter indexing/compaction indexing/histogram indexing/slices
-  indexing/sorted_scatter
-  normalization/batch_norm_backward reduction/reducer)
-sources_in(checker checker_sources checker compare gradient host_tensor placement random trial)
+# The files that are left out here have targets of their own below.
+part_sources(common_sources common EXCEPT version)
+part_sources(naive_sources naive)
+part_sources(simd_sources x86/simd x86/engines x86/ops EXCEPT taps)
+part_sources(cuda_sources cuda EXCEPT cublaslt|cudnn|no_cudnn)
+part_sources(checker_sources checker)
 
 # The tests compile these two again, for the CUDA emulator.
 set_property(GLOBAL PROPERTY TENON_COMMON_SOURCES ${common_sources})
@@ -79,7 +30,7 @@ set_property(GLOBAL PROPERTY TENON_CUDA_SOURCES ${cuda_sources})
 
 tenon_add_common(tenon_common ${TENON_WITH_CUDA})
 tenon_add_part(tenon_naive ${naive_sources})
-tenon_add_part(tenon_version src/common/version.cpp)
+tenon_add_part(tenon_version src/common/core/version.cpp)
 set(cpu_parts tenon_naive tenon_version)
 set(cpu_libraries)
 
@@ -97,14 +48,13 @@ if(TENON_WITH_X86)
   endif()
   list(APPEND build_info "{\"Highway\",\"${hwy_VERSION}\"}" "{\"OpenMP\",\"${OpenMP_CXX_VERSION}\"}"
                          "{\"oneDNN\",\"${OneDNN_VERSION}\"}")
-  tenon_add_part(tenon_x86 src/x86/device.cpp src/x86/parallel.cpp src/x86/dense/onednn.cpp
-                 src/x86/dense/onednn_faults.cpp src/x86/dense/vendor.cpp
-                 src/x86/reduction/taps.cpp)
+  tenon_find_sources(scalar_sources src/x86/runtime src/x86/vendor)
+  tenon_add_part(tenon_x86 ${scalar_sources} src/x86/engines/windows/taps.cpp)
   list(APPEND cpu_libraries OpenMP::OpenMP_CXX OneDNN::dnnl)
   target_link_libraries(tenon_x86 PRIVATE ${cpu_libraries})
   list(APPEND cpu_parts tenon_x86)
 
-  # See src/x86/simd.h. Highway's assertions are off, so its headers are all that is needed.
+  # See src/x86/simd/simd.h. Highway's assertions are off, so its headers are all that is needed.
   set(isas_sse4 SSE4)
   set(isas_avx2 SSE4 AVX2)
   set(isas_avx512 SSE4 AVX2 AVX3)
@@ -156,7 +106,7 @@ if(TENON_WITH_CUDA)
 endif()
 
 list(JOIN build_info "," build_info)
-set_source_files_properties(src/common/version.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(src/common/core/version.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENON_VERSION=\"${Tenon_VERSION}\";TENON_BUILD_INFO=${build_info}")
 
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)

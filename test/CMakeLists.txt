@@ -7,7 +7,6 @@ option(TENON_TEST_EMULATOR "Build tenon_tests, with the CUDA emulator (needs Boo
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-get_property(operators GLOBAL PROPERTY TENON_OPERATORS)
 get_property(cuda_sources GLOBAL PROPERTY TENON_CUDA_SOURCES)
 get_property(cpu_parts GLOBAL PROPERTY TENON_CPU_PARTS)
 get_property(cpu_libraries GLOBAL PROPERTY TENON_CPU_LIBRARIES)
@@ -26,7 +25,7 @@ if(NOT TENON_WITH_CUDA)
   tenon_add_common(${common} ON)
 endif()
 
-list(TRANSFORM operators REPLACE ".+" "specs/\\0.cpp" OUTPUT_VARIABLE specs)
+tenon_find_sources(specs specs)
 set(of_x86)
 if(TENON_WITH_X86)
   set(of_x86 x86/onednn_faults_test.cpp)

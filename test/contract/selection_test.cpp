@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "common/plan_cache.h"
+#include "common/core/plan_cache.h"
 #include "drivers/floats.h"
 #include "support/backends.h"
 #include "support/graph.h"

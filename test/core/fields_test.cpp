@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "common/operator_impl.h"
+#include "common/dispatch/operator_impl.h"
 #include "support/backends.h"
 #include "support/literals.h"
 

@@ -1,4 +1,4 @@
-#include "common/strided.h"
+#include "common/plans/strided.h"
 #include "drivers/spec.h"
 #include "support/backends.h"
 

@@ -1,8 +1,8 @@
-#include "common/overlap.h"
+#include "common/dispatch/overlap.h"
 
 #include <set>
 
-#include "common/strided.h"
+#include "common/plans/strided.h"
 #include "support/backends.h"
 
 namespace tenon::detail {

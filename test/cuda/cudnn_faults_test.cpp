@@ -1,6 +1,6 @@
-#include "cuda/dense/cudnn_faults.h"
+#include "cuda/vendor/cudnn_faults.h"
 
-#include "common/spatial.h"
+#include "common/plans/spatial.h"
 #include "support/backends.h"
 
 // Each known fault of cuDNN is kept out where it applies, and nowhere else.

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <thread>
 
-#include "common/spatial.h"
+#include "common/plans/spatial.h"
 #include "support/backends.h"
 #include "support/literals.h"
 

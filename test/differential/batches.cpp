@@ -7,7 +7,7 @@
 #include <cstring>
 #include <iostream>
 
-#include "common/text.h"
+#include "common/core/text.h"
 #include "differential/trial.h"
 #include "tenon/checker/random.h"
 

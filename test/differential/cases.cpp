@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "common/spatial.h"
+#include "common/plans/spatial.h"
 #include "tenon/checker/random.h"
 
 // The draws favour the values that models use, since oneDNN has kernels and heuristics for just

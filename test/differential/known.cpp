@@ -7,7 +7,7 @@ constexpr bool kLast = true, kPlanar = false;
 constexpr DType kBf16 = DType::bf16;
 
 /// Each row gives src, weight, {stride, padding, dilation, groups}, threads, layout and dtype. The
-/// comments name the faults, which x86/dense/onednn_faults.cpp explains.
+/// comments name the faults, which x86/vendor/onednn_faults.cpp explains.
 std::vector<Layer> known_layers() {
   return {
       // A strided 1x1 window in channels-last.

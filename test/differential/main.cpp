@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/text.h"
+#include "common/core/text.h"
 #include "differential/batches.h"
 
 namespace tenon::test::differential {

@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "common/arithmetic.h"
-#include "common/text.h"
+#include "common/core/text.h"
+#include "common/math/arithmetic.h"
 #include "differential/fenced_memory.h"
 #include "tenon/checker/compare.h"
 #include "tenon/checker/random.h"

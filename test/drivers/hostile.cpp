@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "checker/trial.h"
-#include "common/text.h"
+#include "common/core/text.h"
 #include "drivers/disturb.h"
 #include "drivers/settings.h"
 

@@ -1,5 +1,5 @@
-#include "common/spatial.h"
-#include "cuda/dense/cudnn_faults.h"
+#include "common/plans/spatial.h"
+#include "cuda/vendor/cudnn_faults.h"
 #include "stand_in.h"
 
 namespace tenon::detail::cuda {

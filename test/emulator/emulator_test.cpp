@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
-#include "cuda/divider.cuh"
-#include "cuda/primitives.cuh"
+#include "cuda/device/divider.cuh"
+#include "cuda/device/primitives.cuh"
 
 // The emulator must catch what it claims to, and the device helpers must be right on it.
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "cuda/dense/plans.h"
+#include "cuda/vendor/plans.h"
 #include "runtime.h"
 #include "tenon/tenon.h"
 

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <set>
 
-#include "common/overlap.h"
-#include "common/strided.h"
+#include "common/dispatch/overlap.h"
+#include "common/plans/strided.h"
 #include "tenon/checker.h"
 
 namespace tenon::test {

@@ -1,6 +1,6 @@
 #include "support/graph.h"
 
-#include "cuda/runtime.h"
+#include "cuda/runtime/runtime.h"
 
 namespace tenon::test {
 

@@ -1,6 +1,6 @@
-#include "x86/dense/onednn_faults.h"
+#include "x86/vendor/onednn_faults.h"
 
-#include "common/spatial.h"
+#include "common/plans/spatial.h"
 #include "support/backends.h"
 
 // The rules that keep problems away from oneDNN's faulty kernels. The differential test shows that

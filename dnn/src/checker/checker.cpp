@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "checker/trial.h"
-#include "common/text.h"
+#include "common/core/text.h"
 #include "tenon/checker/subject.h"
 
 namespace tenon::detail {

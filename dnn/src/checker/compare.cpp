@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "common/strided.h"
-#include "common/text.h"
+#include "common/core/text.h"
+#include "common/plans/strided.h"
 
 namespace tenon {
 

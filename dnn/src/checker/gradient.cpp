@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "common/text.h"
+#include "common/core/text.h"
 #include "tenon/checker/compare.h"
 
 namespace tenon {

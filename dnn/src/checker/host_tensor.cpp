@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "common/arithmetic.h"
-#include "common/strided.h"
-#include "common/text.h"
+#include "common/core/text.h"
+#include "common/math/arithmetic.h"
+#include "common/plans/strided.h"
 
 namespace tenon {
 

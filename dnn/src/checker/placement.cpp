@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/text.h"
+#include "common/core/text.h"
 #include "tenon/checker/compare.h"
 #include "tenon/operator.h"
 #include "tenon/ops/relayout.h"

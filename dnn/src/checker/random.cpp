@@ -1,7 +1,7 @@
 #include "tenon/checker/random.h"
 
-#include "common/arithmetic.h"
-#include "common/text.h"
+#include "common/core/text.h"
+#include "common/math/arithmetic.h"
 
 namespace tenon {
 namespace {

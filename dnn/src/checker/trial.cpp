@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "common/float_mode.h"
-#include "common/text.h"
+#include "common/core/float_mode.h"
+#include "common/core/text.h"
 
 namespace tenon::detail {
 namespace {

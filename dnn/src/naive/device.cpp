@@ -1,4 +1,4 @@
-#include "common/device.h"
+#include "common/core/device.h"
 
 #include "naive/elements.h"
 

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "common/index_rule.h"
-#include "common/kernel.h"
+#include "common/dispatch/kernel.h"
+#include "common/plans/index_rule.h"
 
 // Access to single elements by their coordinates, which is all that the reference kernels use.
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "common/numbers.h"
+#include "common/math/numbers.h"
 #include "naive/elements.h"
 #include "naive/scratch.h"
 

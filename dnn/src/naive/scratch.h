@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "common/out_of_memory.h"
+#include "common/core/out_of_memory.h"
 
 // The reference kernels take their scratch memory from the heap, not from the workspace, which
 // keeps them plain.

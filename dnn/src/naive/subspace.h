@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rules.h"
+#include "common/dispatch/rules.h"
 #include "naive/numbers.h"
 
 namespace tenon::detail::naive {

@@ -1,4 +1,4 @@
-#include "common/spatial.h"
+#include "common/plans/spatial.h"
 #include "cuda/deviceless/planning.h"
 
 namespace tenon::test::convolutions {

@@ -1,4 +1,4 @@
-#include "common/elementwise/mapping.h"
+#include "common/plans/mapping.h"
 #include "specs/elementwise/elemwise_answers.h"
 
 namespace tenon::test::elemwise {

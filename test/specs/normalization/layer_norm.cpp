@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "specs/normalization/norms.h"
-#include "specs/normalization/rows.h"
+#include "specs/rows.h"
 
 namespace tenon::test::layer_norm {
 namespace {

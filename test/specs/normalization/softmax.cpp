@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "specs/normalization/rows.h"
+#include "specs/rows.h"
 
 namespace tenon::test::softmax {
 namespace {

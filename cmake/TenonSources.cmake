@@ -1,0 +1,60 @@
+# How sources are found, and put together for the compiler.
+
+# tenon_find_sources(RESULT FOLDER...) gives every .cpp and .cu file under the folders.
+function(tenon_find_sources result)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE cpp_patterns)
+  list(TRANSFORM ARGN APPEND /*.cu OUTPUT_VARIABLE cuda_patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${cpp_patterns} ${cuda_patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# A unit is a generated file that includes several sources, so that their headers are parsed once.
+# Each folder makes a unit, except that the families and engines on one line here share theirs.
+function(tenon_unit_of result folder)
+  set(group_dense matmul convolution attention tiles vendor)
+  set(group_elementwise elementwise movement random optimizer map)
+  set(group_indexing indexing slices scattering compaction histogram)
+  set(group_normalization normalization loss rows channels)
+  set(group_reduction reduction pooling reducer windows)
+  set(group_selection selection ranking)
+  set(group_device runtime device simd repack)
+
+  string(REGEX MATCH "^[^/]+" top ${folder})
+  cmake_path(GET folder FILENAME name)
+  foreach(group dense elementwise indexing normalization reduction selection device)
+    if(name IN_LIST group_${group})
+      set(name ${group})
+    endif()
+  endforeach()
+  if(NOT top STREQUAL folder)
+    set(name ${top}_${name})
+  endif()
+  set(${result} ${name} PARENT_SCOPE)
+endfunction()
+
+# tenon_unite(RESULT ROOT SOURCE...) gives the units of the sources, or without TENON_UNITY the
+# sources themselves. CMake's own unity builds leave CUDA out, and include by absolute paths, which
+# keeps ccache from serving another checkout.
+function(tenon_unite result root)
+  if(NOT TENON_UNITY)
+    set(${result} ${ARGN} PARENT_SCOPE)
+    return()
+  endif()
+  set(units)
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${root})
+    cmake_path(GET source PARENT_PATH directory)
+    cmake_path(GET source EXTENSION extension)
+    tenon_unit_of(unit ${directory})
+    string(APPEND unit ${extension})
+    list(APPEND units ${unit})
+    string(APPEND text_${unit} "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  foreach(unit IN LISTS units)
+    file(CONFIGURE OUTPUT units/${unit} CONTENT "${text_${unit}}")
+  endforeach()
+  list(TRANSFORM units PREPEND ${CMAKE_CURRENT_BINARY_DIR}/units/)
+  set(${result} ${units} PARENT_SCOPE)
+endfunction()

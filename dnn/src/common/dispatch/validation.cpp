@@ -1,0 +1,184 @@
+#include "common/dispatch/validation.h"
+
+#include "common/core/text.h"
+#include "common/dispatch/overlap.h"
+
+namespace tenon::detail {
+namespace {
+
+/// One tensor of a call. It is named only when a message needs that.
+struct Argument {
+  const void* data;
+  const TensorLayout& layout;
+  const Names& names;
+  size_t field, item, items;
+
+  ByteRange range() const { return {data, layout}; }
+};
+
+std::string to_string(const Argument& argument) {
+  return text("{} {}", item_name(argument.names, argument.field, argument.item, argument.items),
+              argument.layout);
+}
+
+template <class Tensor, class F>
+void for_each_argument(const Names& names, Fields<Tensor> fields, F&& f) {
+  for (size_t field = 0; field < fields.size(); ++field) {
+    const std::span<const Tensor> items = fields[field];
+    for (size_t item = 0; item < items.size(); ++item) {
+      f(Argument{items[item].data, items[item].layout, names, field, item, items.size()});
+    }
+  }
+}
+
+void check_pointer(const Device& device, const Argument& tensor) {
+  if (tensor.layout.empty()) return;
+  require(tensor.data != nullptr, "{} has a null pointer", tensor);
+  require(bytes_to_alignment(tensor.data, tensor.layout.element_size()) == 0,
+          "{} is not aligned to its element size", tensor);
+  const ByteRange range = tensor.range();
+  require(range.begin <= address_of(tensor.data) && range.begin < range.end,
+          "{} reaches outside the address space", tensor);
+  if (const char* reason = device.rejects(tensor.data)) fail("{} {}", tensor, reason);
+}
+
+void check_disjoint(const Argument& written, const Argument& other) {
+  const Overlap overlap = find_overlap(written.data, written.layout, other.data, other.layout);
+  require(overlap != Overlap::yes, "{} overlaps {}", written, other);
+  require(overlap != Overlap::undecided,
+          "{} may overlap {}: their strides interleave too intricately to tell", written, other);
+}
+
+bool is_in_place(const Signature& signature, const Argument& output, const Argument& input) {
+  return output.data == input.data && output.item == input.item &&
+         signature.partner_of(output.field) == input.field &&
+         output.layout.is_equivalent(input.layout);
+}
+
+bool comes_before(const Argument& a, const Argument& b) {
+  return std::tie(a.field, a.item) < std::tie(b.field, b.item);
+}
+
+/// Up to this many outputs, trying every pair is quickest, and allocates nothing.
+constexpr size_t kFewOutputs = 16;
+
+size_t count_items(Fields<TensorND> fields) {
+  size_t count = 0;
+  for (const auto& items : fields) count += items.size();
+  return count;
+}
+
+/// For long lists. In the order of their addresses, a tensor meets only those that follow it
+/// closely.
+void check_overlaps_in_order(const Signature& signature, Fields<ConstTensorND> in,
+                             Fields<TensorND> out) {
+  std::vector<Argument> all;
+  const auto add = [&](const Argument& tensor) { all.push_back(tensor); };
+  for_each_argument(signature.outputs, out, add);
+  const size_t outputs = all.size();
+  for_each_argument(signature.inputs, in, add);
+
+  std::vector<std::pair<uintptr_t, size_t>> starts;
+  starts.reserve(all.size());
+  for (size_t i = 0; i < all.size(); ++i) starts.emplace_back(all[i].range().begin, i);
+  std::sort(starts.begin(), starts.end());
+  for (auto one = starts.begin(); one != starts.end(); ++one) {
+    const uintptr_t end = all[one->second].range().end;
+    for (auto other = one + 1; other != starts.end() && other->first < end; ++other) {
+      const auto [first, second] = std::minmax(one->second, other->second);
+      if (second < outputs) {
+        check_disjoint(all[second], all[first]);
+      } else if (first < outputs && !is_in_place(signature, all[first], all[second])) {
+        check_disjoint(all[first], all[second]);
+      }
+    }
+  }
+}
+
+void check_workspace_pointer(const Device& device, Workspace workspace) {
+  if (workspace.size == 0) return;
+  require(workspace.data != nullptr, "the workspace of {} bytes has a null pointer",
+          workspace.size);
+  const ByteRange range(workspace.data, workspace.size);
+  require(range.begin < range.end && workspace.size <= size_t{INT64_MAX},
+          "the workspace of {} bytes reaches outside the address space", workspace.size);
+  if (const char* reason = device.rejects(workspace.data)) fail("the workspace {}", reason);
+}
+
+/// The workspace may lie in a gap of a strided tensor, so this too is a search.
+void check_outside_workspace(const Argument& tensor, Workspace workspace) {
+  const TensorLayout bytes({static_cast<int64_t>(workspace.size)}, DType::u8);
+  check_disjoint({workspace.data, bytes, {"the workspace"}, 0, 0, 1}, tensor);
+}
+
+void check_item_count(const Signature& signature, size_t field, size_t deduced, size_t given) {
+  require(deduced == given, "{} must hold {} tensors, not {}", signature.outputs[field], deduced,
+          given);
+}
+
+}  // namespace
+
+std::string item_name(const Names& names, size_t field, size_t item, size_t items) {
+  return items == 1 ? names[field] : text("{}[{}]", names[field], item);
+}
+
+void check_hints(const Signature& signature, Fields<TensorLayout> deduced,
+                 Fields<LayoutHint> hints) {
+  for (size_t field = 0; field < hints.size(); ++field) {
+    const size_t items = hints[field].size();
+    if (items > 0) check_item_count(signature, field, deduced[field].size(), items);
+    for (size_t item = 0; item < items; ++item) {
+      const TensorLayout& layout = deduced[field][item];
+      const DType dtype = hints[field][item].dtype.value_or(layout.dtype());
+      const Shape shape = hints[field][item].shape.value_or(layout.shape());
+      if (dtype == layout.dtype() && shape == layout.shape()) continue;
+      fail("{} must be {}{}, not the hinted {}{}", item_name(signature.outputs, field, item, items),
+           layout.dtype(), layout.shape(), dtype, shape);
+    }
+  }
+}
+
+void check_outputs(const Signature& signature, Fields<TensorLayout> deduced, Fields<TensorND> out) {
+  for (size_t field = 0; field < out.size(); ++field) {
+    check_item_count(signature, field, deduced[field].size(), out[field].size());
+  }
+  for_each_argument(signature.outputs, out, [&](const Argument& output) {
+    const TensorLayout& wanted = deduced[output.field][output.item];
+    require(output.layout.dtype() == wanted.dtype() && output.layout.shape() == wanted.shape(),
+            "{} must be {}{}", output, wanted.dtype(), wanted.shape());
+    const Overlap overlap = find_self_overlap(output.layout);
+    require(overlap != Overlap::yes, "{} is an output, but its elements are not distinct", output);
+    require(overlap != Overlap::undecided,
+            "{} is an output, but its strides are too intricate to show its elements distinct",
+            output);
+  });
+}
+
+void check_memory(const Signature& signature, const Device& device, Fields<ConstTensorND> in,
+                  Fields<TensorND> out, Workspace workspace) {
+  check_workspace_pointer(device, workspace);
+  const ByteRange scratch(workspace.data, workspace.size);
+  const auto check_alone = [&](const Argument& tensor) {
+    check_pointer(device, tensor);
+    if (tensor.range().intersects(scratch)) check_outside_workspace(tensor, workspace);
+  };
+  for_each_argument(signature.inputs, in, check_alone);
+  for_each_argument(signature.outputs, out, check_alone);
+
+  if (count_items(out) > kFewOutputs) return check_overlaps_in_order(signature, in, out);
+  for_each_argument(signature.outputs, out, [&](const Argument& output) {
+    const ByteRange range = output.range();
+    for_each_argument(signature.inputs, in, [&](const Argument& input) {
+      if (range.intersects(input.range()) && !is_in_place(signature, output, input)) {
+        check_disjoint(output, input);
+      }
+    });
+    for_each_argument(signature.outputs, out, [&](const Argument& other) {
+      if (comes_before(other, output) && range.intersects(other.range())) {
+        check_disjoint(output, other);
+      }
+    });
+  });
+}
+
+}  // namespace tenon::detail

@@ -1,7 +1,0 @@
-#include "common/indexing/gather.h"
-
-#include "common/operator_impl.h"
-
-template class tenon::Operator<tenon::GatherND>;
-template class tenon::Operator<tenon::Gather>;
-template class tenon::Operator<tenon::GatherElements>;

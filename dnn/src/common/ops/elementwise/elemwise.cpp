@@ -1,0 +1,89 @@
+#include "common/ops/elementwise/elemwise.h"
+
+#include "common/dispatch/operator_impl.h"
+
+namespace tenon::detail {
+namespace {
+
+/// The dtype that the operands must have. Constants alone, in `where`, give it as Fill's does.
+DType operand_dtype(const Elemwise& op, const InputsOf<Elemwise>& in, std::optional<DType> hint) {
+  if (op.mode != Elemwise::Mode::where) return in.a.layout.dtype();
+  if (in.b || in.c) return (in.b ? in.b : in.c)->layout.dtype();
+  return hint.value_or(op.b->is_integer() && op.c->is_integer() ? DType::i64 : DType::f32);
+}
+
+void check_arity(const Elemwise& op, const char* name, int position, bool tensor, bool constant) {
+  require(!tensor || !constant, "{} is given as a tensor and as a constant", name);
+  const bool wanted = position < arity_of(op.mode);
+  require(wanted == (tensor || constant), "mode {} {} {}", op.mode, wanted ? "needs" : "takes no",
+          name);
+}
+
+void check_constant(const char* name, const std::optional<Scalar>& constant, DType dtype) {
+  if (!constant || is_float(dtype)) return;
+  const bool fits = visit_element(dtype, [&]<class T>(T) {
+    return cast<int64_t>(cast<T>(constant->integer())) == constant->integer();
+  });
+  require(constant->is_integer() && fits, "{} = {} must be an integer that fits {}", name, constant,
+          dtype);
+}
+
+Shape broadcast_shape(const Shape& so_far, const char* name, const TensorLayout& layout) {
+  const Shape& own = layout.shape();
+  const bool own_is_longer = own.size() > so_far.size();
+  Shape result = own_is_longer ? own : so_far;
+  const Shape& shorter = own_is_longer ? so_far : own;
+  for (int i = 0, axis = result.size() - shorter.size(); i < shorter.size(); ++i, ++axis) {
+    if (result[axis] == 1) result[axis] = shorter[i];
+    require(shorter[i] == 1 || shorter[i] == result[axis], "{} {} does not broadcast with {}", name,
+            layout, so_far);
+  }
+  return result;
+}
+
+}  // namespace
+
+auto Problem<Elemwise>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& hints)
+    -> OutputsOf<Op, TensorLayout> {
+  check_arity(op, "b", 1, in.b.has_value(), op.b.has_value());
+  check_arity(op, "c", 2, in.c.has_value(), op.c.has_value());
+  const TensorLayout& a = in.a.layout;
+  const DType dtype = operand_dtype(op, in, hints.dst.dtype);
+  if (op.mode == Op::Mode::where) require(a.dtype() == DType::boolean, "a {} must be boolean", a);
+  require(is_float(dtype) || takes_integers(op.mode), "mode {} takes floats, not a {}", op.mode, a);
+  require(dtype != DType::boolean || takes_boolean(op.mode), "mode {} takes numbers, not a {}",
+          op.mode, a);
+  check_constant("b", op.b, dtype);
+  check_constant("c", op.c, dtype);
+
+  Shape shape = a.shape();
+  const TensorLayout* main = &a;  // The first of the largest.
+  for (const auto& [name, tensor] : {std::pair{"b", &in.b}, std::pair{"c", &in.c}}) {
+    if (!*tensor) continue;
+    const TensorLayout& layout = (*tensor)->layout;
+    require(layout.dtype() == dtype, "{} {} must be {}, as the other operands are", name, layout,
+            dtype);
+    shape = broadcast_shape(shape, name, layout);
+    if (layout.numel() > main->numel()) main = &layout;
+  }
+  const DType result = gives_boolean(op.mode) ? DType::boolean : dtype;
+  return {main->rank() == shape.size() ? main->dense_like(shape, result)
+                                       : TensorLayout(shape, result)};
+}
+
+Problem<Elemwise>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
+    : dtype(operand_dtype(op, in, out.dst.layout.dtype())) {}
+
+Mapping mapping_of(const Call<Elemwise>& call) {
+  const auto operand = [](const auto& tensor, const std::optional<Scalar>& constant) {
+    return tensor ? Operand(*tensor) : Operand(constant.value_or(Scalar()));
+  };
+  return {call.param.mode,
+          compute_dtype(call.problem.dtype),
+          {call.in.a, operand(call.in.b, call.param.b), operand(call.in.c, call.param.c)},
+          call.out.dst};
+}
+
+}  // namespace tenon::detail
+
+template class tenon::Operator<tenon::Elemwise>;

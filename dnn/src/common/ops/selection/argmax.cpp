@@ -1,0 +1,29 @@
+#include "common/ops/selection/argmax.h"
+
+#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/rules.h"
+
+namespace tenon::detail {
+
+template <class Op>
+auto ArgmaxProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& /*hints*/)
+    -> OutputsOf<Op, TensorLayout> {
+  const TensorLayout& src = in.src.layout;
+  const int along = resolve_axis(op.axis, "src", src);
+  require(src.shape()[along] > 0, "axis {} of src {} is empty, so it has no extreme", along, src);
+  if (op.keepdims) return {src.dense_like(src.shape().with(along, 1), DType::i64)};
+  return {{src.shape().without(along), DType::i64}};
+}
+
+template <class Op>
+ArgmaxProblem<Op>::ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
+    : Ranking{Lines(in.src.layout, resolve_axis(op.axis, "src", in.src.layout)),
+              in.src.layout.dtype(),
+              std::is_same_v<Op, Argmax> ? Direction::descending : Direction::nan_then_ascending,
+              1},
+      axis(resolve_axis(op.axis, "src", in.src.layout)) {}
+
+}  // namespace tenon::detail
+
+template class tenon::Operator<tenon::Argmax>;
+template class tenon::Operator<tenon::Argmin>;

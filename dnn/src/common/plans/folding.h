@@ -1,0 +1,36 @@
+#pragma once
+
+#include "common/dispatch/rules.h"
+#include "common/plans/strided.h"
+
+namespace tenon::detail {
+
+/// The axes of a reduction's `src`, in memory order and collapsed, as the two innermost groups and
+/// the rest:
+///
+///   dst[kept, lane] = the fold over (reduced, step) of src[kept + reduced + lane + step]
+///
+/// For a dense `src`, one of `lanes` and `steps` has stride 1 and the other lies just outside it.
+/// An empty `src` leaves all of them at their defaults.
+struct Folding {
+  /// `dst` may have kept the reduced axes or not.
+  Folding(const TensorLayout& src, AxisSet reduced_axes, const TensorLayout& dst);
+
+  /// The dense result of a reduction.
+  static TensorLayout deduce_dst(const TensorLayout& src, AxisSet axes, bool keepdims, DType dtype);
+
+  struct Axis {
+    int64_t extent = 1, src_stride = 0, dst_stride = 0;
+  };
+
+  AxisSet axes;
+  StridedPair kept;
+  Strided reduced;
+  Axis lanes, steps;
+  /// Whether the innermost axis is reduced, so that each output folds contiguous runs.
+  bool along_rows = true;
+
+  int64_t terms() const { return reduced.size * steps.extent; }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "common/math/arithmetic.h"
+#include "tenon/layout.h"
+
+namespace tenon::detail {
+
+/// A contiguous tensor as [outer, length, inner], for an operator that works along one axis. A
+/// line is the `length` elements along it, which lie `inner` apart. An empty tensor has no lines.
+struct Lines {
+  int64_t outer = 1, length = 1, inner = 1;
+
+  Lines(const TensorLayout& layout, int axis) : length(layout.shape()[axis]) {
+    if (layout.empty()) {
+      outer = 0;
+      return;
+    }
+    for (const int64_t extent : layout.shape().first(axis)) outer *= extent;
+    inner = layout.numel() / outer / length;
+  }
+
+  TENON_HOST_DEVICE int64_t count() const { return outer * inner; }
+
+  /// Where a line starts, in a tensor that has `extent` in place of `length`.
+  TENON_HOST_DEVICE int64_t start(int64_t line, int64_t extent) const {
+    return inner == 1 ? line * extent : line / inner * extent * inner + line % inner;
+  }
+  TENON_HOST_DEVICE int64_t start(int64_t line) const { return start(line, length); }
+};
+
+}  // namespace tenon::detail

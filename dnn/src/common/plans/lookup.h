@@ -1,0 +1,49 @@
+#pragma once
+
+#include "common/plans/index_rule.h"
+#include "common/plans/strided.h"
+
+namespace tenon::detail {
+
+/// The one problem behind gathers and scatters: `bases.size` slices of a table, each named by
+/// a tuple of `rule.arity` coordinates. All offsets and strides are in elements.
+///
+///   slice i starts at  bases.offset_at(i) + sum over j of index[i % tuples, j] * strides[j]
+///
+/// The table may have any layout. Tuned kernels take the index, and the other side of the copy,
+/// contiguous.
+struct Lookup {
+  IndexRule rule;
+  Strided bases;
+  Strides strides;
+  Strided slice;
+  int64_t element_size;
+  /// The tuples in the index, if they have any coordinates. With more slices than that, it repeats.
+  int64_t tuples;
+  /// The slices fall into this many equal runs, no two of which can share an element.
+  int64_t batches = 1;
+
+  /// `bases` and `slice` start as single elements, for the operator to fill.
+  Lookup(const char* op, const TensorLayout& index, const char* table_name,
+         const TensorLayout& table, int first_axis, int arity, Bounds bounds)
+      : rule{.op = op,
+             .name = "index",
+             .shape = index.shape(),
+             .bounds = bounds,
+             .target_dtype = table.dtype(),
+             .target = table_name,
+             .target_shape = table.shape(),
+             .first_axis = first_axis,
+             .arity = arity},
+        strides(table.strides().from(first_axis).first(arity)),
+        element_size(table.element_size()),
+        tuples(arity > 0 ? index.numel() / arity : 0) {}
+
+  int64_t count() const { return bases.size; }
+  int64_t index_size() const { return tuples * rule.arity; }
+  bool index_repeats() const { return rule.arity > 0 && tuples < count(); }
+  /// The elements that are copied.
+  int64_t moved() const { return bases.size * slice.size; }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include "cuda/device/vectors.cuh"
+
+// Access to arrays whose dtype only the running kernel knows.
+
+namespace tenon::detail::cuda {
+
+/// As visit_element, for device code.
+template <class F>
+__device__ auto visit_any(DType dtype, const F& f) {
+  switch (dtype) {
+    case DType::boolean: return f(Flag{});
+    case DType::u8: return f(uint8_t{});
+    case DType::i8: return f(int8_t{});
+    case DType::i16: return f(int16_t{});
+    case DType::i32: return f(int32_t{});
+    case DType::i64: return f(int64_t{});
+    case DType::f16: return f(float16{});
+    case DType::bf16: return f(bfloat16{});
+    case DType::f32: return f(float{});
+    default: return f(double{});
+  }
+}
+
+template <class W>
+[[gnu::noinline]] __device__ W read_as(ConstArray array, int64_t i) {
+  return visit_any(array.dtype,
+                   [&]<class T>(T) { return cast<W>(static_cast<const T*>(array.data)[i]); });
+}
+
+template <class W>
+[[gnu::noinline]] __device__ void write_as(Array array, int64_t i, W value) {
+  visit_any(array.dtype, [&]<class T>(T) { static_cast<T*>(array.data)[i] = cast<T>(value); });
+}
+
+/// A Format over the dtypes that are computed in W, and whose kWidth lanes fit in 16 bytes.
+template <class W, int kWidth>
+struct MixedFormat {
+  static constexpr int kLanes = kWidth;
+  using Values = Pack<W, kLanes>;
+  using Raw = Pack<uint32_t, 4>;
+
+  static bool takes(DType dtype) {
+    if (dtype == DType::boolean) return kTakesFlags;
+    return is_half(dtype) ? kTakesHalves : kTakesWide && dtype == dtype_of<W>;
+  }
+
+  __device__ static Raw fetch(ConstArray array, Slot slot) {
+    Raw raw{};
+    visit(array.dtype, [&]<class F>(F) { raw = resize<Raw>(F::fetch(array, slot)); });
+    return raw;
+  }
+
+  __device__ static Values unpack(const Raw& raw, DType dtype) {
+    Values values;
+    visit(dtype,
+          [&]<class F>(F) { values = convert<W>(F::unpack(resize<typename F::Raw>(raw), dtype)); });
+    return values;
+  }
+
+  __device__ static void store(Array array, Slot slot, const Values& values) {
+    visit(array.dtype, [&]<class F>(F) {
+      if constexpr (std::is_same_v<typename F::Element, Flag>) {
+        F::store(array, slot, convert<uint8_t>(convert<Flag>(values)));
+      } else {
+        F::store(array, slot, values);
+      }
+    });
+  }
+
+ private:
+  static constexpr bool kTakesFlags = kLanes >= 4;
+  static constexpr bool kTakesHalves = std::is_same_v<W, float>;
+  static constexpr bool kTakesWide = sizeof(Values) == sizeof(Raw);
+
+  template <class F>
+  __device__ static void visit(DType dtype, const F& f) {
+    if constexpr (kTakesFlags) {
+      if (dtype == DType::boolean) return f(Format<Flag, kLanes>{});
+    }
+    if constexpr (kTakesHalves) {
+      if (!kTakesWide || dtype != DType::f32) return f(Format<Half, kLanes>{});
+    }
+    if constexpr (kTakesWide) f(Format<W, kLanes>{});
+  }
+
+  template <class To, class From>
+  __device__ static To resize(const From& from) {
+    constexpr int kWords = std::min(sizeof(To), sizeof(From)) / 4;
+    To to{};
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) to[i] = from[i];
+    return to;
+  }
+};
+
+}  // namespace tenon::detail::cuda

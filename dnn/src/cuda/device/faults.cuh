@@ -1,0 +1,96 @@
+#pragma once
+
+#include "common/dispatch/arena.h"
+#include "common/plans/index_rule.h"
+#include "cuda/device/primitives.cuh"
+#include "cuda/runtime/fault_slot.h"
+
+namespace tenon::detail::cuda {
+
+/// An index tensor, its rule, and where to report a value that breaks it.
+struct IndexCheck {
+  IndexRule rule;
+  IndexArray values;
+  FaultSink sink;
+
+  __device__ bool allows(int64_t position) const {
+    return rule.allows(position, values[position], rule.previous(values, position));
+  }
+
+  /// Whether it allows kCount values, `step` apart. They are all loaded before any is tested.
+  template <int kCount>
+  __device__ bool allows_all(int64_t first, int64_t step) const {
+    int64_t loaded[kCount];
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) loaded[k] = values[first + k * step];
+    bool all = true;
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      const int64_t position = first + k * step;
+      all &= rule.allows(position, loaded[k], rule.previous(values, position));
+    }
+    return all;
+  }
+
+  /// Every lane of a warp calls this last, with whether it met a bad value in begin..end-1.
+  __device__ void report(bool met_bad, int64_t begin, int64_t end) const {
+    if (__any_sync(kAllLanes, met_bad)) report_first(begin, end);
+  }
+
+ private:
+  /// The one warp that claims the slot searches for the first bad position by itself. That is slow,
+  /// but a good call pays nothing for it: no second launch, no atomic, and no block waits.
+  [[gnu::noinline]] __device__ void report_first(int64_t begin, int64_t end) const {
+    const bool won = lane() == 0 && atomicCAS(sink.claimed, 0U, 1U) == 0;
+    if (!__any_sync(kAllLanes, won)) return;
+    // Skip good values with many loads in flight, since each round trip costs a memory latency.
+    constexpr int kLoads = 8;
+    int64_t first = begin;
+    for (; end - first > kLoads * kWarp; first += kLoads * kWarp) {
+      if (__any_sync(kAllLanes, !allows_all<kLoads>(first + lane(), kWarp))) break;
+    }
+    for (; first < end; first += kWarp) {
+      const int64_t position = first + lane();
+      const unsigned bad = __ballot_sync(kAllLanes, position < end && !allows(position));
+      if (bad == 0) continue;
+      if (lane() == __ffs(static_cast<int>(bad)) - 1) publish(position);
+      return;
+    }
+  }
+
+  __device__ void publish(int64_t position) const {
+    // Byte by byte: as one assignment, the copy would raise every caller's register count.
+    const auto* from = reinterpret_cast<const unsigned char*>(&rule);
+    auto* to = reinterpret_cast<unsigned char*>(&sink.record->fault.rule);
+#pragma unroll 1
+    for (size_t i = 0; i < sizeof(rule); ++i) to[i] = from[i];
+    sink.record->fault.position = position;
+    sink.record->fault.value = values[position];
+    sink.record->fault.previous = rule.previous(values, position);
+    __threadfence_system();
+    *static_cast<volatile unsigned*>(&sink.record->published) = 1;
+  }
+};
+
+/// The scratch memory of a kernel that needs only Failures.
+class FailureScratch {
+ public:
+  template <class AnyProblem>
+  FailureScratch(const AnyProblem& /*problem*/, const Device& /*device*/, Arena& arena)
+      : failures_(arena.take<Failures>(1)) {}
+
+  Failures* cleared(const CudaDevice& gpu) const {
+    gpu.clear(failures_, sizeof(Failures));
+    return failures_;
+  }
+
+ private:
+  Failures* failures_;
+};
+
+/// Enqueues a check of the first `size` values. If one is bad, it is reported, and `*failed`, if
+/// that is not null, is set for later kernels to see.
+void check_on_device(const CudaDevice& gpu, const IndexCheck& check, int64_t size,
+                     unsigned* failed);
+
+}  // namespace tenon::detail::cuda

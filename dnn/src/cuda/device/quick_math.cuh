@@ -1,0 +1,59 @@
+#pragma once
+
+#include "common/math/formulas.h"
+#include "cuda/device/primitives.cuh"
+
+// The formulas again, on the GPU's approximate f32 instructions, which flush denormals. A kernel
+// on 16-bit data has some 40 instructions for each element before it falls behind memory, and
+// erfc alone would take them all.
+
+namespace tenon::detail::scalar::quick {
+
+/// Its relative error is about |x| + 2 units in the last place.
+__device__ inline float exp(float x) {
+  const float exponent = x * 1.44269504F;
+#ifdef __CUDA_ARCH__
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+#else
+  return std::exp2(exponent);
+#endif
+}
+
+__device__ inline float divide(float a, float b) {
+#ifdef __CUDA_ARCH__
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(b));
+  return a * reciprocal;
+#else
+  return a * (1 / b);
+#endif
+}
+
+__device__ inline double exp(double x) { return std::exp(x); }
+__device__ inline double divide(double a, double b) { return a / b; }
+
+template <class V>
+__device__ V decay(V x) {
+  return exp(x);
+}
+
+__device__ inline float gaussian(float x) { return exp(-0.5F * x * x); }
+
+/// The tail over the gaussian is smooth in t. This minimax fit is within 6e-6 of it, relatively.
+__device__ inline float normal_cdf(float x) {
+  const float t = divide(1.0F, 1 + 0.3125F * abs(x));
+  float ratio = -0.0720012159F;
+  ratio = ratio * t + 0.169244814F;
+  ratio = ratio * t + 0.025729149F;
+  ratio = ratio * t + 0.129959684F;
+  ratio = ratio * t + 0.122268328F;
+  ratio = ratio * t + 0.124796317F;
+  const float tail = ratio * t * gaussian(x);
+  return x < 0 ? tail : 1 - tail;
+}
+
+#include "common/math/formulas-inl.h"
+
+}  // namespace tenon::detail::scalar::quick

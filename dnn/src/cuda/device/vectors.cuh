@@ -1,0 +1,180 @@
+#pragma once
+
+#include "common/math/float_array.h"
+#include "cuda/device/primitives.cuh"
+
+// How the training kernels read and write: a vector at a time, 16 bytes where it is whole and
+// aligned, and otherwise an element at a time, out of line. So no kernel has a twin for odd sizes.
+
+namespace tenon::detail::cuda {
+
+/// A pointer and a dtype, which here need not be a float's.
+using Array = FloatArray;
+using ConstArray = ConstFloatArray;
+
+/// Either 16-bit float. They share kernels, and differ by a uniform branch around a conversion.
+struct Half {
+  uint16_t bits;
+};
+
+/// Where a vector lies in an array.
+struct Slot {
+  int64_t at;          ///< Of lane 0, which need not exist.
+  unsigned lanes;      ///< A bit for each lane that does.
+  int64_t stride = 1;  ///< From one lane to the next.
+
+  __device__ bool has(int lane) const { return (lanes >> lane & 1) != 0; }
+};
+
+/// The lanes of a vector at `first`, which is above -kLanes, that lie in 0..size-1.
+template <int kLanes, class Index>
+__device__ unsigned lanes_within(Index first, Index size) {
+  const int begin = first < 0 ? static_cast<int>(-first) : 0;
+  const auto end = static_cast<int>(std::max<Index>(std::min<Index>(size - first, kLanes), 0));
+  return ((1U << end) - 1) >> begin << begin;
+}
+
+/// A vector as it was loaded. Touching it waits for the load, so kernels fetch several first.
+template <class T, int kLanes>
+using Words = Pack<uint32_t, kLanes * sizeof(T) / 4>;
+
+template <class Unit, int kLanes>
+[[gnu::noinline]] __device__ Words<Unit, kLanes> fetch_each(const void* array, Slot slot) {
+  Pack<Unit, kLanes> units{};
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) {
+    if (slot.has(i)) units[i] = static_cast<const Unit*>(array)[slot.at + i * slot.stride];
+  }
+  return same_bits<Words<Unit, kLanes>>(units);
+}
+
+template <class Unit, int kLanes>
+[[gnu::noinline]] __device__ void store_each(void* array, Slot slot, Words<Unit, kLanes> words) {
+  const auto units = same_bits<Pack<Unit, kLanes>>(words);
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) {
+    if (slot.has(i)) static_cast<Unit*>(array)[slot.at + i * slot.stride] = units[i];
+  }
+}
+
+/// Two floats, rounded to T, in one word.
+template <class T>
+__device__ uint32_t narrow_pair(float low, float high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  uint32_t word;
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+  return word;
+#else
+  return narrow<T>(low).bits | uint32_t{narrow<T>(high).bits} << 16;
+#endif
+}
+
+/// Vectors of kWidth elements of T. Lanes that do not exist are read as 0, and are not written.
+template <class T, int kWidth = 16 / sizeof(T)>
+struct Format {
+  static constexpr int kLanes = kWidth;
+  using Element = T;
+  using W = std::conditional_t<std::is_same_v<T, Half>, float, Wide<T>>;
+  using Values = Pack<W, kLanes>;
+  using Raw = Words<T, kLanes>;
+
+  /// How many elements past an aligned vector's start element `at` lies.
+  __device__ static int skew(ConstArray array, int64_t at) {
+    return static_cast<int>((address_of(array.data) / sizeof(T) + at) % kLanes);
+  }
+
+  /// Whether a slot can move as one Raw.
+  __device__ static bool is_whole(const void* array, Slot slot) {
+    return slot.lanes == (1U << kLanes) - 1 && slot.stride == 1 &&
+           (address_of(array) + slot.at * sizeof(T)) % alignof(Raw) == 0;
+  }
+
+  __device__ static Raw fetch(ConstArray array, Slot slot) {
+    if (is_whole(array.data, slot)) {
+      return *reinterpret_cast<const Raw*>(static_cast<const T*>(array.data) + slot.at);
+    }
+    return slot.lanes == 0 ? Raw{} : fetch_each<Unit, kLanes>(array.data, slot);
+  }
+
+  __device__ static Values unpack(const Raw& raw, DType dtype) {
+    if constexpr (std::is_same_v<T, Half>) {
+      return dtype == DType::bf16 ? widen_all<bfloat16>(raw) : widen_all<float16>(raw);
+    } else {
+      return widen_all<T>(raw);
+    }
+  }
+
+  __device__ static Values load(ConstArray array, Slot slot) {
+    return unpack(fetch(array, slot), array.dtype);
+  }
+
+  __device__ static void store(Array array, Slot slot, const Values& values) {
+    Raw raw;
+    if constexpr (std::is_same_v<T, Half>) {
+      raw = array.dtype == DType::bf16 ? narrow_all<bfloat16>(values) : narrow_all<float16>(values);
+    } else {
+      raw = same_bits<Raw>(values);
+    }
+    if (is_whole(array.data, slot)) {
+      *reinterpret_cast<Raw*>(static_cast<T*>(array.data) + slot.at) = raw;
+    } else if (slot.lanes != 0) {
+      store_each<Unit, kLanes>(array.data, slot, raw);
+    }
+  }
+
+ private:
+  using Unit = std::tuple_element_t<std::countr_zero(sizeof(T)),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
+
+  template <class From>
+  __device__ static Values widen_all(const Raw& raw) {
+    const auto elements = same_bits<Pack<From, kLanes>>(raw);
+    Values values;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      if constexpr (std::is_same_v<From, bfloat16>) {
+        values[i] = same_bits<float>(i % 2 == 0 ? raw[i / 2] << 16 : raw[i / 2] & 0xffff0000);
+      } else {
+        values[i] = widen(elements[i]);
+      }
+    }
+    return values;
+  }
+
+  template <class To>
+  __device__ static Raw narrow_all(const Values& values) {
+    Raw raw;
+#pragma unroll
+    for (int i = 0; i < kLanes; i += 2) raw[i / 2] = narrow_pair<To>(values[i], values[i + 1]);
+    return raw;
+  }
+};
+
+/// Calls `f(T{})` with the element of a float dtype's Format.
+template <class F>
+void visit_stored(DType dtype, const F& f) {
+  if (is_half(dtype)) return f(Half{});
+  dtype == DType::f32 ? f(float{}) : f(double{});
+}
+
+template <int kLanes, class W>
+__device__ Pack<W, kLanes> splat(W value) {
+  Pack<W, kLanes> values;
+#pragma unroll
+  for (W& lane : values.lanes) lane = value;
+  return values;
+}
+
+template <class To, class From, int kLanes>
+__device__ Pack<To, kLanes> convert(const Pack<From, kLanes>& from) {
+  Pack<To, kLanes> to;
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) to[i] = cast<To>(from[i]);
+  return to;
+}
+
+}  // namespace tenon::detail::cuda

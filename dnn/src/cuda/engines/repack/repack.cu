@@ -1,0 +1,122 @@
+#include "cuda/device/divider.cuh"
+
+namespace tenon::detail::cuda {
+namespace {
+
+using Offsets = OffsetMap<uint64_t>;
+
+/// Threads follow dst's order in memory, so that stores coalesce.
+template <class Unit>
+__global__ void __launch_bounds__(kThreads)
+    repack_kernel(const std::byte* __restrict__ src, const __grid_constant__ Offsets from,
+                  std::byte* __restrict__ dst, const __grid_constant__ Offsets to, int64_t units) {
+  for (int64_t first = first_of_thread(); first < units; first += kInFlight * grid_threads()) {
+    Unit values[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      const int64_t i = first + int64_t{k} * kThreads;
+      if (i < units) values[k] = *reinterpret_cast<const Unit*>(src + from(i));
+    }
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      const int64_t i = first + int64_t{k} * kThreads;
+      if (i < units) *reinterpret_cast<Unit*>(dst + to(i)) = values[k];
+    }
+  }
+}
+
+/// A matrix in each tensor: src is finest along its rows' axis, and dst along its columns'.
+struct Transpose {
+  Offsets src_matrix, dst_matrix;
+  int64_t rows, columns, tiles;
+  int64_t src_row, src_column, dst_row, dst_column;  // Strides.
+  Divider<uint64_t> row_tiles, column_tiles;
+};
+
+/// A block turns a square tile in shared memory, so that both its loads and its stores coalesce.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    transpose_kernel(const __grid_constant__ Transpose plan, const T* __restrict__ src,
+                     T* __restrict__ dst) {
+  auto& tile = shared<T[kWarp][kWarp + 1], struct Tile>();  // The odd pitch spreads the banks.
+  const int warp = thread_in_block() / kWarp;
+  for (int64_t i = blockIdx.x; i < plan.tiles; i += gridDim.x) {
+    auto matrix = static_cast<uint64_t>(i);
+    const auto column = static_cast<int64_t>(plan.column_tiles.split(matrix)) * kWarp;
+    const auto row = static_cast<int64_t>(plan.row_tiles.split(matrix)) * kWarp;
+    const T* const in =
+        src + plan.src_matrix(matrix) + row * plan.src_row + column * plan.src_column;
+    T* const out = dst + plan.dst_matrix(matrix) + row * plan.dst_row + column * plan.dst_column;
+    const auto exists = [&](int r, int c) {
+      return row + r < plan.rows && column + c < plan.columns;
+    };
+#pragma unroll
+    for (int k = 0; k < kWarp; k += kThreads / kWarp) {
+      const int c = warp + k;
+      if (exists(lane(), c)) tile[lane()][c] = in[lane() * plan.src_row + c * plan.src_column];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < kWarp; k += kThreads / kWarp) {
+      const int r = warp + k;
+      if (exists(r, lane())) out[r * plan.dst_row + lane() * plan.dst_column] = tile[r][lane()];
+    }
+    __syncthreads();
+  }
+}
+
+Transpose plan_transpose(const StridedPair& space, int across) {
+  const int along = space.dst.rank() - 1;
+  StridedPair matrices;
+  for (int axis = 0; axis < along; ++axis) {
+    if (axis != across)
+      matrices.push(space.dst.shape[axis], space.src.strides[axis], space.dst.strides[axis]);
+  }
+  const int64_t row_tiles = ceil_div(space.dst.shape[across], kWarp);
+  const int64_t column_tiles = ceil_div(space.dst.shape[along], kWarp);
+  return {.src_matrix = Offsets(matrices.src),
+          .dst_matrix = Offsets(matrices.dst),
+          .rows = space.dst.shape[across],
+          .columns = space.dst.shape[along],
+          .tiles = matrices.dst.size * row_tiles * column_tiles,
+          .src_row = space.src.strides[across],
+          .src_column = space.src.strides[along],
+          .dst_row = space.dst.strides[across],
+          .dst_column = space.dst.strides[along],
+          .row_tiles = Divider<uint64_t>(row_tiles),
+          .column_tiles = Divider<uint64_t>(column_tiles)};
+}
+
+}  // namespace
+
+void CudaDevice::repack(const ConstTensorND& src, const TensorND& dst) const {
+  if (dst.layout.empty()) return;
+  const StridedPair space = StridedPair::for_copy(src.layout, dst.layout);
+  if (space.src.is_contiguous() && space.dst.is_contiguous()) {
+    return ensure(
+        cudaMemcpyAsync(dst.data, src.data, dst.layout.span_bytes(), cudaMemcpyDefault, stream()),
+        "copying a tensor");
+  }
+  const int64_t size = dst.layout.element_size();
+  // Thinner matrices would leave most of a tile empty, and the caches serve them well enough.
+  const int across = space.src.finest_axis();
+  if (across != space.src.rank() - 1 &&
+      std::min(space.dst.shape[across], space.dst.inner_extent()) >= 8) {
+    const Transpose plan = plan_transpose(space, across);
+    return visit_size(size, [&]<class T>(T) {
+      launch(*this, transpose_kernel<T>, grid_for(*this, plan.tiles, 1), plan, src.as<T>(),
+             dst.as<T>());
+    });
+  }
+  const int64_t unit =
+      widest_unit(address_of(src.data) | address_of(dst.data) | unit_constraints(space.src, size) |
+                  unit_constraints(space.dst, size));
+  const Strided from = in_units(space.src, size, unit);
+  const Strided to = in_units(space.dst, size, unit);
+  visit_unit(unit, [&]<class Unit>(Unit) {
+    launch(*this, repack_kernel<Unit>, grid_for(*this, to.size, kInFlight * kThreads),
+           src.as<std::byte>(), Offsets(from), dst.as<std::byte>(), Offsets(to), to.size);
+  });
+}
+
+}  // namespace tenon::detail::cuda

@@ -1,0 +1,160 @@
+#pragma once
+
+#include "common/math/numbers.h"
+#include "cuda/device/divider.cuh"
+#include "cuda/device/faults.cuh"
+#include "cuda/engines/segments/partials.h"
+
+namespace tenon::detail::cuda {
+
+/// The engine behind repeatable reductions: it folds segments of a sequence of rows, in order.
+///
+/// A thread folds kWidth columns of a segment. So that no thread gets a long one to itself, every
+/// aligned span of 32, 32^2, ... rows that lies within one segment is folded beforehand, a launch
+/// for each size. A segment is then at most 62 pieces of each size but the largest. Nothing depends
+/// on timing.
+template <class T, int kWidth>
+struct SegmentFold {
+  using Sum = Wide<T>;
+  using Sums = Pack<Sum, kWidth>;
+
+  const T* rows;
+  int64_t width;
+  IndexArray order;  ///< The row at each place of the sequence.
+  Reduction reduction;
+  Partials partials;
+  // A factor for each place, for sums of floats. At most one is given.
+  const T* factors = nullptr;
+  const Sum* wide_factors = nullptr;
+
+  __device__ Sums nothing() const {
+    Sums sums;
+#pragma unroll
+    for (Sum& sum : sums.lanes) sum = neutral<Sum>(reduction);
+    return sums;
+  }
+
+  /// Folds places begin..end-1 into `sums`.
+  __device__ void fold(Sums& sums, int64_t begin, int64_t end, int64_t column) const {
+    constexpr int kBits = Partials::kBits;
+    while (begin < end) {
+      // The largest span that starts here and fits.
+      int level = 0;
+      if (end - begin >= 1 << kBits) {
+        const int aligned = __ffsll(begin | int64_t{1} << kBits * Partials::kLevels) - 1;
+        level = std::min(aligned, 63 - __clzll(end - begin)) / kBits;
+      }
+      const int shift = kBits * level;
+      const int64_t stop = std::min(end >> shift, (begin >> shift | ((1 << kBits) - 1)) + 1);
+      fold_level(sums, level, begin >> shift, stop, column);
+      begin = stop << shift;
+    }
+  }
+
+  /// Folds pieces begin..end-1 of one level, of which level 0 is the rows.
+  __device__ void fold_level(Sums& sums, int level, int64_t begin, int64_t end,
+                             int64_t column) const {
+    constexpr int kWideLoads = kWidth > 4 ? kInFlight / 2 : kInFlight;  // As many registers.
+    const int loads = level == 0 ? kInFlight : kWideLoads;
+    for (int64_t first = begin; first < end; first += loads) {
+      const int count = static_cast<int>(std::min<int64_t>(loads, end - first));
+      if (level == 0) {
+        fold_rows(sums, first, count, column);
+        continue;
+      }
+      Sums loaded[kWideLoads];
+#pragma unroll
+      for (int k = 0; k < kWideLoads; ++k) {
+        if (k < count) loaded[k] = *partial(level, first + k, column);
+      }
+#pragma unroll
+      for (int k = 0; k < kWideLoads; ++k) {
+        if (k < count) fold_pack(sums, loaded[k], 1);
+      }
+    }
+  }
+
+  __device__ Sums* partial(int level, int64_t span, int64_t column) const {
+    return reinterpret_cast<Sums*>(static_cast<Sum*>(partials.levels[level - 1]) + span * width +
+                                   column);
+  }
+
+  template <class Element>
+  __device__ void fold_pack(Sums& sums, const Pack<Element, kWidth>& pack, Sum factor) const {
+    if constexpr (std::is_floating_point_v<Sum>) {
+      if (reduction == Reduction::add) {
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) sums.lanes[i] += factor * widen(pack.lanes[i]);
+        return;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      sums.lanes[i] = combine(reduction, sums.lanes[i], widen(pack.lanes[i]));
+    }
+  }
+
+ private:
+  __device__ void fold_rows(Sums& sums, int64_t first, int count, int64_t column) const {
+    int64_t at[kInFlight];
+    Sum factor[kInFlight];
+    Pack<T, kWidth> loaded[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      at[k] = k < count ? order[first + k] : 0;
+      factor[k] = 1;
+      if (k < count && factors != nullptr) factor[k] = widen(factors[first + k]);
+      if (k < count && wide_factors != nullptr) factor[k] = wide_factors[first + k];
+    }
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      if (k < count) loaded[k] = load_pack<kWidth>(rows + at[k] * width + column);
+    }
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      if (k < count) fold_pack(sums, loaded[k], factor[k]);
+    }
+  }
+};
+
+template <class T, int kWidth, class Segments>
+__global__ void __launch_bounds__(kThreads)
+    partials_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const Segments segments,
+                    int level, Divider<uint64_t> packs, int64_t tasks, const Failures* failures) {
+  if (failures->any()) return;
+  const int shift = Partials::kBits * level;
+  for (int64_t task = thread_in_grid(); task < tasks; task += grid_threads()) {
+    auto quotient = static_cast<uint64_t>(task);
+    const auto column = static_cast<int64_t>(packs.split(quotient)) * kWidth;
+    const auto span = static_cast<int64_t>(quotient);
+    if (!segments.is_within_one(span << shift, ((span + 1) << shift) - 1)) continue;
+    auto sums = fold.nothing();
+    fold.fold_level(sums, level - 1, span << Partials::kBits, (span + 1) << Partials::kBits,
+                    column);
+    *fold.partial(level, span, column) = sums;
+  }
+}
+
+/// Enqueues what `fold.fold` needs, for a sequence of `count` places. `segments` tells whether
+/// places first..last are within one.
+template <class T, int kWidth, class Segments>
+void fold_spans(const CudaDevice& gpu, const SegmentFold<T, kWidth>& fold, const Segments& segments,
+                int64_t count, const Failures* failures) {
+  const int64_t packs = fold.width / kWidth;
+  for (int level = 1; level <= Partials::kLevels; ++level) {
+    const int64_t tasks = (count >> Partials::kBits * level) * packs;
+    launch(gpu, partials_kernel<T, kWidth, Segments>, grid_for(gpu, tasks), fold, segments, level,
+           Divider<uint64_t>(packs), tasks, failures);
+  }
+}
+
+/// Calls `f(kWidth)`, as a constant: 16 bytes of T if `aligned` and T is a common float, else 1.
+template <class T, class F>
+void visit_width(bool aligned, const F& f) {
+  if constexpr (std::is_same_v<Wide<T>, float>) {
+    if (aligned) return f(std::integral_constant<int, 16 / sizeof(T)>{});
+  }
+  f(std::integral_constant<int, 1>{});
+}
+
+}  // namespace tenon::detail::cuda

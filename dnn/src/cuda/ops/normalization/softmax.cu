@@ -1,0 +1,110 @@
+#include "common/ops/normalization/softmax.h"
+#include "cuda/engines/rows/lines.cuh"
+#include "cuda/engines/rows/summaries.cuh"
+
+namespace tenon::detail {
+namespace cuda {
+namespace {
+
+template <class T>
+struct SoftmaxLine {
+  using F = Format<T>;
+  using W = typename F::W;
+  using Summary = Exponentials<W>;
+
+  std::array<ConstArray, 1> inputs;
+  Array dst;
+  bool log;
+
+  __device__ void operator()(const Piece<SoftmaxLine>& piece) const {
+    Summary all;
+    if (!piece.summarize(all, [&](int k) { all.add(piece.input(0, k), piece.slot(k)); })) return;
+    const W norm = log ? std::log(all.scale()) : 1 / all.scale();
+#pragma unroll 1
+    for (int k = 0; k < piece.vectors; ++k) {
+      typename F::Values values = piece.input(0, k);
+#pragma unroll
+      for (W& x : values.lanes) {
+        x = log ? x - all.largest() - norm : scalar::quick::exp(x - all.largest()) * norm;
+      }
+      F::store(dst, piece.slot(k), values);
+    }
+  }
+};
+
+template <class T>
+struct SoftmaxGradientLine {
+  using F = Format<T>;
+  using W = typename F::W;
+  using Summary = Sums<W, 1>;
+
+  std::array<ConstArray, 2> inputs;  // grad_dst and dst.
+  Array grad_src;
+  bool log;
+
+  __device__ void operator()(const Piece<SoftmaxGradientLine>& piece) const {
+    Summary total;
+    const auto add = [&](int k) {
+      const typename F::Values g = piece.input(0, k);
+      const typename F::Values y = log ? splat<F::kLanes>(W{1}) : piece.input(1, k);
+#pragma unroll
+      for (int i = 0; i < F::kLanes; ++i) total.of[0] += g[i] * y[i];
+    };
+    if (!piece.summarize(total, add)) return;
+#pragma unroll 1
+    for (int k = 0; k < piece.vectors; ++k) {
+      typename F::Values g = piece.input(0, k);
+      const typename F::Values y = piece.input(1, k);
+#pragma unroll
+      for (int i = 0; i < F::kLanes; ++i) {
+        g[i] = log ? g[i] - scalar::quick::exp(y[i]) * total.of[0] : y[i] * (g[i] - total.of[0]);
+      }
+      F::store(grad_src, piece.slot(k), g);
+    }
+  }
+};
+
+template <int kInputs>
+struct SoftmaxPlan : LinePlan {
+  SoftmaxPlan(const SoftmaxShape& shape, const Device& device, Arena& arena)
+      : LinePlan(shape.lines, shape.dtype, {kInputs}, gpu_of(device), arena) {}
+};
+
+void softmax(const Call<Softmax>& call) {
+  visit_stored(call.problem.dtype, [&]<class T>(T) {
+    run_lines(gpu_of(call.device), call.scratch<SoftmaxPlan<1>>(),
+              SoftmaxLine<T>{{call.in.src}, call.out.dst, call.param.log});
+  });
+}
+
+void softmax_backward(const Call<SoftmaxBackward>& call) {
+  visit_stored(call.problem.dtype, [&]<class T>(T) {
+    run_lines(
+        gpu_of(call.device), call.scratch<SoftmaxPlan<2>>(),
+        SoftmaxGradientLine<T>{{call.in.grad_dst, call.in.dst}, call.out.grad_src, call.param.log});
+  });
+}
+
+}  // namespace
+}  // namespace cuda
+
+template <>
+KernelTable<Softmax> kernel_table<Softmax, Backend::cuda>() {
+  static constexpr Kernel<Softmax> kTable[] = {{.name = "cuda.lines",
+                                                .packing = Problem<Softmax>::kPacking,
+                                                .workspace = reserve<cuda::SoftmaxPlan<1>>,
+                                                .run = cuda::softmax}};
+  return kTable;
+}
+
+template <>
+KernelTable<SoftmaxBackward> kernel_table<SoftmaxBackward, Backend::cuda>() {
+  static constexpr Kernel<SoftmaxBackward> kTable[] = {
+      {.name = "cuda.lines",
+       .packing = Problem<SoftmaxBackward>::kPacking,
+       .workspace = reserve<cuda::SoftmaxPlan<2>>,
+       .run = cuda::softmax_backward}};
+  return kTable;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,137 @@
+#include "common/ops/random/random.h"
+#include "cuda/device/vectors.cuh"
+
+namespace tenon::detail {
+namespace cuda {
+namespace {
+
+constexpr int kBlockWords = 4;
+
+/// No fewer lanes than a block of Philox has words.
+template <class T>
+using DrawFormat = Format<T, sizeof(T) == 2 ? 2 * kBlockWords : kBlockWords>;
+
+template <class W>
+struct Drawing {
+  Random::Distribution distribution;
+  Uniform<W> uniform;
+  W mean, deviation;
+
+  /// The elements that two neighbouring words give.
+  __device__ void draw(uint32_t first, uint32_t second, W& even, W& odd) const {
+    if (distribution == Random::Distribution::normal) {
+      const W radius = std::sqrt(-2 * std::log(W{BoxMuller::u(first)}));
+      W sine = 0;
+      W cosine = 0;
+      sincospi(W{BoxMuller::half_turns(second)}, &sine, &cosine);
+      even = mean + deviation * (radius * cosine);
+      odd = mean + deviation * (radius * sine);
+    } else if (distribution == Random::Distribution::uniform) {
+      even = uniform(first);
+      odd = uniform(second);
+    } else {
+      // An i32 tensor takes the kernel of f32, which only moves these.
+      even = same_bits<float>(first);
+      odd = same_bits<float>(second);
+    }
+  }
+};
+
+template <class F>
+__global__ void __launch_bounds__(kThreads)
+    random_kernel(PhiloxSource source, Drawing<typename F::W> drawing, Array dst, int64_t size) {
+  constexpr int kLanes = F::kLanes;
+  const Philox philox = source.open();
+  for (int64_t at = thread_in_grid() * kLanes; at < size; at += grid_threads() * kLanes) {
+    typename F::Values values;
+#pragma unroll
+    for (int i = 0; i < kLanes; i += kBlockWords) {
+      const Philox::Block block = philox[static_cast<uint64_t>(at + i) / kBlockWords];
+      drawing.draw(block.words[0], block.words[1], values[i], values[i + 1]);
+      drawing.draw(block.words[2], block.words[3], values[i + 2], values[i + 3]);
+    }
+    F::store(dst, {at, lanes_within<kLanes>(at, size)}, values);
+  }
+}
+
+void draw_random(const Call<Random>& call) {
+  const CudaDevice& gpu = gpu_of(call.device);
+  const Random& op = call.param;
+  const int64_t size = call.out.dst.layout.numel();
+  visit_stored(is_float(call.problem.dtype) ? call.problem.dtype : DType::f32, [&]<class T>(T) {
+    using F = DrawFormat<T>;
+    using W = typename F::W;
+    const Drawing<W> drawing{op.distribution, call.problem.uniform<W>(), static_cast<W>(op.mean),
+                             static_cast<W>(op.std)};
+    launch(gpu, random_kernel<F>, grid_for(gpu, size, kThreads * F::kLanes), philox_of(call),
+           drawing, call.out.dst, size);
+  });
+}
+
+template <class F>
+__global__ void __launch_bounds__(kThreads)
+    dropout_kernel(PhiloxSource source, uint32_t threshold, typename F::W scale, ConstArray src,
+                   Array dst, int64_t size) {
+  constexpr int kLanes = F::kLanes;
+  const Philox philox = source.open();
+  for (int64_t first = first_of_thread(); first * kLanes < size;
+       first += kInFlight * grid_threads()) {
+    const auto slot = [&](int k) -> Slot {
+      const int64_t at = (first + k * kThreads) * kLanes;
+      return {at, lanes_within<kLanes>(at, size)};
+    };
+    typename F::Raw raw[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) raw[k] = F::fetch(src, slot(k));
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      // A block serves eight elements, so a vector of four uses one half of it.
+      const auto at = static_cast<uint64_t>(slot(k).at);
+      Philox::Block block = philox[at / 8];
+      if (at % 8 != 0) block = {{block.words[2], block.words[3]}};
+      typename F::Values values = F::unpack(raw[k], src.dtype);
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+        values[i] *= (block.words[i / 2] >> (i % 2 * 16) & 0xffff) < threshold ? 0 : scale;
+      }
+      F::store(dst, slot(k), values);
+    }
+  }
+}
+
+template <class Op>
+void dropout(const Call<Op>& call) {
+  const CudaDevice& gpu = gpu_of(call.device);
+  const ConstTensorND& src = Problem<Op>::source(call.in);
+  const int64_t size = src.layout.numel();
+  visit_stored(call.problem.dtype, [&]<class T>(T) {
+    using F = DrawFormat<T>;
+    launch(gpu, dropout_kernel<F>, grid_for(gpu, size, kInFlight * kThreads * F::kLanes),
+           philox_of(call), call.problem.threshold, static_cast<typename F::W>(call.problem.scale),
+           src, Problem<Op>::result(call.out), size);
+  });
+}
+
+template <class Op, void (*kRun)(const Call<Op>&)>
+constexpr Kernel<Op> kPhiloxKernels[] = {
+    {.name = "cuda.philox", .packing = kRandomPacking, .run = kRun}};
+
+}  // namespace
+}  // namespace cuda
+
+template <>
+KernelTable<Random> kernel_table<Random, Backend::cuda>() {
+  return cuda::kPhiloxKernels<Random, cuda::draw_random>;
+}
+
+template <>
+KernelTable<Dropout> kernel_table<Dropout, Backend::cuda>() {
+  return cuda::kPhiloxKernels<Dropout, cuda::dropout>;
+}
+
+template <>
+KernelTable<DropoutBackward> kernel_table<DropoutBackward, Backend::cuda>() {
+  return cuda::kPhiloxKernels<DropoutBackward, cuda::dropout>;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,182 @@
+#pragma once
+
+#include "cuda/engines/ranking/block_sort.cuh"
+#include "cuda/ops/selection/sorted_lines.cuh"
+
+namespace tenon::detail::cuda {
+
+// TopK for lines that are much longer than k.
+
+/// One launch of a selection. It takes the first k of each part of each line of its input, which
+/// is src or the candidates of the round before. The last round has one part, and writes the
+/// result.
+template <class Key>
+struct Round {
+  int64_t length, part, parts;
+  const Keyed<Key>* in;
+  Keyed<Key>* out;
+};
+
+/// A block streams through a part, and collects the items that come before the k-th that it knows.
+/// Whenever its array is full it sorts, which tightens that limit. Soon nearly all are passed over.
+template <class T>
+class PartSelector {
+ public:
+  using Key = KeyFor<T>;
+  using Item = Keyed<Key>;
+  static constexpr int kEach = BlockSort<Key>::kEach;
+
+  __device__ PartSelector(const SortedLines<T>& tensors, const Round<Key>& round, int64_t line)
+      : tensors_(tensors),
+        elements_(tensors.line(line)),
+        candidates_(round.in != nullptr ? round.in + line * round.length : nullptr) {}
+
+  /// Leaves the first k of begin..end-1 at the start of the array, in order.
+  __device__ const BlockSort<Key>& select(int64_t begin, int64_t end) {
+    __syncthreads();  // The previous part has been written.
+    if (thread_in_block() == 0) items_.counter() = 0;
+    __syncthreads();
+    for (int64_t first = begin; first < end; first += items_.size()) {
+      const int64_t own = first + thread_in_block();
+      unsigned pending =
+          sift(own, static_cast<int>(std::clamp<int64_t>(end - own, 0, items_.size())));
+      while (__syncthreads_or(collect(own, pending) ? 0 : 1) != 0) prune();
+    }
+    prune();
+    return items_;
+  }
+
+ private:
+  __device__ Item item_at(int64_t i, T element) const {
+    return {static_cast<typename Item::Position>(i), tensors_.ordering.key(element)};
+  }
+
+  /// Which of this thread's items, of those within `left` of its first, may come before the limit.
+  /// Only this must be fast.
+  __device__ unsigned sift(int64_t own, int left) const {
+    const int threads = block_threads();
+    Key keys[kEach];
+    if (candidates_ != nullptr) {
+#pragma unroll
+      for (int i = 0; i < kEach; ++i)
+        keys[i] = i * threads < left ? candidates_[own + i * threads].key : 0;
+    } else {
+      const int64_t inner = tensors_.lines.inner;
+#pragma unroll
+      for (int i = 0; i < kEach; ++i)
+        keys[i] = i * threads < left ? elements_[(own + i * threads) * inner] : 0;
+#pragma unroll
+      for (Key& key : keys) key = tensors_.ordering.key(key);
+    }
+    // Equal keys come in the order of their positions, so a tie with a real limit loses.
+    const bool takes_all = limit_.position == Item::last().position;
+    unsigned pending = 0;
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      if (i * threads < left && (keys[i] < limit_.key || takes_all)) pending |= 1U << i;
+    }
+    return pending;
+  }
+
+  /// Adds the pending items that pass, and returns whether there was room for all.
+  __device__ bool collect(int64_t own, unsigned& pending) const {
+    for (; pending != 0; pending &= pending - 1) {
+      const int64_t i = own + (__ffs(static_cast<int>(pending)) - 1) * block_threads();
+      const Item item =
+          candidates_ != nullptr ? candidates_[i] : item_at(i, elements_[i * tensors_.lines.inner]);
+      if (!(item < limit_)) continue;
+      const int slot = atomicAdd(&items_.counter(), 1);
+      if (slot >= items_.size()) return false;
+      items_[slot] = item;
+    }
+    return true;
+  }
+
+  /// Follows a barrier.
+  __device__ void prune() {
+    const int size = items_.size();
+    for (int i = items_.counter() + thread_in_block(); i < size; i += block_threads())
+      items_[i] = Item::last();
+    items_.sort(__ffs(size) - 1);
+    limit_ = items_[static_cast<int>(tensors_.k) - 1];
+    if (thread_in_block() == 0) items_.counter() = static_cast<int>(tensors_.k);
+    __syncthreads();
+  }
+
+  const SortedLines<T>& tensors_;
+  const T* elements_;
+  const Item* candidates_;
+  BlockSort<Key> items_;
+  Item limit_ = Item::last();
+};
+
+template <class T>
+__global__ void __launch_bounds__(kMostSortingThreads)
+    select_kernel(const __grid_constant__ SortedLines<T> tensors, const Round<KeyFor<T>> round) {
+  for (int64_t task = blockIdx.x; task < tensors.lines.count() * round.parts; task += gridDim.x) {
+    const int64_t line = task / round.parts;
+    const int64_t begin = task % round.parts * round.part;
+    PartSelector<T> selector(tensors, round, line);
+    const auto& items = selector.select(begin, std::min(begin + round.part, round.length));
+    for (int rank = thread_in_block(); rank < tensors.k; rank += block_threads()) {
+      if (round.parts == 1) {
+        tensors.write(line, rank, items[rank]);
+      } else {
+        round.out[task * tensors.k + rank] = items[rank];
+      }
+    }
+  }
+}
+
+/// Cuts lines into enough parts to fill the device. Each round leaves a sixteenth or less.
+template <class Key>
+struct BestKeys {
+  static int threads_for(int64_t k, const CudaDevice& gpu) {
+    const int roomy = k <= 1024 ? BlockSort<Key>::threads_for(4 * k, gpu) : 0;
+    return roomy > 0 || k > 4096 ? roomy : BlockSort<Key>::threads_for(2 * k, gpu);
+  }
+
+  int threads;
+  std::array<Round<Key>, 16> rounds{};
+  int count = 0;
+
+  BestKeys(const Ranking& problem, const Device& device, Arena& arena)
+      : threads(threads_for(problem.k, gpu_of(device))) {
+    const int64_t lines = problem.lines.count();
+    const int64_t held = int64_t{threads} * BlockSort<Key>::kEach;
+    const int64_t wanted =
+        std::max<int64_t>(gpu_of(device).limits().multiprocessors * 1024 / threads / lines, 1);
+    Round<Key> round{problem.lines.length, 0, 0, nullptr, nullptr};
+    do {
+      round.part = std::max<int64_t>(ceil_div(ceil_div(round.length, wanted), held), 8) * held;
+      round.parts = ceil_div(round.length, round.part);
+      round.out = arena.take<Keyed<Key>>(round.parts > 1 ? lines * round.parts : 0, problem.k);
+      rounds[count++] = round;
+      round.length = round.parts * problem.k;
+      round.in = round.out;
+    } while (round.parts > 1);
+  }
+};
+
+inline void select_first(const Call<TopK>& call) {
+  if (call.problem.is_idle()) return;
+  visit_signed(call.problem.dtype, [&]<class T>(T) {
+    const auto plan = call.scratch<BestKeys<KeyFor<T>>>();
+    for (const auto& round : std::span(plan.rounds).first(plan.count)) {
+      const int64_t blocks = std::min<int64_t>(call.problem.lines.count() * round.parts, 1 << 20);
+      launch(gpu_of(call.device), select_kernel<T>,
+             BlockSort<KeyFor<T>>::grid(blocks, plan.threads), SortedLines<T>(call), round);
+    }
+  });
+}
+
+inline const char* unsuited_to_select(const Ranking& problem, const Device& device) {
+  const int threads = visit_key(problem.dtype, [&]<class Key>(Key) {
+    return BestKeys<Key>::threads_for(problem.k, gpu_of(device));
+  });
+  if (threads == 0) return "k is too large for shared memory";
+  if (problem.lines.length <= 16 * threads) return "the lines are short enough to sort";
+  return too_long_to_rank(problem);
+}
+
+}  // namespace tenon::detail::cuda

@@ -1,0 +1,198 @@
+#include "cuda/ops/selection/select.cuh"
+
+// Sorting whole lines: in shared memory if they fit, or else across the device.
+
+namespace tenon::detail {
+namespace cuda {
+namespace {
+
+/// A block sorts as many whole lines as it holds, each padded to 2^bits.
+template <class T>
+__global__ void __launch_bounds__(kMostSortingThreads)
+    block_sort_kernel(const __grid_constant__ SortedLines<T> tensors, int bits,
+                      Divider<uint32_t> k) {
+  using Sorter = BlockSort<KeyFor<T>>;
+  using Item = typename Sorter::Item;
+  const Sorter items;
+  const Lines& lines = tensors.lines;
+  const int together = items.size() >> bits;
+  for (int64_t first = int64_t{blockIdx.x} * together; first < lines.count();
+       first += int64_t{gridDim.x} * together) {
+    const int count = static_cast<int>(std::min<int64_t>(together, lines.count() - first));
+    const auto slot = [&](int i) { return i * block_threads() + thread_in_block(); };
+    const auto position = [&](int i) { return static_cast<uint32_t>(slot(i) & ((1 << bits) - 1)); };
+    const auto exists = [&](int i) {
+      return slot(i) >> bits < count && position(i) < lines.length;
+    };
+    T loaded[Sorter::kEach];
+#pragma unroll
+    for (int i = 0; i < Sorter::kEach; ++i) {
+      if (exists(i)) loaded[i] = tensors.line(first + (slot(i) >> bits))[position(i) * lines.inner];
+    }
+    __syncthreads();  // The previous lines have been written.
+#pragma unroll
+    for (int i = 0; i < Sorter::kEach; ++i) {
+      items[slot(i)] =
+          exists(i) ? Item{position(i), tensors.ordering.key(loaded[i])} : Item::last();
+    }
+    items.sort(bits);
+    for (int i = thread_in_block(); i < count * tensors.k; i += block_threads()) {
+      auto line = static_cast<uint32_t>(i);
+      const uint32_t rank = k.split(line);
+      tensors.write(first + line, rank, items[static_cast<int>((line << bits) + rank)]);
+    }
+  }
+}
+
+template <class Op>
+void block_sort(const Call<Op>& call) {
+  if (call.problem.is_idle()) return;
+  const CudaDevice& gpu = gpu_of(call.device);
+  const Lines& lines = call.problem.lines;
+  visit_signed(call.problem.dtype, [&]<class T>(T) {
+    using Sorter = BlockSort<KeyFor<T>>;
+    const int bits = std::max(bits_for(lines.length - 1), 4);
+    const int threads = Sorter::threads_for(lines.length, gpu);
+    const int64_t blocks =
+        std::min<int64_t>(ceil_div(lines.count(), threads * Sorter::kEach >> bits), 1 << 20);
+    launch(gpu, block_sort_kernel<T>, Sorter::grid(blocks, threads), SortedLines<T>(call), bits,
+           Divider<uint32_t>(call.problem.k));
+  });
+}
+
+const char* too_long_for_a_block(const Ranking& problem, const Device& device) {
+  const int threads = visit_key(problem.dtype, [&]<class Key>(Key) {
+    return BlockSort<Key>::threads_for(problem.lines.length, gpu_of(device));
+  });
+  return threads > 0 || problem.is_idle() ? nullptr : "a line does not fit shared memory";
+}
+
+/// Splits the flat position of an element into its line and its position there.
+struct LineSplitter {
+  Divider<uint32_t> inner, length;
+  uint32_t lines_across;
+
+  explicit LineSplitter(const Lines& lines)
+      : inner(lines.inner),
+        length(lines.length),
+        lines_across(static_cast<uint32_t>(lines.inner)) {}
+
+  __device__ uint32_t line(uint32_t flat) const {
+    const uint32_t across = inner.split(flat);
+    length.split(flat);
+    return flat * lines_across + across;
+  }
+  __device__ uint32_t position(uint32_t flat) const {
+    inner.split(flat);
+    return length.split(flat);
+  }
+};
+
+__global__ void __launch_bounds__(kThreads)
+    line_keys_kernel(const LineSplitter splitter, KeyPairs pairs, int64_t count) {
+#pragma unroll 4
+  for (int64_t i = thread_in_grid(); i < count; i += grid_threads()) {
+    pairs.set_key(i, splitter.line(__ldg(pairs.positions + i)));
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    write_sorted_kernel(const __grid_constant__ SortedLines<T> tensors, const LineSplitter splitter,
+                        const KeyPairs pairs, Divider<uint32_t> k, int64_t count) {
+  const bool has_keys = tensors.lines.count() == 1;  // Else those of the lines have replaced them.
+  for (int64_t first = first_of_thread(); first < count; first += kInFlight * grid_threads()) {
+    uint32_t lines[kInFlight];
+    uint32_t ranks[kInFlight];
+    uint32_t flat[kInFlight];
+    KeyFor<T> keys[kInFlight];
+    T values[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      lines[i] = static_cast<uint32_t>(std::min(first + i * kThreads, count - 1));
+      ranks[i] = k.split(lines[i]);
+      const int64_t place = lines[i] * tensors.lines.length + ranks[i];
+      flat[i] = pairs.positions[place];
+      keys[i] = has_keys ? Keys<T>::from_radix(pairs.key(place)) : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      values[i] = has_keys ? tensors.element(0, flat[i], keys[i]) : tensors.src[flat[i]];
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * kThreads < count)
+        tensors.write(lines[i], ranks[i], splitter.position(flat[i]), values[i]);
+    }
+  }
+}
+
+int64_t keys_to_sort(const Ranking& problem) {
+  return problem.is_idle() ? 0 : problem.lines.count() * problem.lines.length;
+}
+
+struct WholeSort : RadixSort {
+  WholeSort(const Ranking& problem, const Device& device, Arena& arena)
+      : RadixSort(
+            keys_to_sort(problem),
+            std::max(8 * static_cast<int>(size_of(problem.dtype)), bits_for(problem.lines.count())),
+            gpu_of(device), arena) {}
+};
+
+/// Sorts all the elements by key and then, stably, by line.
+template <class Op>
+void radix_sort(const Call<Op>& call) {
+  if (call.problem.is_idle()) return;
+  const CudaDevice& gpu = gpu_of(call.device);
+  const Lines& lines = call.problem.lines;
+  const LineSplitter splitter(lines);
+  auto sort = call.template scratch<WholeSort>();
+  visit_signed(call.problem.dtype, [&]<class T>(T) {
+    const SortedLines<T> tensors(call);
+    sort_all<T>(gpu, tensors, sort);
+    if (lines.count() > 1) {
+      const int64_t all = keys_to_sort(call.problem);
+      launch(gpu, line_keys_kernel, grid_for(gpu, all, kInFlight * kThreads), splitter,
+             sort.pairs(), all);
+      sort.run(bits_for(lines.count() - 1));
+    }
+    const int64_t kept = lines.count() * tensors.k;
+    launch(gpu, write_sorted_kernel<T>, grid_for(gpu, kept, kInFlight * kThreads), tensors,
+           splitter, sort.pairs(), Divider<uint32_t>(tensors.k), kept);
+  });
+}
+
+const char* too_many_to_sort(const Ranking& problem) {
+  return RadixSort::declines(keys_to_sort(problem));
+}
+
+constexpr Packing kSortPacking{.contiguous = {"src", "values", "index"}};
+
+template <class Op>
+constexpr Kernel<Op> kBlockSort{"cuda.block_sort", kSortPacking,
+                                decline_if<Op, too_long_for_a_block>, nullptr, block_sort<Op>};
+template <class Op>
+constexpr Kernel<Op> kRadixSort{"cuda.radix_sort", kSortPacking, decline_if<Op, too_many_to_sort>,
+                                reserve<WholeSort>, radix_sort<Op>};
+
+}  // namespace
+}  // namespace cuda
+
+template <>
+KernelTable<Sort> kernel_table<Sort, Backend::cuda>() {
+  static constexpr Kernel<Sort> kTable[] = {cuda::kBlockSort<Sort>, cuda::kRadixSort<Sort>};
+  return kTable;
+}
+
+template <>
+KernelTable<TopK> kernel_table<TopK, Backend::cuda>() {
+  using namespace cuda;
+  static constexpr Kernel<TopK> kTable[] = {
+      {"cuda.select", kSortPacking, decline_if<TopK, unsuited_to_select>, reserve_by_key<BestKeys>,
+       select_first},
+      kBlockSort<TopK>,
+      kRadixSort<TopK>};
+  return kTable;
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+
+#include "tenon/parameters.h"
+#include "x86/simd/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// Folds rows of a source into rows of a table. It is all that a scatter knows of dtypes.
+class UpdateFold {
+ public:
+  /// An entry names both rows in one word: a byte offset into the table, above a row number.
+  static constexpr int kPositionBits = 16;
+  static constexpr int64_t entry(int64_t offset, int64_t position, int bits = kPositionBits) {
+    return offset << bits | position;
+  }
+  static constexpr int64_t offset_of(int64_t entry) { return entry >> kPositionBits; }
+  static constexpr int64_t position_of(int64_t entry) { return entry & ((1 << kPositionBits) - 1); }
+
+  struct Rows {
+    uint8_t* table;
+    int64_t stride;  ///< Between the elements of a row of the table, in elements.
+    const uint8_t* source;
+    int64_t pitch;  ///< Between the contiguous rows of the source, in bytes.
+    int64_t width;
+    int position_bits = kPositionBits;
+  };
+
+  /// The dtypes are the same, or f32 and a 16-bit float.
+  UpdateFold(Reduction reduction, DType table, DType source);
+
+  /// Applies the entries in order.
+  void operator()(const Rows& rows, std::span<const int64_t> entries) const {
+    if (!entries.empty()) function_(rows, entries);
+  }
+
+  using Function = void (*)(Rows, std::span<const int64_t>);
+
+ private:
+  Function function_;
+};
+
+/// Fills a table with the value that folding leaves no trace of. The dtype is not a 16-bit float.
+void fill_neutral(Reduction reduction, DType dtype, void* table, int64_t count);
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

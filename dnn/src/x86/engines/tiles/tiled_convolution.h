@@ -1,0 +1,113 @@
+#pragma once
+
+#include "common/ops/convolution/convolution.h"
+#include "x86/engines/tiles/tiles.h"
+
+// Our own convolutions, as products of tiles. They take any geometry, and so are what runs when
+// oneDNN cannot be trusted with one. They work on channels-last f32, to which a Handover brings
+// anything else. Each group is a product of its own, so groups of very few channels leave most of
+// a vector empty.
+//
+// A tap is one position in the window: a 3 x 3 convolution has nine.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// The problem as the tiles are to see it.
+class TiledForm : public ConvolutionForm {
+ public:
+  static const char* declines(const Convolving& problem);
+  explicit TiledForm(const Convolving& problem);
+
+  struct Axis {
+    int64_t src = 1, dst = 1, taps = 1;  ///< The extents of the two images and of the window.
+    int64_t stride = 1, dilation = 1, before = 0;
+  };
+
+  /// Depth, height and width. An image with two axes has a depth of 1.
+  std::array<Axis, 3> axes;
+  int64_t channels, filters;  ///< Those of one group.
+};
+
+/// A place in a batch of images.
+struct Pixel {
+  int64_t sample, z, y, x;
+
+  /// The pixel with this number, if pixels are counted in row-major order.
+  static Pixel at(int64_t number, const std::array<int64_t, 3>& extents) {
+    const int64_t line = number / extents[2];
+    const int64_t plane = line / extents[1];
+    return {plane / extents[0], plane % extents[0], line % extents[1], number % extents[2]};
+  }
+
+  HWY_INLINE void move_to_next_line(const std::array<int64_t, 3>& extents) {
+    x = 0;
+    if (++y < extents[1]) return;
+    y = 0;
+    if (++z < extents[0]) return;
+    z = 0;
+    ++sample;
+  }
+};
+
+/// Forward, and the gradient of src. A pixel of the result is a row of the product, and a pointer
+/// for each tap stands in for that row of the left factor, so the image is never copied.
+///
+/// With a stride, only some taps reach a given pixel of the gradient, and the pixels that lie a
+/// whole number of strides apart are reached by the same ones. Such a set of pixels is a phase, and
+/// each phase is a product of its own. The forward pass has a single phase.
+class TiledConvolution {
+ public:
+  static constexpr auto declines = TiledForm::declines;
+  TiledConvolution(const Convolving& problem, const Device& device, Arena& arena);
+
+  void run() const;
+
+ private:
+  struct Phase;
+  struct Block;
+
+  Phase phase(int64_t number) const;
+  void list_runs(const Phase& phase, const Block& block, int64_t tap, const float* image,
+                 const float** runs) const;
+  void sum_block(const Phase& phase, const Block& block, const VendorPointers& tensors, int worker,
+                 Rows sums) const;
+  void store_block(const Phase& phase, const Block& block, const VendorPointers& tensors,
+                   Rows sums) const;
+
+  const Device& device_;
+  TiledForm form_;
+  Handover handover_;
+  bool is_forward_;
+  int64_t depth_, columns_;  // The channels of a group that are read, and those that are written.
+  int64_t taps_,
+      held_taps_;  // Those of the window, and how many have their weights packed at once.
+  int64_t phases_ = 1, height_, width_, slice_, across_, tasks_, room_;
+  float *zeros_, *rooms_;
+  const float** runs_;
+};
+
+/// The gradient of the filters: grad_dst, transposed, times the windows of src. If it has few
+/// blocks, the pixels are cut into parts, whose sums are added in order afterwards.
+class TiledFilter {
+ public:
+  static constexpr auto declines = TiledForm::declines;
+  TiledFilter(const Convolving& problem, const Device& device, Arena& arena);
+
+  void run() const;
+
+ private:
+  void pack_windows(const float* src, int64_t pixel, int64_t column, Extents extents,
+                    Rows packed) const;
+  void run_task(int64_t task, const VendorPointers& tensors, float* room) const;
+
+  const Device& device_;
+  TiledForm form_;
+  Handover handover_;
+  int64_t columns_, pixels_;
+  int64_t height_, width_, down_, across_, blocks_, part_, parts_, room_;
+  float *rooms_, *partials_;
+};
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,60 @@
+#include "common/core/device.h"
+
+#include <algorithm>
+
+#include "common/core/text.h"
+#include "x86/engines/repack/repack.h"
+#include "x86/runtime/parallel.h"
+
+namespace tenon {
+namespace detail::x86 {
+namespace {
+
+/// No machine has use for more, and OpenMP keeps a record of each on the stack.
+constexpr int kMaxThreads = 1024;
+
+/// These tests include the operating system's support for the registers.
+Isa best_isa() {
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return Isa::baseline;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2")) {
+    return Isa::sse4;
+  }
+  if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512dq") ||
+      !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512cd")) {
+    return Isa::avx2;
+  }
+  return Isa::avx512;
+}
+
+class X86Device final : public Device {
+ public:
+  using Device::Device;
+
+  void repack(const ConstTensorND& src, const TensorND& dst) const override {
+    visit_isa(info.isa, [&](auto isa) { x86::repack<isa>(*this, src, dst); });
+  }
+};
+
+}  // namespace
+}  // namespace detail::x86
+
+Handle Handle::x86(const X86Options& options) {
+  using detail::x86::kMaxThreads;
+  detail::require(options.threads >= 0 && options.threads <= kMaxThreads,
+                  "Handle::x86: threads = {} must be from 1 to {}, or 0 for the default",
+                  options.threads, kMaxThreads);
+  detail::require(options.max_isa <= Isa::avx512, "Handle::x86: max_isa = {} is not an Isa",
+                  options.max_isa);
+  const int threads = options.threads > 0 ? options.threads : detail::x86::default_threads();
+  return Handle(std::make_shared<detail::x86::X86Device>(
+      HandleInfo{.backend = Backend::x86,
+                 .threads = std::min(threads, kMaxThreads),
+                 .isa = std::min({options.max_isa, detail::kMaxIsa, detail::x86::best_isa()}),
+                 .allow_tf32 = options.allow_tf32,
+                 .allow_nondeterministic = options.allow_nondeterministic,
+                 .require_tuned = options.require_tuned}));
+}
+
+}  // namespace tenon

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "x86/simd/runs.h"
+
+// Runs of any dtype, to and from the type W in which an engine computes: see `cast`. Staging blocks
+// through these, in the first-level cache, lets an engine be compiled once for all dtypes.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// Elements of one dtype, `stride` apart.
+template <class Void>
+struct BasicRun {
+  Void* data;
+  DType dtype;
+  int64_t stride = 1;
+
+  /// From the element at this offset, which `stride` does not scale.
+  HWY_INLINE BasicRun at(int64_t offset) const {
+    using Byte = std::conditional_t<std::is_const_v<Void>, const uint8_t, uint8_t>;
+    return {static_cast<Byte*>(data) + offset * size_of(dtype), dtype, stride};
+  }
+
+  /// Its memory, if that can be used as it is; or else null.
+  template <class W>
+  HWY_INLINE auto* as() const {
+    using Pointer = std::conditional_t<std::is_const_v<Void>, const W*, W*>;
+    return dtype == dtype_of<W> && stride == 1 ? static_cast<Pointer>(data) : nullptr;
+  }
+};
+
+using Run = BasicRun<void>;
+using ConstRun = BasicRun<const void>;
+
+template <class Void>
+BasicRun<Void> run_of(const BasicTensor<Void>& tensor, int64_t stride = 1) {
+  return {tensor.data, tensor.layout.dtype(), stride};
+}
+
+// See Sink for `stream`.
+
+template <class W>
+void load_run(const ConstRun& src, int64_t count, W* dst, bool stream = false);
+
+template <class W>
+void store_run(const W* src, int64_t count, const Run& dst, bool stream);
+
+/// The elements of `src` as W: where they lie if possible, or else in `buffer`.
+template <class W>
+HWY_INLINE const W* view_run(const ConstRun& src, int64_t count, W* buffer) {
+  if (const W* const direct = src.as<W>()) return direct;
+  load_run(src, count, buffer);
+  return buffer;
+}
+
+/// dst[c * dst_pitch + r] = src[r * src_pitch + c], for unsigned integers of any size.
+template <class U>
+void transpose(const U* src, int64_t src_pitch, int64_t rows, int64_t columns, U* dst,
+               int64_t dst_pitch);
+
+template <class W>
+void transpose_words(const W* src, int64_t src_pitch, int64_t rows, int64_t columns, W* dst,
+                     int64_t dst_pitch) {
+  using U = hwy::MakeUnsigned<W>;
+  transpose(reinterpret_cast<const U*>(src), src_pitch, rows, columns, reinterpret_cast<U*>(dst),
+            dst_pitch);
+}
+
+/// A memcpy that streams its whole cache lines, if told to and there are enough. See Sink.
+void copy_bytes(const void* src, int64_t bytes, void* dst, bool stream);
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

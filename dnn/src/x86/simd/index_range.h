@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+
+#include "x86/simd/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// Whether every value is in lowest..highest.
+///
+/// When value - lowest and highest - value are both non-negative, the value is in range even if
+/// either wrapped. So the test is an OR of sign bits, with no 64-bit comparison.
+template <class Index>
+HWY_INLINE bool all_between(const Index* values, int64_t count, int64_t lowest, int64_t highest) {
+  using Limits = std::numeric_limits<Index>;
+  using Unsigned = std::make_unsigned_t<Index>;
+  const auto low = static_cast<Index>(std::max<int64_t>(lowest, Limits::min()));
+  const auto high = static_cast<Index>(std::min<int64_t>(highest, Limits::max()));
+  int64_t i = 0;
+  // The shortcut would reject good values of a range wider than half the type's.
+  if (static_cast<Unsigned>(high) - static_cast<Unsigned>(low) <= Unsigned{Limits::max()}) {
+    const Tag<Index> d;
+    auto signs = hn::Zero(d);
+    for (; i + kLanes<Index> <= count; i += kLanes<Index>) {
+      prefetch_ahead(values + i, kLanes<Index>);
+      const auto v = hn::LoadU(d, values + i);
+      signs = hn::Or3(signs, hn::Sub(v, hn::Set(d, low)), hn::Sub(hn::Set(d, high), v));
+    }
+    if (!hn::AllFalse(d, hn::Lt(signs, hn::Zero(d)))) return false;
+  }
+  return std::all_of(values + i, values + count, [&](Index v) { return v >= low && v <= high; });
+}
+
+/// Whether `holds(begin, end)` is true of every chunk of 0..size-1. All chunks run.
+template <class Predicate>
+bool parallel_all(const Device& device, int64_t size, int64_t chunk, const Predicate& holds) {
+  std::atomic<bool> all = true;
+  parallel_for(device, size, chunk, [&](int64_t begin, int64_t end) {
+    if (!holds(begin, end)) all.store(false, std::memory_order_relaxed);
+  });
+  return all.load(std::memory_order_relaxed);
+}
+
+template <class Index>
+bool all_between(const Device& device, const Index* values, int64_t count, int64_t lowest,
+                 int64_t highest) {
+  return parallel_all(device, count, kTaskBytes / sizeof(Index), [&](int64_t begin, int64_t end) {
+    return all_between(values + begin, end - begin, lowest, highest);
+  });
+}
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
