@@ -23,7 +23,7 @@ decltype(auto) visit_key(DType dtype, F&& f) {
 }
 
 /// What comes first.
-enum class Direction : uint8_t {
+enum class KeyOrder : uint8_t {
   ascending,
   descending,
   nan_then_ascending,
@@ -42,11 +42,11 @@ struct Ordering {
   Key beyond = 0;     ///< The key of what reaches the ceiling.
   Key flip = 0;       ///< XORed into every key.
 
-  Ordering(DType dtype, Direction direction)
+  Ordering(DType dtype, KeyOrder direction)
       : magnitude(static_cast<Key>(nonzero_bits(dtype))),
         ceiling(static_cast<Key>(ceiling_of(dtype))),
-        beyond(direction == Direction::nan_then_ascending && is_float(dtype) ? -ceiling : ceiling),
-        flip((direction == Direction::descending ? -1 : 0) ^ (dtype == DType::u8 ? -128 : 0)) {}
+        beyond(direction == KeyOrder::nan_then_ascending && is_float(dtype) ? -ceiling : ceiling),
+        flip((direction == KeyOrder::descending ? -1 : 0) ^ (dtype == DType::u8 ? -128 : 0)) {}
 
   TENON_HOST_DEVICE Key key(Key element) const {
     if (ceiling == 0) return element ^ flip;

@@ -10,7 +10,7 @@ namespace tenon::detail {
 struct Ranking {
   Lines lines;
   DType dtype;
-  Direction direction;
+  KeyOrder direction;
   int64_t k;
 
   bool is_idle() const { return lines.count() == 0 || k == 0; }

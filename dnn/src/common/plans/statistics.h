@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/ops/normalization/batch_norm.h"
+#include "common/plans/channel_norm.h"
 
 // The step in the middle of a tuned ChannelNorm: from the sums of its first pass over the images,
 // to the coefficients of its second. It is small, so it runs in f64.

@@ -87,38 +87,15 @@ void require_bias(const std::optional<ConstTensorND>& bias, int64_t channels, DT
   require_like("bias", bias, {channels}, {dtype, wide_dtype(dtype)});
 }
 
-template <class Tensor>
-void add_unit_height(Tensor& image) {
-  const Shape& shape = image.layout.shape();
-  const Strides& strides = image.layout.strides();
-  image.layout = {{shape[0], shape[1], 1, shape[2]},
-                  {strides[0], strides[1], 0, strides[2]},
-                  image.layout.dtype()};
+/// For arguments that have been checked.
+Convolving convolving(Direction direction, const Convolution& op, const Contraction& tensors) {
+  Convolving problem(direction, sliding_of(op, "", tensors.left.layout, "", tensors.right.layout),
+                     tensors);
+  if (op.relu) problem.activation = Elemwise::Mode::relu;
+  return problem;
 }
 
 }  // namespace
-
-Convolving::Convolving(Direction its_direction, const Convolution& op, const Contraction& tensors)
-    : Contraction(tensors),
-      direction(its_direction),
-      sliding(sliding_of(op, "", left.layout, "", right.layout)) {
-  if (op.relu) activation = Elemwise::Mode::relu;
-  if (left.layout.rank() == 3) {
-    add_unit_height(left);
-    add_unit_height(right);
-    add_unit_height(output);
-    if (addend) add_unit_height(*addend);
-    sliding = {{1, sliding.stride[0]},
-               {1, sliding.dilation[0]},
-               {0, sliding.before[0]},
-               {0, sliding.after[0]},
-               op.groups};
-  }
-  if (!bias) return;
-  const Dims ones = Dims::filled(left.layout.rank() - 1, 1);
-  bias->layout = {ones.with(0, bias->layout.shape()[0]), ones.with(0, bias->layout.strides()[0]),
-                  bias->layout.dtype()};
-}
 
 auto Problem<Convolution>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& hints)
     -> OutputsOf<Op, TensorLayout> {
@@ -130,7 +107,8 @@ auto Problem<Convolution>::deduce(const Op& op, const InputsOf<Op>& in, const Hi
 }
 
 Problem<Convolution>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
-    : Convolving(Direction::forward, op, {in.src, in.weight, in.bias, in.addend, out.dst}) {}
+    : Convolving(
+          convolving(Direction::forward, op, {in.src, in.weight, in.bias, in.addend, out.dst})) {}
 
 auto Problem<ConvolutionBackwardData>::deduce(const Op& op, const InputsOf<Op>& in,
                                               const HintsOf<Op>& hints)
@@ -150,8 +128,8 @@ auto Problem<ConvolutionBackwardData>::deduce(const Op& op, const InputsOf<Op>& 
 
 Problem<ConvolutionBackwardData>::Problem(const Op& op, const InputsOf<Op>& in,
                                           const OutputsOf<Op>& out)
-    : Convolving(Direction::data, forward_of(op),
-                 {in.grad_dst, in.weight, in.bias, in.addend, out.grad_src}) {}
+    : Convolving(convolving(Direction::data, forward_of(op),
+                            {in.grad_dst, in.weight, in.bias, in.addend, out.grad_src})) {}
 
 auto Problem<ConvolutionBackwardFilter>::deduce(const Op& op, const InputsOf<Op>& in,
                                                 const HintsOf<Op>& hints)
@@ -177,8 +155,8 @@ auto Problem<ConvolutionBackwardFilter>::deduce(const Op& op, const InputsOf<Op>
 
 Problem<ConvolutionBackwardFilter>::Problem(const Op& op, const InputsOf<Op>& in,
                                             const OutputsOf<Op>& out)
-    : Convolving(Direction::filter, forward_of(op),
-                 {in.grad_dst, in.src, {}, in.weight_addend, out.grad_weight}) {
+    : Convolving(convolving(Direction::filter, forward_of(op),
+                            {in.grad_dst, in.src, {}, in.weight_addend, out.grad_weight})) {
   if (!out.grad_bias) return;
   const TensorLayout& grad_dst = in.grad_dst.layout;
   bias_sum.emplace(Reduce::Mode::sum, grad_dst, resolve_axes(Axes::all(), "", grad_dst).reset(1),

@@ -1,72 +1,11 @@
 #pragma once
 
-#include "common/core/plan_cache.h"
 #include "common/dispatch/kernel.h"
-#include "common/ops/reduction/reduce.h"
-#include "common/plans/contraction.h"
+#include "common/plans/convolving.h"
+#include "common/plans/reducing.h"
 #include "tenon/ops/convolution.h"
 
 namespace tenon::detail {
-
-/// Which of a convolution's three tensors is computed from the other two.
-enum class Direction : uint8_t { forward, data, filter };
-
-/// With a value for each spatial axis.
-struct Sliding {
-  Dims stride, dilation, before, after;
-  int64_t groups = 1;
-};
-
-/// Any direction, on two or three spatial axes: a single one has gained another, of extent 1.
-///
-///              left       right    output
-///   forward    src        weight   dst
-///   data       grad_dst   weight   grad_src
-///   filter     grad_dst   src      grad_weight
-struct Convolving : Contraction {
-  Convolving(Direction its_direction, const Convolution& op, const Contraction& tensors);
-
-  Direction direction;
-  Sliding sliding;
-};
-
-/// A convolution in any direction, as a vendor is to see it.
-struct ConvolutionForm {
-  Direction direction;
-  Sliding sliding;
-  VendorLayouts whole;
-
-  /// With all three as the problem has them.
-  explicit ConvolutionForm(const Convolving& problem)
-      : direction(problem.direction),
-        sliding(problem.sliding),
-        whole{problem.left.layout, problem.right.layout, problem.output.layout} {}
-
-  // Each tensor or its gradient.
-  template <class Roles>
-  auto& src_in(Roles& roles) const {
-    return direction == Direction::forward ? roles.left
-           : direction == Direction::data  ? roles.result
-                                           : roles.right;
-  }
-  template <class Roles>
-  auto& weight_in(Roles& roles) const {
-    return direction == Direction::filter ? roles.result : roles.right;
-  }
-  template <class Roles>
-  auto& dst_in(Roles& roles) const {
-    return direction == Direction::forward ? roles.result : roles.left;
-  }
-
-  const TensorLayout& src() const { return src_in(whole); }
-  const TensorLayout& weight() const { return weight_in(whole); }
-  const TensorLayout& dst() const { return dst_in(whole); }
-
-  PlanKey key(const char* type) const {
-    return PlanKey(type, direction, sliding.stride, sliding.dilation, sliding.before, sliding.after,
-                   sliding.groups, whole.left, whole.right, whole.result, whole.adds_bias);
-  }
-};
 
 template <>
 struct Problem<Convolution> : Convolving {

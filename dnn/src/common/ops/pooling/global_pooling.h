@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/ops/pooling/pooling.h"
-#include "common/ops/reduction/reduce.h"
 #include "common/plans/mapping.h"
+#include "common/plans/reducing.h"
 
 // With one window over the whole image, a pooling is a reduction, and a backend's engines serve.
 

@@ -19,8 +19,7 @@ template <class Op>
 ArgmaxProblem<Op>::ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
     : Ranking{Lines(in.src.layout, resolve_axis(op.axis, "src", in.src.layout)),
               in.src.layout.dtype(),
-              std::is_same_v<Op, Argmax> ? Direction::descending : Direction::nan_then_ascending,
-              1},
+              std::is_same_v<Op, Argmax> ? KeyOrder::descending : KeyOrder::nan_then_ascending, 1},
       axis(resolve_axis(op.axis, "src", in.src.layout)) {}
 
 }  // namespace tenon::detail

@@ -14,7 +14,7 @@ TopK as_top_k(const Sort& op, const TensorLayout& src) {
 
 Ranking ranking_of(const TopK& op, const TensorLayout& src) {
   return {Lines(src, resolve_axis(op.axis, "src", src)), src.dtype(),
-          op.largest ? Direction::descending : Direction::ascending, op.k};
+          op.largest ? KeyOrder::descending : KeyOrder::ascending, op.k};
 }
 
 }  // namespace

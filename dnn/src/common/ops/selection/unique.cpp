@@ -17,7 +17,7 @@ auto Problem<Unique>::deduce(const Unique& op, const InputsOf<Unique>& in,
 
 Problem<Unique>::Problem(const Unique& /*op*/, const InputsOf<Unique>& in,
                          const OutputsOf<Unique>& out)
-    : Ranking{Lines(out.inverse.layout, 0), in.src.layout.dtype(), Direction::ascending,
+    : Ranking{Lines(out.inverse.layout, 0), in.src.layout.dtype(), KeyOrder::ascending,
               in.src.layout.numel()} {}
 
 }  // namespace tenon::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/ops/reduction/reduce.h"
+#include "common/plans/reducing.h"
 #include "cuda/runtime/device.h"
 
 namespace tenon::detail::cuda {

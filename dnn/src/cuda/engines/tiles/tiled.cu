@@ -303,9 +303,9 @@ TileCut::TileCut(int64_t its_batch, int64_t its_rows, int64_t its_columns, int64
 
 void TiledProduct::run() const {
   if (cut_.batch == 0) return;
-  const Problem<MatrixMul>& p = product_;
+  const Product& p = product_;
   const auto offsets = [](const TensorLayout& layout) {
-    return OffsetMap<uint64_t>(Problem<MatrixMul>::batches_of(layout));
+    return OffsetMap<uint64_t>(Product::batches_of(layout));
   };
   ProductJob::Matrices first{};
   first.a = first_matrix(p.left);

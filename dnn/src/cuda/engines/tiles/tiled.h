@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/ops/convolution/convolution.h"
-#include "common/ops/matmul/matrix_mul.h"
+#include "common/plans/convolving.h"
+#include "common/plans/product.h"
 
 // Our own MatrixMul and convolutions. Each is a batch of matrix products, with its own way to the
 // elements.
@@ -21,17 +21,17 @@ struct TileCut {
 
 class TiledProduct {
  public:
-  TiledProduct(const Problem<MatrixMul>& product, const Device& device, Arena& arena)
+  TiledProduct(const Product& product, const Device& device, Arena& arena)
       : product_(product),
         device_(device),
         cut_(product.batch, product.rows, product.columns, product.depth, product.dtype(), device,
              arena) {}
 
-  static const char* declines(const Problem<MatrixMul>& /*product*/) { return nullptr; }
+  static const char* declines(const Product& /*product*/) { return nullptr; }
   void run() const;
 
  private:
-  const Problem<MatrixMul>& product_;
+  const Product& product_;
   const Device& device_;
   TileCut cut_;
 };

@@ -1,3 +1,4 @@
+#include "common/ops/attention/attention.h"
 #include "cuda/ops/attention/tiled_attention.h"
 #include "cuda/vendor/vendor.h"
 

@@ -1,3 +1,4 @@
+#include "common/ops/convolution/convolution.h"
 #include "cuda/engines/reducer/reducer.h"
 #include "cuda/engines/tiles/tiled.h"
 #include "cuda/vendor/vendor.h"

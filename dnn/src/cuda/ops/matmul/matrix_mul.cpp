@@ -1,3 +1,4 @@
+#include "common/ops/matmul/matrix_mul.h"
 #include "cuda/engines/tiles/tiled.h"
 #include "cuda/vendor/vendor.h"
 

@@ -1,3 +1,4 @@
+#include "common/ops/normalization/batch_norm.h"
 #include "cuda/engines/channels/channels.cuh"
 #include "cuda/engines/rows/summaries.cuh"
 

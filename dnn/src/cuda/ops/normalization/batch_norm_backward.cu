@@ -1,4 +1,5 @@
 #include "common/math/formulas.h"
+#include "common/ops/normalization/batch_norm.h"
 #include "cuda/engines/channels/channels.cuh"
 
 namespace tenon::detail {

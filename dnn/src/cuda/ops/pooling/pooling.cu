@@ -1,4 +1,5 @@
 #include "common/ops/pooling/global_pooling.h"
+#include "common/ops/pooling/pooling.h"
 #include "cuda/device/divider.cuh"
 #include "cuda/device/vectors.cuh"
 #include "cuda/engines/map/map.h"

@@ -1,3 +1,4 @@
+#include "common/ops/selection/sort.h"
 #include "cuda/ops/selection/select.cuh"
 
 // Sorting whole lines: in shared memory if they fit, or else across the device.

@@ -16,7 +16,7 @@ void sort(const Call<Op>& call) {
       for (int64_t j = 0; j < std::ssize(values); ++j) {
         values[j] = load_as<Number>(src, line.with(axis, j));
       }
-      const auto order = sorted_positions(values, call.problem.direction == Direction::descending);
+      const auto order = sorted_positions(values, call.problem.direction == KeyOrder::descending);
       for (int64_t j = 0; j < call.problem.k; ++j) {
         copy_element(src, line.with(axis, order[j]), call.out.values, line.with(axis, j));
         store_index(call.out.index, line.with(axis, j), order[j]);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/ops/normalization/batch_norm.h"
+#include "common/plans/channel_norm.h"
 #include "x86/simd/runs.h"
 
 // BatchNorm and GroupNorm, both ways, make two passes: sums for each channel, and then an output

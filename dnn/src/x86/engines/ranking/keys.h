@@ -13,7 +13,7 @@ class Keys {
   /// The elements that one of `minima` stands for.
   static constexpr int64_t kBlock = 128;
 
-  Keys(const void* data, int64_t stride, DType dtype, Direction direction)
+  Keys(const void* data, int64_t stride, DType dtype, KeyOrder direction)
       : data_(static_cast<const uint8_t*>(data)),
         stride_(stride),
         size_(size_of(dtype)),

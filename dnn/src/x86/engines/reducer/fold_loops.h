@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/ops/reduction/reduce.h"
+#include "common/plans/reducing.h"
 #include "x86/simd/math.h"
 #include "x86/simd/runs.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/ops/convolution/convolution.h"
+#include "common/plans/convolving.h"
 #include "x86/engines/tiles/tiles.h"
 
 // Our own convolutions, as products of tiles. They take any geometry, and so are what runs when

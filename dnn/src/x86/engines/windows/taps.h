@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "common/ops/pooling/pooling.h"
+#include "common/plans/pooling_shape.h"
 #include "x86/runtime/parallel.h"
 
 namespace tenon::detail::x86 {

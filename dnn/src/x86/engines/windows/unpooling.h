@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/ops/pooling/pooling.h"
+#include "common/plans/pooling_shape.h"
 #include "x86/simd/casts.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,3 +1,4 @@
+#include "common/ops/attention/attention.h"
 #include "x86/ops/attention/scores.h"
 #include "x86/runtime/tuned.h"
 

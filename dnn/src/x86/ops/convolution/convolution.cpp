@@ -1,3 +1,4 @@
+#include "common/ops/convolution/convolution.h"
 #include "x86/engines/map/map.h"
 #include "x86/engines/reducer/reducer.h"
 #include "x86/engines/tiles/tiled_convolution.h"

@@ -1,118 +1,8 @@
+#include "common/ops/matmul/matrix_mul.h"
 #include "x86/engines/map/map.h"
-#include "x86/engines/tiles/tiles.h"
+#include "x86/engines/tiles/tiled_product.h"
 #include "x86/runtime/tuned.h"
-#include "x86/simd/math.h"
 #include "x86/vendor/vendor.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace tenon::detail::x86::HWY_NAMESPACE {
-namespace {
-
-/// Our own product, on any strides and with the whole epilogue fused. A task is a block of the
-/// output. It packs a slice of the right factor into the second-level cache, and runs strips of the
-/// left one, which stay in the first, across that.
-class TiledProduct {
- public:
-  TiledProduct(const Problem<MatrixMul>& product, const Device& device, Arena& arena)
-      : product_(product),
-        device_(device),
-        height_(share_of(product.rows, kTallest, kTileRows)),
-        width_(share_of(product.columns, kWidest, kPanel)),
-        slice_(share_of(product.depth, kDeepest, 1)),
-        down_(ceil_div(product.rows, height_)),
-        across_(ceil_div(product.columns, width_)),
-        tasks_(product.batch == 0 ? 0 : product.batch * down_ * across_),
-        chunk_(ceil_div(kTaskProducts,
-                        height_ * width_ * std::clamp<int64_t>(product.depth, 16, kTaskProducts))),
-        room_(room_for(slice_ * width_ + height_ * pitch_for(width_) + staging_for(slice_))),
-        rooms_(arena.take<float>(workers_for(device, tasks_, chunk_), room_)) {}
-
-  void run() const {
-    parallel_work(device_, tasks_, chunk_, [&](int worker, int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) run_task(task, rooms_ + worker * room_);
-    });
-  }
-
- private:
-  static constexpr int64_t kTallest = 384, kDeepest = 256;
-  static constexpr int64_t kTaskProducts = 1 << 19;
-
-  template <class Void>
-  static BasicMatrix<Void> matrix_of(const BasicTensor<Void>& tensor, int64_t batch) {
-    BasicMatrix<Void> matrix = first_matrix(tensor);
-    if (batch > 0) matrix.origin = Problem<MatrixMul>::batches_of(tensor.layout).offset_at(batch);
-    return matrix;
-  }
-
-  void run_task(int64_t task, float* room) const {
-    const int64_t batch = task / across_ / down_;
-    const int64_t row = task / across_ % down_ * height_;
-    const int64_t column = task % across_ * width_;
-    const int64_t rows = std::min(height_, product_.rows - row);
-    const int64_t columns = std::min(width_, product_.columns - column);
-    const Rows packed{room, kPanel, slice_ * kPanel};
-    const Rows sums{room + slice_ * width_, pitch_for(width_)};
-    float* const staged = sums.row(height_);
-
-    const ConstMatrix left = matrix_of(product_.left, batch).from(row);
-    const ConstMatrix right = matrix_of(product_.right, batch).from(0, column);
-    if (product_.depth == 0) std::fill(sums.data, staged, 0);
-    for (int64_t step = 0; step < product_.depth; step += slice_) {
-      const int64_t depth = std::min(slice_, product_.depth - step);
-      pack_panels(right.from(step), depth, columns, packed);
-      multiply(left.from(0, step), staged, packed, sums, {rows, depth, columns},
-               step == 0 ? Onto::zeros : Onto::sums);
-    }
-    finish(sums, {rows, 0, columns}, batch, row, column);
-  }
-
-  HWY_FLATTEN void finish(Rows sums, Extents extents, int64_t batch, int64_t row,
-                          int64_t column) const {
-    const int64_t columns = extents.columns;
-    std::array<float, kWidest> bias{};
-    std::array<float, kWidest> buffer;
-    if (product_.bias) {
-      const int64_t stride = product_.bias->layout.strides()[0];
-      load_run(run_of(*product_.bias, stride).at(column * stride), columns, bias.data());
-    }
-    const ConstMatrix addend =
-        product_.addend ? matrix_of(*product_.addend, batch).from(row, column) : ConstMatrix();
-    const Matrix output = matrix_of(product_.output, batch).from(row, column);
-    for (int64_t r = 0; r < extents.rows; ++r) {
-      float* const values = sums.row(r);
-      const float* const more =
-          addend.array ? view_run(row_of(addend, r), columns, buffer.data()) : nullptr;
-      const Run to = row_of(output, r);
-      float* const direct = to.as<float>();
-      for_lanes(columns, [&](auto at) {
-        Floats x = load(values, at) + load(bias.data(), at);
-        if (more != nullptr) x = x + load(more, at);
-        store(direct != nullptr ? direct : values, at, activate(x));
-      });
-      if (direct == nullptr) store_run(values, columns, to, /*stream=*/false);
-    }
-  }
-
-  HWY_INLINE Floats activate(Floats x) const {
-    switch (product_.activation) {
-      case Elemwise::Mode::relu: return relu(x);
-      case Elemwise::Mode::gelu: return gated(x, normal_cdf(x));
-      case Elemwise::Mode::gelu_tanh: return gelu_tanh(x);
-      default: return x;
-    }
-  }
-
-  const Problem<MatrixMul>& product_;
-  const Device& device_;
-  int64_t height_, width_, slice_;  // Of a block, and of a slice of the depth.
-  int64_t down_, across_, tasks_, chunk_;
-  int64_t room_;
-  float* rooms_;  // One for each worker.
-};
-
-}  // namespace
-}  // namespace tenon::detail::x86::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
 
 namespace tenon::detail {
 namespace {
@@ -134,7 +24,8 @@ KernelTable<MatrixMul> kernel_table<MatrixMul, Backend::x86, x86::simd::kIsa>() 
                       const Device& device) { return x86::route_of(product, device).declined; },
        .workspace = reserve<VendorProduct>,
        .run = [](const Call<Op>& call) { call.scratch<VendorProduct>().run(x86::simd::map); },
-       .yields = x86::tiles_are_faster},
+       .yields = [](const Problem<Op>& product,
+                    const Device& device) { return x86::tiles_are_faster(product, device); }},
       {.name = "x86.tiles",
        .declines = [](const Problem<Op>& product,
                       const Device& /*device*/) { return x86::too_wide(product.dtype()); },

@@ -1,3 +1,4 @@
+#include "common/ops/normalization/batch_norm.h"
 #include "common/plans/statistics.h"
 #include "x86/engines/channels/slabs.h"
 #include "x86/runtime/tuned.h"

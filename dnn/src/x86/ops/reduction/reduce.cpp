@@ -1,3 +1,4 @@
+#include "common/ops/reduction/reduce.h"
 #include "common/math/float_array.h"
 #include "common/ops/reduction/reduce_gradient.h"
 #include "x86/engines/map/map.h"

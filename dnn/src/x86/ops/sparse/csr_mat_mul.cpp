@@ -20,12 +20,12 @@ struct Matrix {
 /// Rows are summed in registers, a strip of columns at a time. So that a long row does not keep one
 /// thread busy, every aligned chunk of entries that lies within one row is summed first.
 template <class T>
-class Product {
+class SparseProduct {
  public:
   using Sum = Wide<T>;
   static constexpr int64_t kChunk = 1024;
 
-  Product(const Matrix<Sum>& matrix, const T* dense, int64_t width, Sum* chunk_sums, T* dst)
+  SparseProduct(const Matrix<Sum>& matrix, const T* dense, int64_t width, Sum* chunk_sums, T* dst)
       : matrix_(matrix),
         end_(matrix.indptr[matrix.rows]),
         width_(width),
@@ -144,7 +144,7 @@ class Transposer {
         entries_[i - origin] = {row, (matrix.weights != nullptr ? matrix.weights[i] : 1) / count};
       }
     });
-    const Keys<Key> columns(matrix.indices.data, 1, problem_.index_dtype, Direction::ascending);
+    const Keys<Key> columns(matrix.indices.data, 1, problem_.index_dtype, KeyOrder::ascending);
     const Keyed<Key>* const items = sort_.sorted(columns.shifted(origin), stored).data();
     const auto column_at = [&](int64_t i) { return i < 0 ? -1 : int64_t{items[i].key}; };
     parallel_for(device_, stored, kTaskBytes / 16, [&](int64_t begin, int64_t end) {
@@ -181,7 +181,7 @@ struct ProductScratch {
   std::optional<Transposer<Sum, int64_t>> wide_transposer;
 
   ProductScratch(const Problem<CsrMatMul>& problem, const Device& device, Arena& arena)
-      : chunk_sums(arena.take<Sum>(problem.entries / Product<T>::kChunk, problem.width)),
+      : chunk_sums(arena.take<Sum>(problem.entries / SparseProduct<T>::kChunk, problem.width)),
         wide_values(arena.take<Sum>(kIsHalf<T> && problem.has_values ? problem.entries : 0)) {
     if (!problem.transpose || problem.width == 0) return;
     if (problem.index_dtype == DType::i32) narrow_transposer.emplace(problem, device, arena);
@@ -218,7 +218,8 @@ void multiply(const Call<CsrMatMul>& call) {
   }
   if (scratch.narrow_transposer) matrix = scratch.narrow_transposer->run(matrix);
   if (scratch.wide_transposer) matrix = scratch.wide_transposer->run(matrix);
-  Product<T>(matrix, call.in.dense.as<T>(), problem.width, scratch.chunk_sums, call.out.dst.as<T>())
+  SparseProduct<T>(matrix, call.in.dense.as<T>(), problem.width, scratch.chunk_sums,
+                   call.out.dst.as<T>())
       .run(call.device);
 }
 
