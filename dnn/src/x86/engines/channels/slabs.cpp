@@ -6,7 +6,8 @@ namespace {
 
 constexpr int64_t kPartElements = kTaskBytes / sizeof(float);
 constexpr int64_t kMostParts = 512;
-/// A mean over this share of a part lies within 6 standard deviations of the whole's.
+/// A center is the mean of the first 1/32 of a part, called the pilot. Whatever the data, that lies
+/// within sqrt(31) standard deviations of the part's mean, which bounds the cancellation.
 constexpr int64_t kPilotShare = 32;
 
 }  // namespace
@@ -75,7 +76,8 @@ float* Slabs::coefficients(int64_t batch, int which) const {
   return coefficients_ + (batch * ChannelPass::kCoefficients + which) * row_;
 }
 
-/// Over the first `positions` of a piece: in one channel, or for channels-last in all, by rows.
+/// Calls `f` with the runs that hold the first `positions` of a piece. In planes they are those of
+/// `channel` only. In channels-last they hold all channels, in rows of `repeat_` pixels.
 void Slabs::for_each_runs(const Piece& piece, int64_t channel, int64_t positions,
                           FunctionRef<void(const ChannelPass::Runs&)> f) const {
   const int64_t pixels = norm_.pixels;

@@ -5,34 +5,49 @@
 #include "common/dispatch/kernel.h"
 #include "x86/simd/writer.h"
 
+// The engine behind NonZero, CondTake and DenseToCsr. It finds the non-zero elements of a tensor,
+// and tells the operator where each one is and which place it has among the results.
+//
+// That place depends on how many non-zero elements come before, which seems to force either one
+// thread or two readings of the input. Instead, the input is cut into blocks and read once, in
+// three steps. Marking reduces each block to a mask of one bit an element, and counts the bits that
+// are set. Scanning takes the running sum of the counts, which tells each block where its results
+// start. Expanding turns a block's mask into a list of positions, from which the operator writes
+// its results. Blocks are marked in parallel and expanded in parallel, and the mask that passes
+// between those steps is at most an eighth of the size of the input.
+//
+// If the outputs are to be allocated to fit, all marking must end before any expanding starts. If
+// the caller has provided them, the two overlap, so that a mask is expanded while it is still in
+// the cache.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// The engine behind selection: mask and count, scan, expand.
-///
-/// The input is read once, into one bit an element and a count a block. The scanned counts tell
-/// each block where its results go, so blocks expand independently and in any order.
+/// Holds the masks and the counts, and runs the three steps.
 class Compaction {
  public:
   /// Elements in a block. Positions within one fit 16-bit lanes, with room for arithmetic.
   static constexpr int64_t kBlock = 8192;
 
-  /// The non-zero elements of some consecutive blocks, a block at a time.
+  /// Steps through some consecutive blocks, and lists the positions of the non-zero elements of
+  /// each.
   class Listing {
    public:
-    /// While it lists, which leaves the memory idle, it prefetches `upcoming`.
+    /// For blocks begin..end-1. Listing is mostly arithmetic, so it uses the time to prefetch
+    /// `upcoming`, the input that the thread will mark next.
     Listing(const Compaction& mask, int64_t begin, int64_t end,
             std::span<const uint8_t> upcoming = {})
         : mask_(mask), block_(begin - 1), end_(end), upcoming_(upcoming) {}
 
-    /// Moves to the next block that has any, or returns false after the last.
+    /// Moves to the next block that has a non-zero element, or returns false after the last.
     bool next();
     bool next_even_if_empty();
 
     /// How many non-zero elements come before this block.
     int64_t first_result() const { return mask_.starts_[block_]; }
     int64_t count() const { return mask_.starts_[block_ + 1] - first_result(); }
-    /// They are at origin() + positions()[i], ascending. Vectors may read past the last.
+    /// The block's non-zero elements are at origin() + positions()[i], in ascending order. It is
+    /// safe to load a whole vector of positions that reaches past the last.
     int64_t origin() const { return block_ * kBlock; }
     const uint16_t* positions() const { return positions_.data(); }
     /// Writes the elements of contiguous `src` at the first `count` of those places.
@@ -45,7 +60,7 @@ class Compaction {
     std::array<uint16_t, kBlock + 64> positions_;
   };
 
-  /// Writes the results of a listing. It is called from many threads.
+  /// The operator's share of expanding: it writes the results of a listing. Many threads call it.
   using Expand = FunctionRef<void(Listing&)>;
 
   Compaction(int64_t size, Arena& arena)
@@ -78,7 +93,8 @@ class Compaction {
 
  private:
   std::span<const uint64_t> words_of(int64_t block) const;
-  /// Puts the blocks' masks from `place` on, and each block's count where its end will be.
+  /// Marks blocks begin..end-1. Their masks go into `words_` from `place` on, counted in blocks.
+  /// The count of block b goes into starts_[b + 1], where `scan` turns it into a running sum.
   void mark_blocks(const ConstTensorND& src, int64_t begin, int64_t end, int64_t place) const;
   void scan(int64_t begin, int64_t end) const;
 
@@ -91,6 +107,7 @@ class Compaction {
   int64_t size_, blocks_;
   uint64_t* words_;
   int64_t* places_;  // Where in words_ each block's mask is, counted in blocks.
+  // A stack of the places whose masks have been expanded, and so can be used again.
   int64_t* free_places_;
   int64_t* starts_;
   bool* marked_;

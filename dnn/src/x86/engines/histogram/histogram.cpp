@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kValuesPerTable = 1 << 15;  // Fewer are not worth a thread.
 constexpr int64_t kBinsInTask = 4096;
 
-/// Checks a batch with vectors while it comes into the cache, then counts it with no branches.
+/// Adds values[begin:end] to `counters`. Returns false at a value outside the bins, unless such
+/// values are to be skipped.
 template <class Index, class Weight, class Counter>
 bool tally(const Index* values, int64_t begin, int64_t end, Bounds bounds, const Weight* weights,
            int64_t bins, Counter* HWY_RESTRICT counters) {

@@ -3,8 +3,8 @@
 #include "x86/simd/casts.h"
 #include "x86/simd/math.h"
 
-// A mode is compiled only for whole vectors of the type in which it computes. What is not like that
-// in memory passes through a block in the first-level cache.
+// map.h explains the method. A Feed supplies the blocks of one operand, a ModeLoop computes a
+// block, and a Mapper drives them and stores the results.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -52,15 +52,15 @@ ModeLoop<W> loop_of(Elemwise::Mode mode) {
   return kLoops[static_cast<size_t>(mode)];
 }
 
-/// The values of one operand, in the order of the output, block after block.
+/// Supplies the values of one operand as contiguous W, block after block, in the order of dst.
 template <class W>
 class Feed {
  public:
   Feed(const Operand& operand, const Strided& space, int64_t begin, int64_t end)
       : src_(operand.tensor ? run_of(*operand.tensor, space.inner_stride()) : ConstRun{}),
         cursor_(space, begin) {
-    // A constant, a scalar or a short row that repeats is laid out once, a period longer than a
-    // block.
+    // A constant, a scalar or a short broadcast row repeats with some period. It is laid out once,
+    // for the length of a block plus a period, so that a block can start at any phase.
     const bool repeats = space.rank() == 0 || (space.strides[0] == 0 && space.rank() <= 2);
     const int64_t period = space.rank() == 2 ? space.shape[1] : 1;
     if (!repeats || period > kLongestPeriod) return;
@@ -111,7 +111,7 @@ class Feed {
         load_run(run, n, dst + done);
         continue;
       }
-      // A value for each small plane, as in a bias, is not worth a call.
+      // One value covers this run, as a bias covers a plane. Runs may be short, so avoid a call.
       const Lanes<W> value = *static_cast<const W*>(run.data);
       for (Whole at{done}; at.i < done + n; at.i += kLanes<W>) store(dst, at, value);
     }
@@ -170,7 +170,9 @@ class Mapper {
   }
 
  private:
-  /// A block takes several short runs of dst, or part of a long one: when streaming, whole lines.
+  /// The size of the block that starts at `dst`, where `run` evenly spaced elements remain. If dst
+  /// has short runs, a block takes several. Otherwise it stays within one, and when streaming it is
+  /// cut at cache lines, since only whole lines are streamed.
   int64_t block_at(const Run& dst, int64_t run) const {
     if (dst_space_.inner_extent() < kMapBlock / 4) return kMapBlock;
     if (!stream_) return std::min(run, kMapBlock);

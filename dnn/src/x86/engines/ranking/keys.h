@@ -3,6 +3,17 @@
 #include "common/plans/ranking.h"
 #include "x86/simd/simd.h"
 
+// The ranking engine serves Sort, TopK, Argmax, Argmin and Unique, and sorts the entries of a
+// transposed CsrMatMul. It works on lines, which are the elements along one axis (see Lines). This
+// header is its way in and out. stable_sort.h sorts on one thread, long_sort.h sorts one line on
+// all threads, and select.h finds the first k of a line without sorting the rest.
+//
+// None of them knows about dtypes, NaNs or direction. An Ordering maps each element to a key, which
+// is an i32 or i64 whose ascending order is the order wanted, so every problem becomes a search for
+// the least integers. An item (`Keyed`) is a key with the position that it came from. Keys are
+// computed with vectors as a line is read, and most results are decoded from their keys again,
+// which saves a random access to the input for each.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
@@ -10,7 +21,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 template <class Key>
 class Keys {
  public:
-  /// The elements that one of `minima` stands for.
+  /// `minima` gives one key for each block of this many elements.
   static constexpr int64_t kBlock = 128;
 
   Keys(const void* data, int64_t stride, DType dtype, KeyOrder direction)
@@ -26,13 +37,15 @@ class Keys {
     return keys;
   }
 
-  /// Writes `count` keys from `first` on, and then a vector of the greatest key.
+  /// Writes the keys of `count` elements from `first` on. It then writes one whole vector of the
+  /// greatest key, so that a search for the least needs no special case for the end.
   void read(int64_t first, int64_t count, Key* keys) const;
-  /// Writes the least key of each block of those, and then a vector of the greatest key.
+  /// Cuts those elements into blocks, and writes the least key of each. It pads as `read` does.
   void minima(int64_t first, int64_t count, Key* least) const;
 
-  /// Writes the elements and positions of `count` items, `stride` apart from `offset` on. Most
-  /// elements follow from their keys, and need no look-up. `index` may be null.
+  /// Writes the elements and the positions of `count` items to `values` and `index`, `stride` apart
+  /// from `offset` on. `index` may be null. An element is read from the input only if its key
+  /// stands for several, as those of the zeros and the NaNs of a float do.
   void write(const Keyed<Key>* items, int64_t count, void* values, int64_t* index, int64_t offset,
              int64_t stride) const;
 

@@ -3,6 +3,18 @@
 #include "common/math/ordering.h"
 #include "x86/simd/simd.h"
 
+// A stable sort of items, which are integer keys with positions (see keys.h), on one thread and for
+// data that fits the cache.
+//
+// It is a radix sort from the lowest digit up, and its cost is the number of passes. So it first
+// finds the least and the greatest key, and sorts only the bits in which a key's distance from the
+// least can vary. It makes at most three passes, with digits of up to 11 bits. If more bits than
+// that vary, the passes take the highest, which tell most keys apart, and the few stretches that
+// agree on those and are out of order are then sorted again.
+//
+// For up to 16 vectors' worth of items, clearing the counters would cost more than the sort. There
+// each item's place is found by counting the items that belong before it, with vector comparisons.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 

@@ -4,16 +4,21 @@
 #include "x86/simd/math.h"
 #include "x86/simd/runs.h"
 
+// The inner loops of the reduction engine (see reducer.h). They are reached through function
+// pointers, so the code that cuts up the work is compiled once for all modes.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
 /// The inner loops of one mode of reduction, on elements of the type in which it computes.
 template <class W>
 struct FoldLoops {
-  /// Folds each row of a contiguous matrix into its entry of `results`, as `columns` does.
+  /// Folds each of `rows` contiguous rows of `count` elements into its entry of `results`, which
+  /// holds an earlier result or `of_nothing`.
   void (*rows)(const W* src, int64_t rows, int64_t count, W* results);
-  /// Folds each column of a matrix into its entry of `results`, which holds an earlier result.
+  /// The same for each of the `count` columns of a matrix whose rows are `pitch` apart.
   void (*columns)(const W* src, int64_t pitch, int64_t rows, int64_t count, W* results);
+  /// The result for no terms, such as 0 for a sum.
   W of_nothing;
 
   W row(const W* src, int64_t count) const {
@@ -32,6 +37,7 @@ struct FoldLoops {
   }
 
  private:
+  /// A fold that carries on from an earlier result.
   template <Reduce::Mode kMode>
   HWY_INLINE static Fold<kMode, Lanes<W>> resume(Lanes<W> earlier) {
     using Vector = Fold<kMode, Lanes<W>>;
@@ -41,12 +47,13 @@ struct FoldLoops {
   template <Reduce::Mode kMode>
   HWY_FLATTEN static void fold_rows(const W* src, int64_t rows, int64_t count, W* results) {
     using Vector = Fold<kMode, Lanes<W>>;
-    // A long row is read as several streams. Short ones, end to end, are one.
+    // There are kStreams accumulators. In a long row each reads a distant stretch, which helps the
+    // prefetcher. Short rows follow one another in memory, and are best read straight through.
     const int64_t rounds = count / (kStreams * kLanes<W>);
     const bool is_long = count >= 8192;
     const int64_t apart = (is_long ? rounds : 1) * kLanes<W>;
     const int64_t step = (is_long ? 1 : kStreams) * kLanes<W>;
-    // What nothing folds to is also an element that changes nothing.
+    // The lanes past the end of a row are filled with a value that does not change the result.
     const Lanes<W> padding = Vector::of_nothing().value;
     for (int64_t row = 0; row < rows; ++row, src += count) {
       std::array<Vector, kStreams> folds;

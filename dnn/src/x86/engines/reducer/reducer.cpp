@@ -13,7 +13,10 @@ Reduce::Mode of_partials(Reduce::Mode mode) {
   return mode == Reduce::Mode::sum_of_squares ? Reduce::Mode::sum : mode;
 }
 
-/// How one pass divides its work. A task folds one part of the terms, for a tile of the lanes.
+/// How one pass divides its work. The lanes are the outputs along the innermost kept axis, and the
+/// steps are the terms along the innermost reduced one (see Folding). A task folds one part of the
+/// terms for a tile, which is some neighbouring lanes. With `by_rows`, the terms lie in long
+/// contiguous rows, and a tile is a single output.
 struct Cut {
   static constexpr int64_t kStaged = 4096;    ///< Elements that are cast at a time.
   static constexpr int64_t kWidest = 2048;    ///< Lanes in a tile.
@@ -34,7 +37,8 @@ struct Cut {
     } else {
       tile = ceil_div(ceil_div(lanes, ceil_div(lanes, kWidest)), 16) * 16;
       tile = std::min(tile, lanes);
-      // Narrow rows lie end to end, so several can act as one.
+      // Narrow rows lie end to end, so `repeat` of them are folded as one wide row. The copies of
+      // each output that this makes are merged at the end.
       repeat = std::max<int64_t>(std::min(kWidest / 4 / lanes, steps / 4), 1);
       part = kDeepest * repeat;
     }
@@ -88,7 +92,7 @@ class Pass {
  private:
   using Staged = std::array<W, Cut::kStaged>;
 
-  /// Calls `f(the first of some steps, how many)` over the terms of a part.
+  /// Calls `f(run, count)` for the terms of a part, in runs of at most `most` consecutive steps.
   template <class F>
   HWY_INLINE void for_each_run(const ConstRun& src, int64_t part, int64_t most, const F& f) const {
     const int64_t first = part * cut_.part;

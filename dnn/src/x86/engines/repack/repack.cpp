@@ -38,8 +38,9 @@ void copy_rows(const Device& device, const StridedPair& space, const T* src, T* 
   });
 }
 
-/// For layouts that do not. In each matrix, src is finest down the columns and dst along the rows.
-/// A tile is turned in the cache, so that both sides are read and written in runs of whole lines.
+/// For layouts that disagree on the innermost axis. The tensors are seen as a batch of matrices, in
+/// which src has its smallest stride down a column (the axis `across`) and dst along a row. A tile
+/// is transposed in the cache, so that both sides are read and written in whole cache lines.
 template <class T>
 class TiledCopy {
  public:

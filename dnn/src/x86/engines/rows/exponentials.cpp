@@ -60,10 +60,15 @@ class RowPipeline {
     }
   }
 
+  /// One turn of the pipeline. It writes the previous row to `pending`, unless that is null,
+  /// replaces `terms_` with those of `src`, and finds the maximum of `next`. Returns the summary of
+  /// `src`.
   HWY_INLINE LineSummary advance(const Sink<T> pending, const T* src, const T* next) {
-    // The loop writes only whole cache lines, and reads each term before it replaces it.
-    // Rows are often a multiple of 4 KiB apart, and a load waits for a recent store that is so. In
-    // a long row the stores therefore keep well ahead.
+    // The main loop writes only whole cache lines, so both ends of the pending row are written
+    // first. Its stores run `head` elements ahead of its loads, so an old term is used before it is
+    // replaced. Rows are often a multiple of 4 KiB apart, and the processor makes a load wait for a
+    // recent store whose address agrees in the low 12 bits. So in a long row the stores keep
+    // further ahead.
     const int64_t head = std::min(pending.head() + (length_ >= 1024 ? 256 : 0), length_);
     int64_t lines = 0;
     if (pending.data != nullptr) {

@@ -4,36 +4,54 @@
 #include "common/plans/lines.h"
 #include "x86/simd/runs.h"
 
-// The engine of Softmax and CrossEntropy: it measures the exponentials of each line, asks what to
-// make of them, and writes that.
+// The engine behind Softmax and CrossEntropy. For each line, which is the elements along the axis
+// (see Lines), it finds the largest element and the sum of exp(x - largest). It passes those to the
+// operator, which answers with a factor and an offset, and then it writes the line of output.
+//
+// Each of those three steps needs the whole of the one before, and each is limited by something
+// else: the first by reading, the second by arithmetic and the third by writing. So when lines are
+// contiguous rows, one loop works on three rows at once. It takes the maximum of row i + 1, the
+// exponentials of row i, and writes row i - 1, and the memory traffic hides behind the arithmetic.
+// The exponentials wait in a buffer of one row, so each is computed once. A task is some whole
+// rows.
+//
+// Along any other axis, lines lie side by side like the columns of a matrix. A task then takes
+// tiles of neighbouring lines, with a line in each vector lane, and goes down them once for each
+// step.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
+/// What the engine has found out about one line.
 struct LineSummary {
   float largest = std::numeric_limits<float>::lowest();  ///< Finite, even if the line is all -inf.
   double exponentials = 0;                               ///< The sum of exp(x - largest).
   double shifted = 0;                                    ///< The sum of x - largest.
 };
 
-/// A line of output is exp(x - largest) * factor - offset, or 0 whatever x is if the factor is. For
-/// logarithms it is x - largest - offset. One element may be given outright.
+/// The operator's answer. Each output is exp(x - largest) * factor - offset, with x - largest in
+/// place of the exponential if the job has `logarithms`. A factor of 0 gives 0, even for a NaN. If
+/// `special` is not negative, the output at that position is `special_value` instead: CrossEntropy
+/// uses this for the label.
 struct LineOutput {
   float factor = 1, offset = 0;
   int64_t special = -1;
   float special_value = 0;
 };
 
+/// A job for the engine, on contiguous tensors.
 struct Exponentiation {
   const Lines& lines;
   const ConstTensorND& src;
   const TensorND* dst;  ///< Null to measure only. It may be `src`.
   bool logarithms;
-  bool needs_shifted;  ///< Whether `decide` reads that sum.
-  /// It is called once for each line, before that is overwritten, on any thread.
+  /// Whether `decide` reads LineSummary::shifted.
+  bool needs_shifted;
+  /// It is called once for each line, on any thread, before any of that line's output is written.
   FunctionRef<LineOutput(int64_t line, const LineSummary&)> decide;
 };
 
+/// Holds the workers' buffers, and runs jobs.
 class Exponentiator {
  public:
   Exponentiator(const Lines& lines, const Device& device, Arena& arena);
@@ -48,7 +66,7 @@ class Exponentiator {
 /// Lines that lie side by side are taken this many at a time.
 inline constexpr int64_t kColumnTile = 256;
 
-/// Calls `f(first line, its offset, lines)` for each such tile.
+/// Calls `f(first line, offset of its first element, number of lines)` for each tile, in parallel.
 void for_each_column_tile(const Device& device, const Lines& lines,
                           FunctionRef<void(int64_t, int64_t, int64_t)> f);
 

@@ -19,8 +19,9 @@ HWY_INLINE uint64_t scramble(int64_t value) {
   return static_cast<uint64_t>(value) * 0x9e3779b97f4a7c15;
 }
 
-/// Orders entries by bucket, stably, by halving the buckets. With so few, a counter for each would
-/// make every entry wait for the one before.
+/// Orders entries by bucket, stably. It splits them between the lower and the upper half of the
+/// buckets, and then splits each half again. A counting sort would be slower here: with so few
+/// counters, each increment would wait for the store of the one before.
 struct BucketOrder {
   int64_t *entries, *spare;
   uint16_t* ends;
@@ -55,7 +56,8 @@ struct BucketOrder {
 
 }  // namespace
 
-/// The slices that take at least one in kHotSlots of a fixed sample of the updates.
+/// Finds the hot slices, which are those that take at least 1 / kHotSlots of a fixed sample of the
+/// updates. Each gets a slot, which is its number among the partial results of a chunk.
 class BucketScatter::HotSlices {
  public:
   HotSlices(const Scattering& problem, IndexArray index, bool wanted) {
@@ -123,7 +125,8 @@ uint8_t* BucketScatter::partials_of(int64_t chunk) const {
   return partials_ + chunk * hot_slots_ * partial_bytes_;
 }
 
-/// Returns whether every tuple of the chunk is inside the table.
+/// The first step, for one chunk: folds its hot updates into its partial results, and orders the
+/// others by bucket. Returns whether every tuple of the chunk is inside the table.
 bool BucketScatter::deal(const ScatterTensors& tensors, const HotSlices& hot, int64_t chunk) const {
   const int64_t first = chunk * chunk_;
   const int64_t count = std::min(chunk_, problem_.count() - first);

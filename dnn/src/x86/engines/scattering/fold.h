@@ -5,13 +5,18 @@
 #include "tenon/parameters.h"
 #include "x86/simd/simd.h"
 
+// The inner loop of the scatters (see scattering.h). It is the only piece of them that is compiled
+// for each dtype and reduction; the rest deals in byte offsets. It is given a whole list of updates
+// at once, so it can prefetch the rows of later ones while it applies the earlier.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// Folds rows of a source into rows of a table. It is all that a scatter knows of dtypes.
+/// Folds rows of a source into rows of a table: table row = reduction(table row, source row).
 class UpdateFold {
  public:
-  /// An entry names both rows in one word: a byte offset into the table, above a row number.
+  /// An entry describes one update in one word. Its high bits are the byte offset of a row of the
+  /// table, and its low kPositionBits are the position, which is the number of a row of the source.
   static constexpr int kPositionBits = 16;
   static constexpr int64_t entry(int64_t offset, int64_t position, int bits = kPositionBits) {
     return offset << bits | position;
@@ -19,6 +24,7 @@ class UpdateFold {
   static constexpr int64_t offset_of(int64_t entry) { return entry >> kPositionBits; }
   static constexpr int64_t position_of(int64_t entry) { return entry & ((1 << kPositionBits) - 1); }
 
+  /// The memory that entries refer to. Each row has `width` elements.
   struct Rows {
     uint8_t* table;
     int64_t stride;  ///< Between the elements of a row of the table, in elements.
@@ -42,7 +48,8 @@ class UpdateFold {
   Function function_;
 };
 
-/// Fills a table with the value that folding leaves no trace of. The dtype is not a 16-bit float.
+/// Fills a table with the identity of the reduction, such as 1 for a product. It does nothing for
+/// Reduction::none. The dtype must not be a 16-bit float.
 void fill_neutral(Reduction reduction, DType dtype, void* table, int64_t count);
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

@@ -5,20 +5,39 @@
 #include "common/plans/scattering.h"
 #include "x86/engines/scattering/fold.h"
 
-// The two engines behind scatters. Both throw for the first bad index before they write anything,
-// and give the same bits at every thread count.
+// The engine behind the scatters, CsrToDense and some weighted Bincounts. An index names a slice of
+// a table for each update, and the update is folded into that slice: it replaces it, or is combined
+// with it by a sum, a product, a maximum or a minimum. The difficulty is that several updates may
+// name one slice. Atomics would be slow, and would make the order of a float sum vary from run to
+// run. So both methods here give each element of the table to one thread, which applies its updates
+// in order. Both give the same bits on any number of threads, and throw for the first bad index
+// before they write to the table.
+//
+// Some problems fall into batches, which are stretches of the updates that cannot touch the same
+// element (see Lookup). `scatter_by_batch` just gives each thread whole batches.
+//
+// BucketScatter is for the rest. It cuts the updates into chunks of a fixed size. In a first
+// parallel step, each chunk's indices are resolved to offsets, and dealt into buckets by a hash of
+// the address, with a bucket for each thread. In a second step, each bucket is applied, chunk after
+// chunk. Only one word for each update is dealt, and the updates themselves stay where they are.
+// Neighbouring addresses hash alike, so that threads seldom share a cache line.
+//
+// A slice that takes a large share of the updates, called a hot slice, would leave one thread with
+// most of the work. A fixed sample of the index finds such slices. Their updates bypass the
+// buckets: each chunk folds them into partial results of its own, and those are merged in order.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// Why neither engine can run a problem, or null.
+/// Why neither method can run a problem, or null. An offset must fit an entry of UpdateFold.
 inline const char* cannot_scatter(const Scattering& problem) {
   const int64_t bytes = (problem.highest - problem.lowest) * problem.element_size;
   return bytes >> (63 - UpdateFold::kPositionBits) > 0 ? "the table spans 2^47 bytes or more"
                                                        : nullptr;
 }
 
-/// Whether a table's elements must be summed apart from it, so that they round only once.
+/// Whether the updates of a slice must be combined in f32, away from the table, before they are
+/// folded into it. A table of 16-bit floats would otherwise be rounded after every update.
 inline bool accumulates_apart(const Scattering& problem) {
   return problem.partial_dtype() != problem.table_dtype;
 }
@@ -28,14 +47,6 @@ void scatter_by_batch(const Device& device, const Scattering& problem,
                       const ScatterTensors& tensors);
 
 /// For updates that may meet anywhere in the table.
-///
-/// Each chunk of the updates is dealt into buckets by a hash of the address, and then each bucket
-/// is applied by one thread, in the updates' order. So no two threads meet, and the result does not
-/// depend on the buckets.
-///
-/// A slice that takes a large share of the updates would leave one thread with all the work. A
-/// sample of the index finds such hot slices. Each chunk folds their updates into partial results
-/// of its own, and those are folded in order.
 class BucketScatter {
  public:
   BucketScatter(const Scattering& problem, const Device& device, Arena& arena);
@@ -55,13 +66,19 @@ class BucketScatter {
 
   const Scattering& problem_;
   const Device& device_;
-  int64_t update_bytes_, partial_bytes_;  // Of a slice.
+  // The bytes of one slice, as an update and as a partial result.
+  int64_t update_bytes_, partial_bytes_;
   int64_t chunk_, chunks_, buckets_, hot_slots_;
-  int64_t* entries_;   // For each chunk, by bucket.
-  uint16_t* ends_;     // Of each chunk's buckets.
-  uint32_t* touched_;  // The hot slices that each chunk has updates for.
-  uint8_t* partials_;  // A slice for each chunk and hot slot, and then for each total.
-  // If the table accumulates apart: each bucket's updates, by offset.
+  // The entries of UpdateFold, chunk after chunk, and within a chunk in order of bucket.
+  int64_t* entries_;
+  // For each chunk and bucket, where its entries end among those of the chunk.
+  uint16_t* ends_;
+  // For each chunk, a bit for each hot slice that it has updates for.
+  uint32_t* touched_;
+  // For each chunk, a partial result for each hot slice. One more such set holds the totals.
+  uint8_t* partials_;
+  // Only if `accumulates_apart`: each bucket's updates sorted by offset, so that those of one slice
+  // are together, and where each bucket starts.
   int64_t* group_starts_ = nullptr;
   Keyed<int64_t>* groups_ = nullptr;
 };

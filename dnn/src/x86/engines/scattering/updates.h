@@ -4,7 +4,9 @@
 #include "x86/engines/scattering/fold.h"
 #include "x86/engines/slices/offsets.h"
 
-// From the index of a scatter to the entries of an UpdateFold.
+// The steps from the index of a scatter to the entries of an UpdateFold (see fold.h), which both
+// methods of scattering.h share. Tuples are first resolved to byte offsets, as for a gather. Each
+// offset is then packed with the number of its update, and those to be skipped are dropped.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -22,7 +24,8 @@ inline bool resolve_updates(const Scattering& problem, IndexArray index, int64_t
   return inside;
 }
 
-/// Turns offsets into entries in place, and returns how many are not outside.
+/// Turns offsets into entries in place, dropping any that are kOutside, and returns how many
+/// remain. `all_inside` promises that there is none to drop, which allows vectors.
 inline int64_t make_entries(int64_t* offsets, int64_t count, bool all_inside) {
   int64_t kept = 0;
   const Tag<int64_t> d;
@@ -40,7 +43,9 @@ inline int64_t make_entries(int64_t* offsets, int64_t count, bool all_inside) {
   return kept;
 }
 
-/// Calls `f(first column, byte offset, width)` for the runs of some columns of a slice.
+/// The columns of a slice are its elements, in row-major order. This cuts columns begin..end-1 into
+/// runs that are evenly spaced in the table, and calls `f(first column, byte offset, width)` for
+/// each.
 template <class F>
 void for_each_run(const Scattering& problem, int64_t begin, int64_t end, const F& f) {
   Cursor cursor(problem.slice, begin);

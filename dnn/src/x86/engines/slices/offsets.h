@@ -3,6 +3,10 @@
 #include "common/plans/lookup.h"
 #include "x86/simd/simd.h"
 
+// The first step of both gathers and scatters: from the tuples of an index to byte offsets in the
+// table (see Lookup). Wrapping, bounds checks, strides and the index's dtype are all dealt with
+// here, so the loops that move data see only a list of offsets, and can prefetch along it.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
@@ -17,9 +21,11 @@ bool resolve_offsets(const Lookup& lookup, IndexArray index, int64_t first, int6
 /// Whether every index is allowed.
 bool all_allowed(const Device& device, const Lookup& lookup, IndexArray index);
 
-/// Where each batch of a lookup picks densely from a small window of the table, and the windows
-/// follow one another, it fetches the next window in order. That costs a fraction of the same
-/// lines' random misses.
+/// A prefetcher for lookups such as a GatherElements along the last axis, where each batch picks
+/// its slices from a small window of the table, and the windows follow one another. If the picks
+/// are dense enough to touch most cache lines of a window anyway, it is cheaper to fetch the whole
+/// window in order than to miss on each line at random. So the next window is fetched bit by bit
+/// while the present one is used.
 class Sweep {
  public:
   Sweep(const Lookup& lookup, const void* table) : table_(table) {
@@ -34,7 +40,7 @@ class Sweep {
 
   bool applies() const { return bytes_a_pick_ > 0; }
 
-  /// Fetches the share of the next window that goes with some slices.
+  /// Call it before slices first..first+count-1. It fetches a like share of the next window.
   void ahead_of(int64_t first, int64_t count) const {
     if (!applies()) return;
     const auto byte_of = [&](int64_t i) {
@@ -51,9 +57,9 @@ class Sweep {
   double bytes_a_pick_ = 0;
 };
 
-/// The offsets of one task's slices, a batch at a time. Each batch comes with the next `kAhead`
-/// offsets, so that prefetching never pauses: the memory system must always have many misses in
-/// flight, or a random access costs its whole latency.
+/// Resolves the offsets of one task's slices, kBatch at a time. (These batches have nothing to do
+/// with those of a Lookup.) Each comes with the next kAhead offsets, so that prefetching does not
+/// pause at its end: a random access costs its whole latency unless many others are under way.
 class OffsetBatches {
  public:
   static constexpr int64_t kBatch = 256;

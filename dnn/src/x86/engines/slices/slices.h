@@ -4,7 +4,18 @@
 #include "common/plans/lookup.h"
 #include "x86/simd/simd.h"
 
-// The engine behind gathers: offsets, then copy slices.
+// The engine behind the gathers. Each tuple of the index names a slice of a table (see Lookup), and
+// the slices are copied, end to end, into dst.
+//
+// A gather is limited by cache misses, since each slice may lie anywhere. A core can have many
+// misses under way at once, but only if it knows the addresses early. So the work has two steps. A
+// few hundred tuples are first checked and resolved to byte offsets, with vectors (see offsets.h).
+// The copy then prefetches the slices some way down that list while it moves the present one. Short
+// slices are moved in pieces whose size is fixed at compile time, the last of which overlaps the
+// one before, so they need no loop for a remainder.
+//
+// A task is a stretch of dst: many whole slices, or a piece of a huge one. The engine only moves
+// bytes, so it depends on the size of an element and not on its dtype.
 
 namespace tenon::detail::x86::HWY_NAMESPACE {
 

@@ -3,12 +3,19 @@
 #include "common/plans/convolving.h"
 #include "x86/engines/tiles/tiles.h"
 
-// Our own convolutions, as products of tiles. They take any geometry, and so are what runs when
-// oneDNN cannot be trusted with one. They work on channels-last f32, to which a Handover brings
-// anything else. Each group is a product of its own, so groups of very few channels leave most of
-// a vector empty.
+// Our own convolutions, in all three directions, as matrix products on the inner loop of tiles.h.
+// They take any geometry, and so are what runs when oneDNN cannot be trusted with one. They work on
+// channels-last f32, to which a Handover copies anything else.
 //
-// A tap is one position in the window: a 3 x 3 convolution has nine.
+// A tap is one position in the window: a 3 x 3 convolution has nine. Forward, a convolution is a
+// product with a row for each pixel of the result, a column for each filter, and a depth of taps
+// times channels. Writing that left factor out would copy the image once for each tap. But in
+// channels-last, what one tap reads for one pixel is contiguous, so a pointer can stand in for it,
+// and a tap in the padding points at a row of zeros. The image is then read where it lies. A task
+// is a block of pixels by filters, and packs the weights a slice of the channels at a time. The
+// gradient of src works in the same way, and that of the filters is described at TiledFilter.
+//
+// Each group is a product of its own, so groups of very few channels leave most of a vector empty.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -80,15 +87,24 @@ class TiledConvolution {
   Handover handover_;
   bool is_forward_;
   int64_t depth_, columns_;  // The channels of a group that are read, and those that are written.
-  int64_t taps_,
-      held_taps_;  // Those of the window, and how many have their weights packed at once.
+  // The taps of the window, and how many of them have their weights packed at once.
+  int64_t taps_, held_taps_;
+  // A block has `height_` pixels and `width_` columns, and `across_` blocks cover the columns.
+  // `slice_` channels are packed at once. A room is one worker's scratch memory, of `room_` floats:
+  // the packed weights, and then the sums of its block.
   int64_t phases_ = 1, height_, width_, slice_, across_, tasks_, room_;
   float *zeros_, *rooms_;
+  // For each worker, the pointers into the image: one for each held tap and each row of the block.
   const float** runs_;
 };
 
-/// The gradient of the filters: grad_dst, transposed, times the windows of src. If it has few
-/// blocks, the pixels are cut into parts, whose sums are added in order afterwards.
+/// The gradient of the filters: grad_dst, transposed, times the windows of src. The product has a
+/// row for each filter and a column for each tap and channel, and it sums over the pixels. The
+/// windows are the right factor here, so they are packed, a slice of the pixels at a time.
+///
+/// A task is a block of the result. The result is often small, so if its blocks are too few to
+/// occupy the threads, the pixels are also cut into stretches called parts. Each part has sums of
+/// its own, and those are added in order afterwards.
 class TiledFilter {
  public:
   static constexpr auto declines = TiledForm::declines;
@@ -105,6 +121,8 @@ class TiledFilter {
   TiledForm form_;
   Handover handover_;
   int64_t columns_, pixels_;
+  // A block is `height_` by `width_`, and a group has `down_` by `across_` of them. A part has
+  // `part_` pixels. Each worker has `room_` floats of scratch memory in `rooms_`.
   int64_t height_, width_, down_, across_, blocks_, part_, parts_, room_;
   float *rooms_, *partials_;
 };

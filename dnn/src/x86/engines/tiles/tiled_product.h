@@ -4,12 +4,24 @@
 #include "x86/engines/tiles/tiles.h"
 #include "x86/simd/math.h"
 
+// Our own MatrixMul: output = activation(left right + bias + addend), computed in f32 on operands
+// of any strides. tiles.h has the inner loop, and defines tiles, panels, strips and packing.
+//
+// A task is one block of the output, of up to 384 x 192, and keeps the block's sums in its worker's
+// scratch memory. It goes along the depth, the axis that is summed over, in slices of up to 256.
+// For each slice it packs that piece of the right factor, which is sized to stay in the
+// second-level cache, and multiplies every strip of the left factor by it. So the cost of packing
+// is spread over all the rows of the block, and a strip, which stays in the first-level cache, is
+// used for all its columns.
+//
+// After the last slice, the bias, the addend and the activation are applied as the sums are written
+// out. The output is thus written once and rounded once. Tasks never share a sum, so the result
+// does not depend on the number of threads.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// Our own product, on any strides and with the whole epilogue fused. A task is a block of the
-/// output. It packs a slice of the right factor into the second-level cache, and runs strips of the
-/// left one, which stay in the first, across that.
+/// Cuts a product into blocks, holds the workers' scratch memory, and runs the tasks.
 class TiledProduct {
  public:
   TiledProduct(const Product& product, const Device& device, Arena& arena)
@@ -33,7 +45,9 @@ class TiledProduct {
   }
 
  private:
+  /// The most rows in a block, and the most depth in a slice.
   static constexpr int64_t kTallest = 384, kDeepest = 256;
+  /// A thread takes enough small blocks at once to make about this many multiply-adds.
   static constexpr int64_t kTaskProducts = 1 << 19;
 
   template <class Void>
@@ -65,6 +79,7 @@ class TiledProduct {
     finish(sums, {rows, 0, columns}, batch, row, column);
   }
 
+  /// Adds the bias and the addend to the sums of a block, activates them, and writes the output.
   HWY_FLATTEN void finish(Rows sums, Extents extents, int64_t batch, int64_t row,
                           int64_t column) const {
     const int64_t columns = extents.columns;
@@ -103,10 +118,14 @@ class TiledProduct {
 
   const Product& product_;
   const Device& device_;
-  int64_t height_, width_, slice_;  // Of a block, and of a slice of the depth.
+  // The rows and columns of a block, and the depth of a slice.
+  int64_t height_, width_, slice_;
+  // The blocks down and across one matrix, those in all, and those that a thread takes at once.
   int64_t down_, across_, tasks_, chunk_;
+  // A room is one worker's scratch memory, of `room_` floats: the packed slice of the right factor,
+  // the sums of the block, and the staging buffer of the left factor.
   int64_t room_;
-  float* rooms_;  // One for each worker.
+  float* rooms_;
 };
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

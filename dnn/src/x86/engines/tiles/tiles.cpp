@@ -100,7 +100,8 @@ void multiply(Factors a, Rows b, Rows c, Extents extents, Onto onto) {
   static_assert(kStrips.size() == kTileRows);
   const int64_t panels = ceil_div(extents.columns, kPanel);
   for (int64_t row = 0, rows = 0; row < extents.rows; row += rows) {
-    // Fewer than four rows wait on their own sums, so the last two strips share what is left.
+    // A strip of under four rows has too few independent sums to hide the latency of a
+    // multiply-add. So if the last would be that thin, it takes rows from the one before.
     const int64_t left = extents.rows - row;
     rows = left <= kTileRows ? left : left < kTileRows + 4 ? left - 4 : kTileRows;
     kStrips[rows - 1](a.from(row), b, {c.row(row), c.pitch, c.panel_stride}, extents.depth, panels,

@@ -3,12 +3,25 @@
 #include "common/plans/matrix.h"
 #include "x86/simd/casts.h"
 
-// Products of f32 matrices that lie in the cache, and the way into and out of it.
+// The core of our own matrix products, convolutions and attention: c = a b for f32 matrices that
+// lie in the cache, with the routines that bring matrices into that form and write them back.
+//
+// A product is fast when it does many multiply-adds for each load. So c is computed a tile at a
+// time, and a tile stays in registers for the whole depth, which is the axis that is summed over. A
+// tile has six rows, and is one panel wide: two vectors, or four with AVX-512. Each step along the
+// depth loads one row of a panel of b, broadcasts six elements of a, and multiplies each with each.
+// That makes 12 multiply-adds for 8 loads, or 24 for 10, and the sums take 12 of the 16 vector
+// registers, or 24 of the 32.
+//
+// Since a is read an element at a time, it may have any strides. b and c are accessed in whole
+// panels, so their rows are padded. b may also be packed, which stores it panel after panel, so
+// that the inner loop reads consecutive addresses. A strip is the tiles of the same six rows. It is
+// computed from left to right, so those rows of a stay in the first-level cache.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// A tile of sums fills most of the registers: this many rows, by a panel of columns.
+/// The rows of a tile, and its columns. A panel is that many neighbouring columns of a matrix.
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kPanel = (kIsa == Isa::avx512 ? 4 : 2) * kLanes<float>;
 
@@ -22,11 +35,15 @@ struct Factors {
   }
 };
 
-/// Contiguous rows, which can be read and written up to the end of a panel.
+/// An f32 matrix whose rows start `pitch` elements apart. Its memory can be read and written up to
+/// the end of the last panel, even past the last column.
 struct Rows {
   float* data;
   int64_t pitch;
-  int64_t panel_stride = kPanel;  ///< Anything else, and each panel is a matrix of its own.
+  /// The distance from one panel to the next. By default they adjoin, so a row is contiguous. In a
+  /// packed matrix the pitch is kPanel and each panel is a matrix of its own; `from` is not for
+  /// those.
+  int64_t panel_stride = kPanel;
 
   HWY_INLINE float* row(int64_t i) const { return data + i * pitch; }
   HWY_INLINE Rows from(int64_t i, int64_t column = 0) const { return {row(i) + column, pitch}; }
@@ -34,43 +51,50 @@ struct Rows {
   HWY_INLINE Factors transposed() const { return {data, 1, pitch}; }
 };
 
-/// A pitch for Rows. An odd number of cache lines spreads a column over the whole cache.
+/// A pitch for Rows that covers whole panels, and is an odd number of cache lines. With a power of
+/// two, the elements of a column would compete for a few sets of the cache.
 inline int64_t pitch_for(int64_t columns) {
   return (ceil_div(std::min(columns, INT64_MAX / kLine), kPanel) * kPanel + 15) / 16 * 16 | 16;
 }
 
+/// The size of a product: a is [rows, depth], b is [depth, columns] and c is [rows, columns].
 struct Extents {
   int64_t rows, depth, columns;
 };
 
+/// Whether a product overwrites c, or is added to the sums that c holds.
 enum class Onto : uint8_t { zeros, sums };
 
 /// c = a b, or c + a b. It computes whole panels.
 void multiply(Factors a, Rows b, Rows c, Extents extents, Onto onto);
 
-/// The same for any left factor, by way of `staged`, which has room for `staging_for(depth)`.
+/// The same for a left factor of any float dtype and strides. Unless its rows are contiguous f32,
+/// it is copied, kStagedRows at a time, into `staged`, which must hold `staging_for(depth)` floats.
 void multiply(const ConstMatrix& a, float* staged, Rows b, Rows c, Extents extents, Onto onto);
 
 inline constexpr int64_t kStagedRows = 8 * kTileRows;
 inline int64_t staging_for(int64_t depth) { return pitch_for(depth) * pitch_for(kStagedRows); }
 
-/// The same where row i of the left factor is, end to end, the `extents.depth` elements at
-/// `runs[tap * extents.rows + i] + offset` for each tap. The rows are a multiple of kTileRows.
+/// The same for a convolution, whose left factor is given by pointers. Row i is made of `taps`
+/// pieces of `extents.depth` elements, and piece t is at `runs[t * extents.rows + i] + offset`. b
+/// is packed, with `taps * extents.depth` rows. `extents.rows` must be a multiple of kTileRows.
 void multiply(const float* const* runs, int64_t taps, int64_t offset, Rows b, Rows c,
               Extents extents, Onto onto);
 
 /// The most columns of a right factor that are packed at once.
 inline constexpr int64_t kWidest = 192;
 
-/// Widens a matrix into panels that each have a pitch of kPanel, and pads the last with zeros.
+/// Casts a matrix of at most kWidest columns to f32, and packs it. The last panel is padded with
+/// zeros.
 void pack_panels(const ConstMatrix& src, int64_t depth, int64_t columns, Rows packed);
 
-/// Equal shares of an extent, of at most `most`, in multiples of `unit`.
+/// The size of block that cuts `extent` evenly into the fewest blocks of at most `most`, rounded up
+/// to a multiple of `unit`. Even blocks avoid a sliver at the end.
 inline int64_t share_of(int64_t extent, int64_t most, int64_t unit) {
   return extent == 0 ? unit : ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit;
 }
 
-/// Widens a matrix into `dst`, and leaves the rest of each panel as it is.
+/// Casts a matrix to f32 in `dst`, and leaves the rest of the last panel as it is.
 void load_matrix(const ConstMatrix& src, int64_t rows, int64_t columns, Rows dst);
 void store_matrix(Rows src, int64_t rows, int64_t columns, const Matrix& dst);
 
