@@ -3,9 +3,14 @@
 #include "common/dispatch/kernel.h"
 #include "x86/runtime/parallel.h"
 
+// Parallel work on a list of tensors, as in an optimizer step. Their sizes differ widely, so a task
+// for each tensor would be too small for some and too large for others. Instead, their elements are
+// numbered as if the tensors lay end to end, and that range is cut into equal tasks. A task may
+// cover many small tensors, or a piece of a large one.
+
 namespace tenon::detail::x86 {
 
-/// Cuts the elements of a list of tensors, end to end, into tasks of one size.
+/// The tasks of one list. They do not depend on the number of threads.
 class ListTasks {
  public:
   static constexpr int64_t kElements = 1 << 15;
@@ -20,7 +25,8 @@ class ListTasks {
 
   int64_t count() const { return ceil_div(elements_, kElements); }
 
-  /// Calls `body(task, item, first element, how many)` for each task's stretch of each tensor.
+  /// Calls `body(task, number of the tensor, first element, count)` for each stretch of a tensor
+  /// that a task covers. Tasks run in parallel, and the stretches of one task run in order.
   void run(const Device& device, FunctionRef<void(int64_t, size_t, int64_t, int64_t)> body) const {
     int64_t total = 0;
     for (size_t i = 0; i < list_.size(); ++i) ends_[i] = total += list_[i].layout.numel();

@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <cstdlib>
 
+// When to write an output with streaming stores, which bypass the cache. simd/writer.h explains the
+// trade. Tests set the threshold low, to take small cases down those paths.
+
 namespace tenon::detail::x86 {
 
 /// The size from which an output bypasses the cache: 8 MiB, or TENON_STREAM_BYTES if that is a

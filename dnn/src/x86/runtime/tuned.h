@@ -2,6 +2,9 @@
 
 #include "common/dispatch/kernel.h"
 
+// Many x86 kernels for floats compute in f32, and so take f16, bf16 and f32 only. These are the
+// tests with which they decline f64, and leave it to a later kernel.
+
 namespace tenon::detail::x86 {
 
 /// Why a kernel that computes in f32 declines a dtype, or null.

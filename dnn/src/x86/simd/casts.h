@@ -2,26 +2,31 @@
 
 #include "x86/simd/runs.h"
 
-// Runs of any dtype, to and from the type W in which an engine computes: see `cast`. Staging blocks
-// through these, in the first-level cache, lets an engine be compiled once for all dtypes.
+// Conversions between runs of any dtype and contiguous arrays of W, the type in which an engine
+// computes. A run is some evenly spaced elements of a tensor. Values convert as in `cast`.
+//
+// A run carries its dtype as a value, which is looked at once for the whole run. An engine converts
+// a block at a time into a buffer that stays in the first-level cache, and works on that. So it is
+// compiled once for each W rather than for each dtype, and makes no extra trip to memory. The
+// transposition and the copy that engines use on such blocks are here too.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// Elements of one dtype, `stride` apart.
+/// The start of a run: elements of one dtype, `stride` elements apart. The length is passed apart.
 template <class Void>
 struct BasicRun {
   Void* data;
   DType dtype;
   int64_t stride = 1;
 
-  /// From the element at this offset, which `stride` does not scale.
+  /// The run that starts `offset` elements further on in memory, whatever the stride.
   HWY_INLINE BasicRun at(int64_t offset) const {
     using Byte = std::conditional_t<std::is_const_v<Void>, const uint8_t, uint8_t>;
     return {static_cast<Byte*>(data) + offset * size_of(dtype), dtype, stride};
   }
 
-  /// Its memory, if that can be used as it is; or else null.
+  /// The run as an array, if it is contiguous and its elements are W; or else null.
   template <class W>
   HWY_INLINE auto* as() const {
     using Pointer = std::conditional_t<std::is_const_v<Void>, const W*, W*>;
@@ -39,6 +44,8 @@ BasicRun<Void> run_of(const BasicTensor<Void>& tensor, int64_t stride = 1) {
 
 // See Sink for `stream`.
 
+/// These convert `count` elements to W, and from W. `stream` allows streaming stores, after which
+/// the caller must call hwy::FlushStream: see Sink.
 template <class W>
 void load_run(const ConstRun& src, int64_t count, W* dst, bool stream = false);
 

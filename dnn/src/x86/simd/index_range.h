@@ -4,6 +4,9 @@
 
 #include "x86/simd/simd.h"
 
+// Fast checks that all the values of an index lie in a range. They only say whether some value is
+// bad. That is rare, so finding which one is left to the slow `check_indices`.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 

@@ -2,7 +2,10 @@
 
 #include "x86/simd/numbers.h"
 
-// Vectors that read as numbers do, so that kernels can share formulas with scalar code.
+// Wrappers that give Highway's vectors the operators and function names of plain numbers. A formula
+// in common/math/formulas-inl.h is a template over its number type, so with these the same text
+// serves scalar code and vector code. A lane is one element of a vector. A comparison gives a truth
+// for each lane, and `select` takes the place of a branch.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -17,7 +20,7 @@ struct Truths {
   HWY_INLINE Truths operator!() const { return {hn::Not(mask)}; }
   HWY_INLINE bool all() const { return hn::AllTrue(Tag<W>(), mask); }
 
-  /// The same, to select among another type of that size.
+  /// The same truths, for selecting among lanes of another type of the same size.
   template <class Other>
   HWY_INLINE Truths<Other> as() const {
     return {hn::RebindMask(Tag<Other>(), mask)};
@@ -120,7 +123,7 @@ HWY_INLINE Lanes<W> sqrt(Lanes<W> x) {
   return hn::Sqrt(x.v);
 }
 
-/// SSE4.2 rounds the product too.
+/// a * b + c. It rounds once, except on SSE4.2, which has no fused instruction.
 template <class W>
 HWY_INLINE Lanes<W> fma(Lanes<W> a, std::type_identity_t<Lanes<W>> b,
                         std::type_identity_t<Lanes<W>> c) {

@@ -5,9 +5,13 @@
 #include "common/math/formulas.h"
 #include "x86/simd/lanes.h"
 
-// The elementary functions on f32 vectors, right over the whole range; Highway's own are not.
-// Each polynomial is a minimax fit for relative error, good to 1e-8 before rounding. f64 goes
-// through the C library. docs/accuracy.md has the measured errors.
+// The elementary functions on vectors. Highway's own f32 versions are not right over the whole
+// range, so these replace them. Most reduce the argument to a small interval by an identity, such
+// as exp(x) = 2^n exp(x - n ln 2), and evaluate a polynomial there. Special cases are blended in
+// with `select`, so all lanes take the same path.
+//
+// The f32 polynomials are minimax fits for relative error, good to 1e-8 before rounding. Vectors of
+// f64 go through the C library a lane at a time. docs/accuracy.md has the measured errors.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -69,6 +73,8 @@ struct SplitExponential {
   }
 };
 
+/// exp(x) for x <= 0, as in a softmax. It is cheaper than `exp`, since it cannot overflow and may
+/// give 0 in place of a denormal.
 HWY_INLINE Floats decay(Floats x) { return SplitExponential(at_least(x, Floats(-88))).value(); }
 
 HWY_INLINE Floats exp(Floats x) {

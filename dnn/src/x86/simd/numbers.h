@@ -3,7 +3,10 @@
 #include "common/math/numbers.h"
 #include "x86/simd/simd.h"
 
-// The vector counterparts of common/math/numbers.h. A tag D has lanes of Wide<T>.
+// Vector loads, stores and reductions for every element type: the counterparts of
+// common/math/numbers.h. Arithmetic on a T is done in Wide<T>, which is f32 for the 16-bit floats.
+// `load_wide` converts to that type and `store_narrow` rounds back from it. Their tag D has lanes
+// of Wide<T>, so a vector of 16-bit floats takes half as many bytes in memory as in a register.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

@@ -3,17 +3,27 @@
 #include "x86/simd/lanes.h"
 #include "x86/simd/writer.h"
 
-// Loops over a contiguous run of elements. A loop's body is a generic lambda, written once for a
-// place `at`: a Whole vector, or the Part of one that ends a run. Parts touch nothing past the end.
+// Loops over a run, which here is some contiguous elements of any length and alignment.
+//
+// A vector loop usually needs a second copy of its body for the elements that do not fill a vector.
+// Here the body is a generic lambda, written once, whose argument `at` says where it is. `at` is a
+// Whole for a full vector, and a Part for an incomplete one. `load` and `store` are overloaded on
+// the two, so the main loop has no masks, and a Part touches no memory past the end:
+//
+//   for_lanes(count, [&](auto at) { store(dst, at, load(src, at) * 2); });
+//
+// A Sink adds streaming stores to such a loop, and a SumPair adds accurate sums.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
+/// The place of a full vector, which starts at element `i` of a run.
 struct Whole {
   int64_t i;
   bool streams = false;  ///< Whether a Sink streams here.
 };
 
+/// The place of an incomplete vector: `count` elements from element `i` on.
 struct Part {
   int64_t i, count;
 };
@@ -83,18 +93,22 @@ HWY_INLINE void for_lanes(int64_t count, const Body& body) {
   if (i < count) body(Part{i, count - i});
 }
 
-/// The floats that a thread's own row takes: whole cache lines, and so whole vectors.
+/// `count` floats, rounded up to whole cache lines. Scratch rows of this size can be accessed in
+/// whole vectors, and those of different threads do not overlap in a line.
 inline int64_t room_for(int64_t count) {
   constexpr int64_t kPerLine = kLine / sizeof(float);
   return std::min(ceil_div(count, kPerLine), INT64_MAX / kLine) * kPerLine;
 }
 
-/// Whether to stream `dst`. In place, its lines are in the cache already.
+/// Whether to write `dst` with streaming stores. `partner` is an input that it may be. If it is,
+/// its lines have just been read into the cache, and streaming would save nothing.
 inline bool should_stream(const TensorND& dst, const void* partner = nullptr) {
   return should_stream(dst.layout.span_bytes()) && dst.data != partner;
 }
 
-/// A run of output. Whoever streams to it calls hwy::FlushStream before its task ends.
+/// A run of output, and whether to write it with streaming stores, which bypass the cache (see
+/// writer.h). Those are weakly ordered, so whoever streams calls hwy::FlushStream before its task
+/// ends.
 template <class T>
 struct Sink {
   using W = Wide<T>;
@@ -122,7 +136,8 @@ struct Sink {
     store(data, at, x);
   }
 
-  /// As for_lanes, but in three stretches, so that only whole cache lines are streamed.
+  /// As the free for_lanes, for a body that calls `put`. Only whole cache lines may be streamed, so
+  /// the elements before the first whole line and after the last get ordinary stores.
   template <class Body>
   HWY_INLINE void for_lanes(int64_t count, const Body& body) const {
     const bool worthwhile = streams && (head() == 0 || count >= 8 * kPerLine);
@@ -152,7 +167,9 @@ Sink<T> sink_of(const std::optional<TensorND>& dst, const void* partner = nullpt
   return dst ? sink_of<T>(*dst, partner) : Sink<T>();
 }
 
-/// Two sums over any number of runs. They move to f64 before rounding can build up.
+/// Two sums that are taken side by side, such as those of x and x^2, over any number of runs. Terms
+/// are added in f32 vectors, for speed. After every thousand or two, the vectors are emptied into
+/// f64 totals, so that rounding cannot build up.
 class SumPair {
  public:
   struct Terms {

@@ -18,6 +18,13 @@
 #include "common/math/arithmetic.h"
 #include "x86/runtime/parallel.h"
 
+// The base of all x86 vector code: Highway, short names for its types, and prefetching.
+//
+// A file that includes this is compiled once for each instruction set, each time into a namespace
+// of its own, HWY_NAMESPACE. Only the code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE may
+// use that instruction set. No -m flag is set, so whatever the linker shares between files, such as
+// inline functions of the standard library, runs on any x86-64.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
@@ -27,7 +34,8 @@ inline constexpr Isa kIsa = HWY_TARGET == HWY_SSE4   ? Isa::sse4
                             : HWY_TARGET == HWY_AVX2 ? Isa::avx2
                                                      : Isa::avx512;
 
-/// The tag of a whole vector of T.
+/// Highway selects an operation's vector type by an empty argument, called a tag. This is the tag
+/// of a whole vector of T.
 template <class T>
 using Tag = hn::ScalableTag<T>;
 template <class T>
@@ -37,8 +45,10 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
 inline constexpr int64_t kLine = 64;  ///< Bytes in a cache line.
 
-/// A core reads memory fastest from several places at once, since its prefetcher runs only so far
-/// ahead in each. Software prefetching of a single stream does not match that.
+/// How many distant places a loop reads side by side, where it can. The hardware's prefetcher runs
+/// only so far ahead of each sequence of addresses, so a core reads several faster than one.
+/// Software prefetching of a single sequence does not match that. (This has nothing to do with
+/// streaming stores.)
 inline constexpr int64_t kStreams = 4;
 
 /// Bit i is lane i of `mask`.
@@ -68,8 +78,8 @@ HWY_INLINE void prefetch(const void* base, int64_t byte_offset = 0) {
   __builtin_prefetch(reinterpret_cast<const void*>(address_of(base) + byte_offset));
 }
 
-/// For a loop that reads `count` elements a step from a long run. The hardware's own prefetcher
-/// stops at every page boundary.
+/// Prefetches the `count` elements that lie 2 KiB past `src`, for a loop that reads that many in
+/// each step. The hardware's own prefetcher stops at every page boundary.
 template <class T>
 HWY_INLINE void prefetch_ahead(const T* src, int64_t count) {
   constexpr int64_t kDistance = 2048;

@@ -3,6 +3,11 @@
 #include "x86/runtime/streaming.h"
 #include "x86/simd/simd.h"
 
+// Writing large outputs. "To stream" here always means to use non-temporal stores, which go to
+// memory without passing through the cache. They pay only for whole, aligned cache lines, while
+// kernels such as gathers produce their output in pieces of any size. A Writer joins such pieces
+// into whole lines. A loop that computes its output a vector at a time can use Sink, in runs.h.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
@@ -43,6 +48,7 @@ class Writer {
     return reinterpret_cast<T*>(buffer_.data() + end_);
   }
 
+  /// Appends the `bytes` that have been put at `next()` to the output.
   void commit(int64_t bytes) {
     if (!stream_) return store(buffer_.data(), bytes);
     end_ += bytes;

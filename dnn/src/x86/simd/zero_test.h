@@ -2,6 +2,10 @@
 
 #include "x86/simd/simd.h"
 
+// Finds the non-zero elements of an array, as a mask of one bit for each. An element is zero if all
+// its bits are, apart from the sign of a float. So the test is an AND and an integer comparison,
+// and is compiled for each size of element rather than for each dtype.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
