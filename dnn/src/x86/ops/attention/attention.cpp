@@ -2,12 +2,20 @@
 #include "x86/ops/attention/scores.h"
 #include "x86/runtime/tuned.h"
 
+// Attention, forward: dst = softmax(scores) v. A task is one block of queries of one head, and sees
+// its scores a tile of keys at a time (see scores.h).
+//
+// A softmax subtracts the largest score, which is not known until the last tile. So each query
+// keeps m, its largest score so far, with the sums of exp(score - m) and of exp(score - m) v. When
+// a tile raises m to m', multiplying both sums by exp(m - m') makes them what they would have been
+// with m' from the start. At the end, dst is the second sum over the first, and lse, the logarithm
+// of the sum of the exponentials, is m plus the logarithm of the first.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// The output of a block of queries. It is summed relative to the largest score so far, and is
-/// rescaled when that rises.
+/// One worker's scratch memory, with which it computes the output of a block of queries.
 class BlockOutput {
  public:
   BlockOutput(const Attending& problem, Arena& arena)
@@ -46,6 +54,8 @@ class BlockOutput {
   }
 
  private:
+  /// For one vector of queries, replaces the tile's scores with exp(score - m), after raising m and
+  /// rescaling the sums.
   HWY_INLINE void exponentiate(Whole at) {
     const Rows tile = scores_.tile;
     const int64_t height = scores_.height;

@@ -2,9 +2,16 @@
 #include "x86/ops/attention/scores.h"
 #include "x86/runtime/tuned.h"
 
-// With P = exp(S - lse) and dS = P (grad_dst v^T - the row sums of grad_dst * dst):
+// Attention, backward. The forward pass keeps only lse, the logarithm of each query's sum of
+// exponentials. The scores S are computed again, a tile at a time (see scores.h), and lse gives
+// their softmax P directly. With P = exp(S - lse) and dS = P (grad_dst v^T - the row sums of
+// grad_dst * dst):
 //
 //   grad_v = P^T grad_dst      grad_k = scale dS^T q      grad_q = scale dS k
+//
+// A block of queries yields its own rows of grad_q, but adds to the rows of grad_k and grad_v of
+// every key that it sees. So that threads share no sums, a task is a head of k and v, with all the
+// queries that attend to it.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -19,7 +26,8 @@ struct KeySums {
         of_v(take_rows(arena, problem.keys.extent, problem.value_width)) {}
 };
 
-/// All that one block of queries gives.
+/// One worker's scratch memory, with which it writes grad_q for a block of queries, and adds the
+/// block's terms to grad_k and grad_v.
 class BlockGradients {
  public:
   BlockGradients(const Attending& problem, Arena& arena)
@@ -88,7 +96,7 @@ class BlockGradients {
     std::fill(turned_.data, turned_.row(problem_.width), 0);
   }
 
-  /// Turns the scores into P, and the slopes into dS.
+  /// Turns the tile's scores into P, and `slopes_` from grad_dst v^T into dS.
   HWY_INLINE void differentiate() {
     const Rows tile = scores_.tile;
     const Rows slopes = slopes_;
@@ -109,8 +117,9 @@ class BlockGradients {
   std::array<float, kQueryBlock> lse_{}, expected_{};
 };
 
-/// A task takes one head of k and v through the blocks of queries that attend to it. If there are
-/// few such heads, each is dealt out in parts that have their own sums.
+/// Cuts the work into tasks. If there are few heads of k and v, the blocks of queries of each are
+/// dealt out among several tasks, called its parts. Each part has sums of its own, and those are
+/// added in order afterwards.
 class AttentionGradients {
  public:
   AttentionGradients(const Attending& problem, const Device& device, Arena& arena)

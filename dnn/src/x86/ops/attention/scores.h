@@ -5,8 +5,17 @@
 #include "x86/engines/tiles/tiles.h"
 #include "x86/simd/math.h"
 
-// Attention works on a block of queries and a tile of keys at a time. Its matrices have a row for
-// each key, so vectors run across queries and the softmax needs no sums across lanes.
+// What both directions of attention share: the scores, scale * q k^T + mask.
+//
+// The whole matrix of scores grows with the square of the sequence, and would not fit the cache. So
+// it is never stored. A thread takes a block of 128 queries, and goes through the keys in tiles of
+// 48, using each tile of scores before it computes the next. With causal attention, the tiles that
+// no query of the block can see are skipped. Products use engines/tiles/tiles.h, which defines
+// panels.
+//
+// The scores are held transposed, with a row for each key and a column for each query. A vector
+// then holds several queries, and the maximum and the sum that a softmax takes over the keys are
+// plain vector operations down the rows, with nothing to combine across lanes.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -26,7 +35,8 @@ inline void load_padded(const ConstMatrix& src, int64_t rows, int64_t columns, R
   load_matrix(src, rows, columns, dst);
 }
 
-/// Calls `f(vector's place)` for the panels of columns begin..end-1.
+/// Calls `f(at)` for each vector from column `begin` to the end of the panel that holds column end
+/// - 1.
 template <class F>
 HWY_INLINE void for_panel_lanes(int64_t begin, int64_t end, const F& f) {
   for (Whole at{begin}; at.i < ceil_div(end, kPanel) * kPanel; at.i += kLanes<float>) f(at);
@@ -49,6 +59,7 @@ class Scores {
         problem_(problem),
         queries_(take_rows(arena, problem.width, kQueryBlock)) {}
 
+  /// Starts on the block of queries from `first_query` on.
   void open(int64_t sample, int64_t head, int64_t first_query) {
     query_ = first_query;
     count = std::clamp<int64_t>(problem_.queries.of(sample) - first_query, 0, kQueryBlock);
@@ -62,7 +73,8 @@ class Scores {
     scale_rows(queries_, problem_.width, count, static_cast<float>(problem_.scale));
   }
 
-  /// Moves on to the next tile, if there is one.
+  /// Computes the next tile of scores into `tile`, and loads its `keys` and `values` as f32.
+  /// Returns false if there is none.
   bool advance() {
     key += height;
     height = std::min(kKeyTile, end_ - key);

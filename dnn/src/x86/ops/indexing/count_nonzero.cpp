@@ -5,6 +5,14 @@
 #include "x86/simd/writer.h"
 #include "x86/simd/zero_test.h"
 
+// CountNonZero along any axes. Folding describes the axes: the lanes are neighbouring outputs, and
+// the terms are the elements that one output counts.
+//
+// If the contiguous axis is counted along, elements are compared into masks of 64 bits, whose set
+// bits are counted. If it is kept, each vector lane follows one output. A true comparison is -1 in
+// its lane, so subtracting it counts a zero. Those counters are as narrow as the elements, so that
+// nothing is widened in the inner loop, and they are emptied before they can overflow.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {

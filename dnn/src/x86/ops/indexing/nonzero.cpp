@@ -4,6 +4,11 @@
 #include "x86/engines/compaction/compaction.h"
 #include "x86/simd/writer.h"
 
+// NonZero. engines/compaction/compaction.h lists the non-zero elements of each block as 16-bit
+// positions within it, and this file turns those into coordinates. Dividing each position by each
+// extent would cost more than all the rest. So only the start of a block is divided, and the
+// positions are added to its coordinates with vectors: see Digits.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {

@@ -6,6 +6,12 @@
 #include "x86/engines/rows/exponentials.h"
 #include "x86/runtime/tuned.h"
 
+// CrossEntropy and its gradient, as one call of engines/rows/exponentials.h. The loss of a line of
+// logits follows from the engine's sums and the logit at the label. The gradient is the softmax
+// minus the target distribution, times a weight. With label smoothing the target is the same
+// everywhere but at the label, so that is the engine's factor and offset, with one special element.
+// So no tensor of probabilities is needed.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {

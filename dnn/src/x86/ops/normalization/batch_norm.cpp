@@ -4,11 +4,21 @@
 #include "x86/runtime/tuned.h"
 #include "x86/simd/math.h"
 
+// The arithmetic of BatchNorm and GroupNorm. engines/channels/slabs.h runs two passes over the
+// images and defines the words used here, and common/plans/statistics.h has the step between the
+// passes.
+//
+// Forward, the first pass sums d = src - center and d^2, and the second writes d * scale + shift,
+// with d now taken about the mean, and with any residual and ReLU. Backward, with g the gradient
+// behind the ReLU, the first pass sums g and g (src - mean), and the second writes grad_src, which
+// is linear in g and src.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// Reads runs, and prefetches `ahead` elements on: later in a long run, or in a later short one.
+/// Loads a vector, and prefetches `ahead` elements further on. That is later in the same run if
+/// runs are long, and in a later run if they are short.
 struct Reader {
   int64_t ahead = 0;
 
@@ -19,7 +29,9 @@ struct Reader {
   }
 };
 
-/// The arithmetic of one direction, on vectors at an offset. `k(i)` gives coefficient i.
+/// The arithmetic of one direction, on one vector of the run at `offset`. `terms` is for the first
+/// pass and `result` for the second, where `k(i)` gives coefficient i. `write_beside` writes any
+/// second output.
 template <class T>
 struct ChannelForward : Reader {
   const T *src, *residual;
@@ -67,7 +79,8 @@ struct ChannelBackward : Reader {
     return fma(grad, k(1), fma(read(src + offset, at) - k(0), k(2), k(3)));
   }
 
-  /// In a loop of its own: two streams of stores would flush each other's lines half written.
+  /// grad_residual has a loop of its own. Streaming stores to two outputs in one loop would evict
+  /// each other's half-written cache lines.
   HWY_INLINE void write_beside(int64_t offset, int64_t count) const {
     if (grad_residual.data == nullptr) return;
     const Sink<T> run = grad_residual + offset;
@@ -75,7 +88,7 @@ struct ChannelBackward : Reader {
   }
 };
 
-/// The loops over runs, for either.
+/// The loops over runs, for ChannelForward or ChannelBackward.
 template <class Direction>
 class PassOf final : public ChannelPass {
  public:

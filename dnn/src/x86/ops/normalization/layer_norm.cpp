@@ -3,8 +3,19 @@
 #include "x86/runtime/tuned.h"
 #include "x86/simd/casts.h"
 
-// A row comes from memory once, and is then read again from the cache. The pass that only computes
-// prefetches the next.
+// LayerNorm and RmsNorm, in both directions. A task is some whole rows. A row needs several passes,
+// but only the first reads it from memory, and the others find it in the cache. One of the passes
+// also prefetches the next row, so that memory is not idle during the arithmetic.
+//
+// Forward, the first pass copies the row to f32, with any residual added, and sums it for a rough
+// mean. The second sums the distances from that mean, and their squares. The distances are small,
+// so the variance does not cancel, and their sum corrects the mean. The third writes the output.
+// RmsNorm is the same with a mean of 0.
+//
+// Backward, the first pass takes the two sums over the row that grad_src depends on, and the second
+// writes grad_src. The gradients of the weight and the bias are sums down the columns. Each task
+// takes those over its own rows during the first pass, and the tasks' sums are added in order at
+// the end.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

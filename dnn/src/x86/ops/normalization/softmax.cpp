@@ -4,6 +4,13 @@
 #include "x86/runtime/tuned.h"
 #include "x86/simd/math.h"
 
+// Softmax and its logarithm. The forward direction is a call of engines/rows/exponentials.h.
+// Backward, each line along the axis takes one pass for a sum, and a second that writes the
+// gradient:
+//
+//   softmax:      grad_src = dst * (grad_dst - the sum of grad_dst * dst)
+//   logarithms:   grad_src = grad_dst - exp(dst) * the sum of grad_dst
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {

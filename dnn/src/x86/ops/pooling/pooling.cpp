@@ -9,14 +9,20 @@
 #include "x86/engines/windows/unpooling.h"
 #include "x86/simd/casts.h"
 
-// Vectors run across channels, so that any geometry takes one loop. A task is a band of the pixels
-// of one image: a channels-last sample, or a few planes, which are turned in the cache to look so.
+// Pooling with any windows, in both directions. engines/windows/taps.h cuts the image into bands of
+// a few rows, one for each task, and lists the taps of each output, which are the pixels that it
+// reads.
+//
+// Vectors run across channels, since all the channels of a pixel have the same taps. So the loops
+// are the same for any geometry, and need no shuffles. They want channels-last f32. If the images
+// are planes, a task transposes its band of a few planes to channels-last in the cache, and
+// transposes the result back. While it computes one band it prefetches the next.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// Pixels first..end-1 of an image, each with `lanes` channels.
+/// A band in channels-last: the pixels of an image from `first` on, each with `lanes` channels.
 template <class W>
 struct Band {
   W* data;
@@ -25,7 +31,7 @@ struct Band {
   HWY_INLINE W* pixel(int64_t i) const { return data + (i - first) * lanes; }
 };
 
-/// A task's scratch memory, and its way to and from the tensors.
+/// A worker's scratch memory, with the copies that bring a band into it and write one out.
 class Staging {
  public:
   Staging(const Banding& banding, Arena& arena)
@@ -38,7 +44,8 @@ class Staging {
             banding.planar ? std::max(banding.most_read, banding.most_written) : 0, banding.lanes)),
         planar_(banding.planar) {}
 
-  /// `load(offset in the tensor, count, buffer)` gives a run of its elements as W.
+  /// Gives some pixels as channels-last W, in `buffer` unless they can be used where they lie.
+  /// `load(offset in the tensor, count, buffer)` gives contiguous elements as W in the same way.
   template <class W, class Load>
   Band<const W> read(const Banding::Task& task, const Banding::Pixels& pixels, W* buffer,
                      const Load& load) const {
@@ -79,8 +86,8 @@ class Staging {
   bool planar_;
 };
 
-/// Calls `body(places)` with an array of them, four where it can, so that they share a tap's
-/// address.
+/// Covers `lanes` channels with calls of `body(array of places)`. The array has four vectors where
+/// it can, so that the address of a tap is computed once for all four.
 template <class Body>
 HWY_INLINE void for_lane_groups(int64_t lanes, const Body& body) {
   constexpr int64_t kEach = kLanes<float>;

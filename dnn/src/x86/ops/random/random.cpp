@@ -4,6 +4,12 @@
 #include "x86/simd/casts.h"
 #include "x86/simd/math.h"
 
+// Random and Dropout. Philox computes each block of four random words from the seed and a counter
+// alone, with no state to pass on. So any thread can start at any element, a vector can compute a
+// block in each lane, and the result does not depend on how the work is cut. The words for a few
+// hundred elements are generated into a buffer in the cache, and then turned into outputs. The
+// gradient of Dropout generates the same words again, so no mask is stored.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {

@@ -2,11 +2,20 @@
 
 #include "x86/engines/ranking/keys.h"
 
+// Argmax and Argmin. Elements are read as integer keys (see engines/ranking/keys.h), which makes
+// both a search for the first least key of each line along the axis.
+//
+// Keeping a position beside each running minimum would slow the main loop down. So a long line is
+// reduced to the minimum of each block of 128, and only the first block with the least minimum is
+// read again for the position. Lines that lie side by side, as the columns of a matrix do, have one
+// in each vector lane instead, and there the positions are kept. Very long lines are cut into parts
+// for the threads, and the winners of the parts are compared at the end.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// The position of the first least of some keys, which a vector of the greatest key follows.
+/// The position of the first least of `count` keys. They must be padded as Keys::read pads them.
 template <class Key>
 HWY_INLINE int64_t first_least(const Key* keys, int64_t count) {
   const Tag<Key> d;

@@ -6,6 +6,19 @@
 #include "x86/simd/numbers.h"
 #include "x86/simd/writer.h"
 
+// Cumsum. A running sum does little arithmetic, so the aim is to read and write memory once, on all
+// threads. How the work is cut depends on the lines, which are the elements along the axis.
+//
+// - Lines that lie side by side, as the columns of a matrix do, have one in each vector lane. A
+//   task takes a strip of columns, and adds each row to a row of running sums.
+// - If there are many contiguous lines, a task takes whole ones. Within a vector, adding a copy
+//   that is shifted by one lane, and then by two, gives the running sums. Only one addition for
+//   each vector, that of the carry, waits for the vector before.
+// - A few long lines are cut into blocks that fit a core's cache. A block needs the total of all
+//   those before it. So a thread first totals its own block, waits for the carry, and passes the
+//   new carry on at once. Only then does it write the running sums, reading the block from its
+//   cache.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
@@ -84,7 +97,8 @@ Sum total_of(const Sum* in, int64_t count) {
   return total;
 }
 
-/// Works on tiles of Sum. A tensor of another dtype passes through a buffer.
+/// Runs one call, with sums of type Sum. A tensor whose elements are of another size is converted
+/// through a buffer, a tile of up to kTile elements at a time.
 template <class Sum>
 class Scanner {
  public:
@@ -154,7 +168,8 @@ class Scanner {
                     : scan_run<false>(in, out, count, base, exclusive_, stream);
   }
 
-  /// Each tile starts from zero, so that small terms are not lost beside a large sum.
+  /// Scans contiguous elements, onto `base`. Each tile is summed from zero and the base is added
+  /// last, so that small terms are not lost beside a large sum.
   void scan(int64_t offset, int64_t count, Sum base) const {
     for (int64_t done = 0; done < count; done += kTile) {
       const int64_t size = std::min(kTile, count - done);

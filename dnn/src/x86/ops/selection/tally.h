@@ -7,11 +7,21 @@
 #include "x86/engines/ranking/keys.h"
 #include "x86/simd/writer.h"
 
+// Unique without a sort, for integers in a narrow range, such as tokens or labels.
+//
+// A first pass finds the least and the greatest value, and gives up as soon as they prove too far
+// apart. A second counts each value in a table with a bin for each integer of the range; every
+// thread has a table of its own, and they are added up. Walking the bins in order then gives the
+// sorted values and their counts, and each count is replaced with the value's place among the
+// results. A third pass looks each element up in that table, to write the inverse.
+//
+// All three passes read the input in order, and only the table is accessed at random. It may have a
+// bin for every four elements, up to 2^20, so that clearing and walking it stay cheap.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-/// Unique for integers in a narrow range, such as tokens or labels, with no sort: it counts each
-/// value in a table, numbers those that occur, and looks the inverse up.
+/// Holds the tables. Elements are read as integer keys: see engines/ranking/keys.h.
 template <class Key>
 class Tally {
  public:
@@ -23,7 +33,8 @@ class Tally {
         share_(std::max(ceil_div(size_, device.info.threads), kTaskBytes / 4)),
         tables_(arena.take<uint32_t>(ceil_div(size_, share_), bins_)) {}
 
-  /// Returns how many values there are; or nothing, with nothing done, if their range is too wide.
+  /// Returns how many distinct values there are. If the method does not suit the dtype or the
+  /// range, it returns nothing, and has not touched the outputs.
   std::optional<int64_t> run(const Call<Unique>& call) const {
     if (bins_ == 0) return std::nullopt;
     const Keys<Key> keys(call.in.src.data, 1, call.problem.dtype, call.problem.direction);

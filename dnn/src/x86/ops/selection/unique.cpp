@@ -6,6 +6,12 @@
 #include "x86/ops/selection/tally.h"
 #include "x86/simd/writer.h"
 
+// Unique. Integers in a narrow range are counted in a table (see tally.h). Anything else is sorted
+// with its positions, so that equal elements form runs, and each run is one result. Threads count
+// the runs that start in each chunk of the sorted items, and a running sum of those counts tells
+// each chunk the number of its first result. The chunks then write their values, counts and inverse
+// independently.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {

@@ -4,6 +4,19 @@
 #include "x86/ops/sparse/csr.h"
 #include "x86/simd/numbers.h"
 
+// A sparse matrix in CSR form times a dense one. A row of dst is a weighted sum of the dense rows
+// that its entries name. It is summed in registers, a strip of up to eight vectors of columns at a
+// time, so dst is written once and never read. The dense rows lie anywhere, but the indices say
+// which come next, so they are prefetched.
+//
+// A task is some whole rows, and one very long row would keep a single thread busy. So the entries
+// are also cut into chunks at every multiple of 1024. A first parallel step sums each chunk that
+// lies wholly within one row, and the row then adds that sum in place of the chunk's entries. The
+// chunks do not depend on the number of threads, so neither does the result.
+//
+// The transposed product would have threads add into the same rows. It builds the CSR form of the
+// transpose instead, and then proceeds as above.
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
@@ -17,8 +30,7 @@ struct Matrix {
   bool mean;
 };
 
-/// Rows are summed in registers, a strip of columns at a time. So that a long row does not keep one
-/// thread busy, every aligned chunk of entries that lies within one row is summed first.
+/// The two steps of the product: first the chunks, and then the rows.
 template <class T>
 class SparseProduct {
  public:
