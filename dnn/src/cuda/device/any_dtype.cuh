@@ -2,7 +2,10 @@
 
 #include "cuda/device/vectors.cuh"
 
-// Access to arrays whose dtype only the running kernel knows.
+// Access to arrays whose dtype is an argument of the kernel, not a template parameter. One kernel
+// then serves every mix of dtypes, for the price of a branch that all threads take the same way.
+// `read_as` and `write_as` convert one element of any dtype, and are not inlined, so that their
+// switch is not repeated at each use. MixedFormat moves whole vectors, for fewer dtypes.
 
 namespace tenon::detail::cuda {
 
@@ -34,7 +37,9 @@ template <class W>
   visit_any(array.dtype, [&]<class T>(T) { static_cast<T*>(array.data)[i] = cast<T>(value); });
 }
 
-/// A Format over the dtypes that are computed in W, and whose kWidth lanes fit in 16 bytes.
+/// Like a Format, but it looks at each array's dtype when it runs. It takes the dtypes that are
+/// computed in W and of which kWidth lanes fit in 16 bytes, and booleans if there are four lanes or
+/// more. `takes` says whether a dtype is one of them.
 template <class W, int kWidth>
 struct MixedFormat {
   static constexpr int kLanes = kWidth;

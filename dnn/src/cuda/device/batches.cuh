@@ -2,14 +2,19 @@
 
 #include "cuda/device/primitives.cuh"
 
+// Lets one launch work on many tensors. An optimizer is given a long list of them, many small, and
+// a launch for each could cost more than the work. So their pointers and sizes travel in the
+// kernel's parameters, which unlike a table in device memory need no separate copy from the host.
+// Each tensor is cut into chunks of equal size, and each block takes one chunk.
+
 namespace tenon::detail::cuda {
 
-/// As many items of a list as fit in a kernel's parameters, which unlike a table in memory need no
-/// copy from the host. Each Item has a `size`, and a block for every kChunk elements of it.
+/// As many items of a list as fit in a kernel's parameters. An Item describes one tensor, or
+/// several that are walked together, and has a `size`. It gets a block for every kChunk elements.
 template <class Item, int kChunk>
 class Batch {
  public:
-  /// Calls `enqueue(batch)` until all of `item(0)` to `item(count - 1)` have been in one.
+  /// Packs `item(0)` to `item(count - 1)` into batches, in order, and calls `enqueue` on each.
   template <class MakeItem, class Enqueue>
   static void for_each(size_t count, const MakeItem& item, const Enqueue& enqueue) {
     for (size_t i = 0; i < count;) {
@@ -26,7 +31,7 @@ class Batch {
     int64_t first;
   };
 
-  /// This block's.
+  /// The item that this block works on, and the first element of its chunk.
   __device__ Chunk chunk() const {
     const int64_t block = blockIdx.x;
     const int64_t i = count_while(count_, [&](int64_t j) { return starts_[j + 1] <= block; });
@@ -34,7 +39,7 @@ class Batch {
   }
 
  private:
-  /// Of the 4 KiB, this leaves a little for other parameters.
+  /// A kernel may have 4 KiB of parameters. This leaves a little of that for the others.
   static constexpr int kCapacity = 4000 / (sizeof(Item) + sizeof(int64_t));
 
   void add(const Item& item) {

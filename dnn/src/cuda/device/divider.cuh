@@ -5,12 +5,18 @@
 #include "common/plans/strided.h"
 #include "cuda/device/primitives.cuh"
 
+// Turns flat positions into coordinates and offsets without dividing. A GPU has no instruction for
+// integer division, and the sequence that replaces it is long. But the divisors are extents, known
+// before the launch, so the host can prepare a multiplier for each.
+
 namespace tenon::detail::cuda {
 
-/// Division by a constant as a multiplication and a shift, for uint32_t or uint64_t with W bits.
+/// Divides by a fixed d with a multiplication and a shift. U is uint32_t or uint64_t, of W bits.
 ///
-/// With s = ceil(log2 d), the multiplier 2^W + magic is the next integer above 2^(W+s) / d, which
-/// is exact for all n below 2^W. Keeping n below 2^(W-1) stops the sum from overflowing.
+/// With s = ceil(log2 d), let m be the next integer above 2^(W+s) / d. Then n / d is the same as (n
+/// * m) >> (W + s) for all n below 2^W. Since m has W + 1 bits, it is kept as 2^W + magic, and the
+/// quotient is (n + the high half of n * magic) >> s. Callers keep n below 2^(W-1), so that this
+/// sum cannot overflow.
 template <class U>
 class Divider {
  public:
@@ -82,7 +88,8 @@ inline Strided in_units(const Strided& space, int64_t element_size, int64_t unit
   return units;
 }
 
-/// The byte sizes that a unit must divide to copy `space` in units, ORed together.
+/// The byte sizes and strides that a unit must divide if `space` is to be copied in such units.
+/// They are ORed together, for `widest_unit`.
 inline uint64_t unit_constraints(const Strided& space, int64_t element_size) {
   if (space.inner_stride() != 1) return element_size;
   auto bits = static_cast<uint64_t>(space.inner_extent() * element_size);

@@ -5,6 +5,15 @@
 #include "cuda/device/primitives.cuh"
 #include "cuda/runtime/fault_slot.h"
 
+// How kernels check indices. Each thread only remembers whether it has met a bad one, and its warp
+// votes on that when it ends. If there was one, the warp tries to claim the stream's FaultSlot. The
+// one warp that succeeds searches the index for the first bad position, so the position that is
+// reported does not depend on which warp that was. The search is slow, but a good call pays only
+// for the vote: it needs no atomic, and no block waits for another.
+//
+// A gather checks as it copies, with no extra launch. An operator that must write nothing if any
+// index is bad, such as a scatter, checks in an earlier launch, which leaves a flag for the rest.
+
 namespace tenon::detail::cuda {
 
 /// An index tensor, its rule, and where to report a value that breaks it.
@@ -17,7 +26,7 @@ struct IndexCheck {
     return rule.allows(position, values[position], rule.previous(values, position));
   }
 
-  /// Whether it allows kCount values, `step` apart. They are all loaded before any is tested.
+  /// Whether the rule allows kCount values, `step` apart. All are loaded before any is tested.
   template <int kCount>
   __device__ bool allows_all(int64_t first, int64_t step) const {
     int64_t loaded[kCount];
@@ -32,14 +41,14 @@ struct IndexCheck {
     return all;
   }
 
-  /// Every lane of a warp calls this last, with whether it met a bad value in begin..end-1.
+  /// Every lane of a warp calls this at the end of the kernel, with whether it met a bad value.
+  /// Positions begin..end-1 are all that the whole kernel checks, not only this warp's share.
   __device__ void report(bool met_bad, int64_t begin, int64_t end) const {
     if (__any_sync(kAllLanes, met_bad)) report_first(begin, end);
   }
 
  private:
-  /// The one warp that claims the slot searches for the first bad position by itself. That is slow,
-  /// but a good call pays nothing for it: no second launch, no atomic, and no block waits.
+  /// Tries to claim the slot and, if this warp gets it, publishes the first bad position.
   [[gnu::noinline]] __device__ void report_first(int64_t begin, int64_t end) const {
     const bool won = lane() == 0 && atomicCAS(sink.claimed, 0U, 1U) == 0;
     if (!__any_sync(kAllLanes, won)) return;

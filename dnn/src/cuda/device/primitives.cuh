@@ -1,7 +1,15 @@
 #pragma once
 
-// All that kernels use of CUDA beyond plain C++. The test emulator stands in for <cuda_runtime.h>,
-// so whatever is built on these runs on the host too.
+// The building blocks of every kernel: launching, finding a thread's place in the grid, shared
+// memory, wide loads, and sums across a warp or a block. The test emulator stands in for
+// <cuda_runtime.h>, so whatever is built on these also runs on the host.
+//
+// Most kernels are limited by memory, and share two habits. Neighbouring threads touch neighbouring
+// addresses, so that the accesses of a warp coalesce into a few transactions. And a thread issues
+// several independent loads before it uses any of them, so that their latencies overlap.
+//
+// The word "lane" has two uses. A lane of a warp is one of its 32 threads, as usual in CUDA. A lane
+// of a Pack or of a vector is one of the elements that a single thread holds, as usual in SIMD.
 
 #include <cuda_runtime.h>
 
@@ -21,14 +29,16 @@ inline constexpr unsigned kAllLanes = 0xffffffff;
 inline constexpr int kThreads = 256;  ///< In a block, unless a kernel says otherwise.
 inline constexpr int kInFlight = 4;  ///< Independent loads that a thread issues before it uses one.
 
+/// The shape of a launch: its blocks, and the threads and dynamic shared memory of each.
 struct Grid {
   int64_t blocks;
   int threads = kThreads;
   int shared_bytes = 0;
 };
 
-/// A grid for kernels that loop over `items` with `grid_threads()` as their step. It fills the
-/// device a few times over, which evens out the ends, and stays far inside CUDA's limits.
+/// A grid for a kernel that loops over `items`, stepping by the size of the grid. It has at most 64
+/// blocks for each multiprocessor. That is several times what can run at once, so little of the
+/// device idles while the last blocks finish, and it is far inside CUDA's limits.
 inline Grid grid_for(const CudaDevice& gpu, int64_t items, int64_t items_per_block = kThreads) {
   return {std::min(ceil_div(items, items_per_block), int64_t{64} * gpu.limits().multiprocessors)};
 }
@@ -65,7 +75,8 @@ __device__ inline int64_t thread_in_grid() {
 }
 __device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
 
-/// For a loop in which a thread takes kInFlight items, kThreads apart, at each step.
+/// This thread's first item, in a loop where each step takes kInFlight items that lie kThreads
+/// apart. Such a loop advances by `kInFlight * grid_threads()`.
 __device__ inline int64_t first_of_thread() {
   return int64_t{blockIdx.x} * kInFlight * kThreads + thread_in_block();
 }
@@ -93,7 +104,8 @@ __device__ T* dynamic_shared() {
 #endif
 }
 
-/// Calls `f(Unit{})` with a type of `bytes` bytes and that alignment: 1, 2, 4, 8 or 16.
+/// Calls `f(Unit{})` with a type of `bytes` bytes and that alignment: 1, 2, 4, 8 or 16. A unit is
+/// what a kernel that only copies moves with one load and one store, whatever the dtype.
 template <class F>
 void visit_unit(int64_t bytes, F&& f) {
   if (bytes == 16) return f(uint4{});
@@ -103,7 +115,8 @@ void visit_unit(int64_t bytes, F&& f) {
 /// The widest unit that divides all the addresses and sizes that were ORed into `bits`.
 inline int64_t widest_unit(uint64_t bits) { return int64_t{1} << std::countr_zero(bits | 16); }
 
-/// Neighbouring elements that move together, 16 bytes at a time if there are that many.
+/// An array of kWidth neighbouring elements, its lanes, held by one thread. It is aligned so that
+/// the compiler can load and store it whole, or 16 bytes at a time if it is larger.
 template <class T, int kWidth>
 struct alignas(std::min<size_t>(kWidth * sizeof(T), 16)) Pack {
   T lanes[kWidth];
@@ -122,8 +135,9 @@ __device__ void store_pack(T* dst, const Pack<T, kWidth>& pack) {
   *reinterpret_cast<Pack<T, kWidth>*>(dst) = pack;
 }
 
-/// Starts to copy 16 aligned bytes into shared memory. They pass through no register, so a thread
-/// can have any number under way.
+/// Starts to copy 16 aligned bytes into shared memory. From compute capability 8.0 they pass
+/// through no register, so a thread can have many copies under way. Before that, it is a plain
+/// copy.
 __device__ inline void start_copy(void* shared_dst, const void* src) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(shared_dst));
@@ -142,21 +156,23 @@ __device__ inline void finish_copies() {
 #endif
 }
 
-/// The sum over each aligned group of `width` lanes, a power of two, in all of its lanes.
+/// Sums `value` over each aligned group of `width` lanes, a power of two, and returns the sum to
+/// every lane of the group. The whole warp calls it.
 template <class T>
 __device__ T warp_sum(T value, int width = kWarp) {
   for (int step = width / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
   return value;
 }
 
+/// One thread's result of a prefix sum.
 template <class T>
 struct Scan {
   T before;  ///< The sum over the threads before this one.
   T total;
 };
 
-/// Over the lanes that are a multiple of `apart`, a power of two, from this one. It never
-/// subtracts, so it suits floats.
+/// A prefix sum over the lanes whose distance from this one is a multiple of `apart`, a power of
+/// two. The whole warp calls it. It never gets `before` by subtracting, so it suits floats.
 template <class T>
 __device__ Scan<T> warp_scan(T value, int apart = 1) {
   Scan<T> scan{0, value};
@@ -168,7 +184,7 @@ __device__ Scan<T> warp_scan(T value, int apart = 1) {
   return scan;
 }
 
-/// Every thread of the block calls it. It is also a barrier.
+/// A prefix sum over the block. Every thread calls it, and it is also a barrier.
 template <class T>
 __device__ Scan<T> block_scan(T value) {
   auto& warp_totals = shared<T[kWarp], struct WarpTotals>();

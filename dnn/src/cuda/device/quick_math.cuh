@@ -3,8 +3,11 @@
 #include "common/math/formulas.h"
 #include "cuda/device/primitives.cuh"
 
-// The formulas again, on the GPU's approximate f32 instructions, which flush denormals. A kernel
-// on 16-bit data has some 40 instructions for each element before it falls behind memory, and
+// The formulas of common/math/formulas-inl.h, compiled a second time on the GPU's approximate f32
+// instructions, which flush denormals. f64 keeps the exact functions.
+//
+// A kernel on 16-bit data moves few bytes for each element. By an estimate from peak rates, it can
+// spend some 40 instructions on one before arithmetic limits it instead of memory, and an exact
 // erfc alone would take them all.
 
 namespace tenon::detail::scalar::quick {
@@ -41,7 +44,9 @@ __device__ V decay(V x) {
 
 __device__ inline float gaussian(float x) { return exp(-0.5F * x * x); }
 
-/// The tail over the gaussian is smooth in t. This minimax fit is within 6e-6 of it, relatively.
+/// The tail of the normal distribution beyond |x|, divided by gaussian(x), is a smooth function of
+/// t = 1 / (1 + 0.3125 |x|). The polynomial is a minimax fit to it, with a relative error within
+/// 6e-6.
 __device__ inline float normal_cdf(float x) {
   const float t = divide(1.0F, 1 + 0.3125F * abs(x));
   float ratio = -0.0720012159F;

@@ -3,11 +3,20 @@
 #include "common/math/numbers.h"
 #include "cuda/device/primitives.cuh"
 
-// Reductions of a summary: any plain struct S with `void merge(const S&)`. A team is a power of two
-// of adjacent threads: part of a warp, or else the whole block. The order of merging is fixed.
+// Reductions across threads. What is reduced is a summary: a small plain struct S that stands for
+// some elements, such as their sum, or their count, mean and variance. Its `void merge(const S&)`
+// makes it stand for another summary's elements too.
+//
+// Each thread first summarises its own elements in registers. The threads that share a result, a
+// team, then merge their summaries as a tree: by shuffles within a warp, and through shared memory
+// between warps. The shape of the tree depends only on the team's size, so floats round the same
+// way on every run, which they would not with atomics. Where several blocks contribute to a result,
+// they store their summaries, and `merge_terms` joins those in another launch.
 
 namespace tenon::detail::cuda {
 
+/// A group of adjacent threads of a block that work on one result. Its size is a power of two. A
+/// thread's place in it is its `member()` number, and member 0 leads.
 struct Team {
   int size;
 
@@ -18,7 +27,9 @@ struct Team {
   __device__ int per_block() const { return block_threads() >> (__ffs(size) - 1); }
 };
 
-/// Every lane of the warp calls it. All in a group of `width` get the same bits.
+/// Merges the summaries of each aligned group of `width` lanes. Every lane of the warp calls it.
+/// Both lanes of a pair merge the higher one's summary into the lower one's, so the whole group
+/// ends with the same bits even if `merge` is not commutative.
 template <class S>
 __device__ S warp_merge(S own, int width) {
   using Word = std::conditional_t<sizeof(S) % 8 == 0, uint64_t, uint32_t>;
@@ -34,7 +45,9 @@ __device__ S warp_merge(S own, int width) {
   return own;
 }
 
-/// Every thread of the block calls it. `of_warps` is shared memory for an S from each warp.
+/// Merges the summaries of a team, and returns the result to all its members. The team must be at
+/// most a warp, or else the whole block. Every thread of the block calls it. `of_warps` is shared
+/// memory with room for an S from each warp.
 template <class S>
 __device__ S team_merge(S own, Team team, S* of_warps) {
   own = warp_merge(own, team.size < kWarp ? team.size : kWarp);
@@ -64,9 +77,15 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// The small step after a large kernel. For each result i, a team merges `job.term(i, t)` into
-/// `job.nothing()`, and then all its members call `job.finish(i, total, team)`, where they
-/// have `writes` things to share out.
+/// Enqueues `results` small reductions of `terms` summaries each, typically to join the partial
+/// results of a larger kernel. A team takes each result. The job is a struct that says what to do:
+///
+///   S nothing() const;                     the summary of no elements
+///   S term(int64_t i, int64_t t) const;    summary t of result i
+///   void finish(int64_t i, const S& total, Team) const;
+///
+/// Every member of the team calls `finish`. If that has many values to write, the members can share
+/// them out, and passing their number as `writes` makes the team large enough.
 template <class Job>
 void merge_terms(const CudaDevice& gpu, const Job& job, int64_t results, int64_t terms,
                  int64_t writes = 1) {
@@ -76,7 +95,8 @@ void merge_terms(const CudaDevice& gpu, const Job& job, int64_t results, int64_t
          team);
 }
 
-/// The base of a job whose terms lie in memory, as [terms, results].
+/// Summaries in memory, as [terms, results]. A job for `merge_terms` can derive from this, and add
+/// only `finish`.
 template <class S>
 struct StoredTerms {
   S* data;
@@ -86,7 +106,7 @@ struct StoredTerms {
   __device__ S& term(int64_t i, int64_t t) const { return data[t * results + i]; }
 };
 
-/// The summary that is kCount sums.
+/// The simplest summary: kCount independent sums.
 template <class W, int kCount>
 struct Sums {
   W of[kCount] = {};

@@ -3,8 +3,14 @@
 #include "common/math/float_array.h"
 #include "cuda/device/primitives.cuh"
 
-// How the training kernels read and write: a vector at a time, 16 bytes where it is whole and
-// aligned, and otherwise an element at a time, out of line. So no kernel has a twin for odd sizes.
+// How kernels that compute on elements read and write them. A thread works on a vector: a few
+// elements, its lanes, which usually fill 16 bytes. A Slot says where a vector lies in an array and
+// which of its lanes exist, and a Format moves it between memory and registers.
+//
+// A vector that is complete, contiguous and aligned moves with one wide load or store. Any other
+// goes an element at a time, through a function that is not inlined, which keeps the common path
+// short. The choice is made for each vector, so no kernel needs a second version for odd sizes,
+// strides or addresses.
 
 namespace tenon::detail::cuda {
 
@@ -12,21 +18,24 @@ namespace tenon::detail::cuda {
 using Array = FloatArray;
 using ConstArray = ConstFloatArray;
 
-/// Either 16-bit float. They share kernels, and differ by a uniform branch around a conversion.
+/// The bits of an f16 or a bf16. The two dtypes share their kernels, and differ only by a branch
+/// around each conversion, which all threads take the same way.
 struct Half {
   uint16_t bits;
 };
 
-/// Where a vector lies in an array.
+/// Where a vector lies in an array, and which of its lanes exist. At either end of a row, a vector
+/// may hang over the edge.
 struct Slot {
-  int64_t at;          ///< Of lane 0, which need not exist.
-  unsigned lanes;      ///< A bit for each lane that does.
-  int64_t stride = 1;  ///< From one lane to the next.
+  int64_t at;          ///< The offset of lane 0 in elements, even if that lane does not exist.
+  unsigned lanes;      ///< Bit i is set if lane i exists.
+  int64_t stride = 1;  ///< The elements from one lane to the next.
 
   __device__ bool has(int lane) const { return (lanes >> lane & 1) != 0; }
 };
 
-/// The lanes of a vector at `first`, which is above -kLanes, that lie in 0..size-1.
+/// The mask of the lanes that lie in 0..size-1, for a vector whose lane 0 is at `first`. That may
+/// be negative, but must be above -kLanes.
 template <int kLanes, class Index>
 __device__ unsigned lanes_within(Index first, Index size) {
   const int begin = first < 0 ? static_cast<int>(-first) : 0;
@@ -34,7 +43,8 @@ __device__ unsigned lanes_within(Index first, Index size) {
   return ((1U << end) - 1) >> begin << begin;
 }
 
-/// A vector as it was loaded. Touching it waits for the load, so kernels fetch several first.
+/// A vector as it was loaded, not yet converted. The first use of it waits for the load, so kernels
+/// fetch several before they unpack any.
 template <class T, int kLanes>
 using Words = Pack<uint32_t, kLanes * sizeof(T) / 4>;
 
@@ -73,7 +83,9 @@ __device__ uint32_t narrow_pair(float low, float high) {
 #endif
 }
 
-/// Vectors of kWidth elements of T. Lanes that do not exist are read as 0, and are not written.
+/// Loads and stores vectors of kWidth elements of T. `fetch` loads the Raw bits, and `unpack` turns
+/// them into Values of W, the type in which T is computed. Lanes that do not exist are read as 0,
+/// and are not written.
 template <class T, int kWidth = 16 / sizeof(T)>
 struct Format {
   static constexpr int kLanes = kWidth;
@@ -82,12 +94,13 @@ struct Format {
   using Values = Pack<W, kLanes>;
   using Raw = Words<T, kLanes>;
 
-  /// How many elements past an aligned vector's start element `at` lies.
+  /// How many elements lie between the last vector boundary in memory and element `at`. A loop that
+  /// starts this much early, with those lanes masked off, has aligned vectors throughout.
   __device__ static int skew(ConstArray array, int64_t at) {
     return static_cast<int>((address_of(array.data) / sizeof(T) + at) % kLanes);
   }
 
-  /// Whether a slot can move as one Raw.
+  /// Whether the slot is complete, contiguous and aligned, so that it can move as one Raw.
   __device__ static bool is_whole(const void* array, Slot slot) {
     return slot.lanes == (1U << kLanes) - 1 && slot.stride == 1 &&
            (address_of(array) + slot.at * sizeof(T)) % alignof(Raw) == 0;
@@ -154,7 +167,7 @@ struct Format {
   }
 };
 
-/// Calls `f(T{})` with the element of a float dtype's Format.
+/// Calls `f(T{})` with the T whose Format reads a float dtype: Half, float or double.
 template <class F>
 void visit_stored(DType dtype, const F& f) {
   if (is_half(dtype)) return f(Half{});

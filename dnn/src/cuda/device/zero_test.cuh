@@ -2,6 +2,11 @@
 
 #include "cuda/device/primitives.cuh"
 
+// Tests elements for being non-zero, 16 bytes at a time, and gives one bit for each. Elements are
+// read as unsigned integers T of their size, so dtypes of one size share the code. An element is
+// non-zero if it has any of `bits` set. For a float, `bits` leaves out the sign, so that -0 counts
+// as zero.
+
 namespace tenon::detail::cuda {
 
 /// The elements of type T in one 16-byte load.
