@@ -3,13 +3,25 @@
 #include "common/plans/statistics.h"
 #include "cuda/engines/reducer/sweep.cuh"
 
-// BatchNorm and GroupNorm take three steps in either direction: a sweep that summarises each cell,
-// a merge of the cells of each set that gives every cell its coefficients, and a sweep that applies
-// them. A cell is one channel of one batch, or for small planes one pixel of that.
+// The engine of BatchNorm and GroupNorm, forward and backward. Both normalise sets of elements that
+// share a mean and a variance: a channel across all samples for BatchNorm, and a group of channels
+// in one sample for GroupNorm. A set can be far larger than a block's shared memory, so the tensors
+// are read twice, and the work takes three steps:
+//
+//   1. A sweep (see reducer/sweep.cuh) reduces each cell to a few sums.
+//   2. A small launch merges the sums of each set's cells, in f64, and works out the coefficients
+//      of every cell from the statistics and the weights.
+//   3. A second sweep applies those coefficients to each element.
+//
+// A cell is one channel of one batch, where a batch is the samples that share statistics: all of
+// them for BatchNorm, and each alone for GroupNorm. For small planes, each pixel of that is a cell
+// of its own. All the elements of a cell have the same coefficients, and a lane of a sweep stays
+// with one cell. So both sweeps keep their state in registers, and do only a few multiplications
+// and additions for each element, whether channels come first or last.
 
 namespace tenon::detail::cuda {
 
-/// How the cells are numbered: by batch, then channel, then pixel.
+/// Numbers the cells by batch, then channel, then pixel, so the cells of a set are consecutive.
 struct Cells {
   int64_t count, per_channel, per_set;
   Divider<uint64_t> by_channel, by_set;
@@ -33,7 +45,8 @@ struct Cells {
     int64_t cell, part;
   };
 
-  /// A set has a term for each part of each of its cells.
+  /// Term t of a set's merge. The first sweep leaves a summary for each part of each cell, and all
+  /// those of the set's cells are its terms.
   __device__ Term term_of(int64_t set, uint64_t t) const {
     const auto in_set = static_cast<int64_t>(by_set.split(t));
     return {set * per_set + in_set, static_cast<int64_t>(t)};
@@ -45,7 +58,8 @@ struct Cells {
   }
 };
 
-/// The scratch memory of either direction. No summary or set of coefficients has over four numbers.
+/// The sweep and the workspace, for either direction. `summaries` is [parts, cells] and
+/// `coefficients` is [cells], with room for four numbers in each entry.
 class ChannelPlan {
  public:
   Cells cells;
@@ -65,7 +79,9 @@ class ChannelPlan {
   }
 
  private:
-  /// A plane such as 7 x 7 is a few vectors, and most are not whole. Down the samples, all are.
+  /// Whether to make each pixel a cell. A plane such as 7 x 7 is only a few vectors long, so
+  /// reading it as a row wastes much on its ragged ends. With a cell for each pixel, the sweep
+  /// instead runs down the samples, and a row is all the channels and pixels of one sample.
   static bool has_small_planes(const ChannelNorm& norm) {
     return !norm.channels_last && norm.batch_size() >= 16 && norm.pixels > 0 && norm.pixels < 256;
   }

@@ -25,7 +25,8 @@ __device__ uint64_t join_flags(uint64_t fields) {
 
 }  // namespace
 
-// There is always a tile, so that an empty input needs no special case, and room for the lead.
+// There is always at least one tile, so an empty input needs no special case. The tiles also cover
+// the up to 15 elements of `lead_`.
 Compaction::Compaction(int64_t size, const CudaDevice& gpu, Arena& arena)
     : size_(size),
       tiles_(size / kTile + (size % kTile + 15) / kTile + 1),
@@ -37,8 +38,9 @@ Compaction::Compaction(int64_t size, const CudaDevice& gpu, Arena& arena)
 
 template <class T>
 __device__ void Compaction::mark_segment(const T* src, T bits) const {
-  // Loads coalesce when neighbouring threads take neighbouring vectors, but a mask word is of
-  // consecutive elements. The flags change hands in shared memory, a 16-bit field a vector.
+  // Loads coalesce when neighbouring threads take neighbouring vectors, but a thread's word of the
+  // mask covers 64 consecutive elements. So threads put the flags of each vector that they load in
+  // a 16-bit field of shared memory, and then each collects the fields of its own word.
   constexpr int kVectors = 64 / kPerVector<T>;
   auto& fields = shared<uint64_t[kVectors * kThreads / 4], struct Flags>();
   const int thread = thread_in_block();

@@ -3,13 +3,22 @@
 #include "common/dispatch/arena.h"
 #include "cuda/device/primitives.cuh"
 
+// The engine that lists the non-zero elements of a tensor in order, for NonZero, CondTake,
+// DenseToCsr and Unique. An element's place in the result is the number of non-zero elements before
+// it, so all that precedes it must be counted before it can be written. That takes two launches.
+//
+// The input is cut into tiles of 16384 elements, which is a 64-bit word of mask for each thread of
+// a block. Each block owns one segment, which here means a run of consecutive tiles. The first
+// launch reads the input once, and stores a bit for each element and a count for each segment. The
+// second works from those bits, which are an eighth of the input's size or less. There are at most
+// 2048 segments, so each block simply adds up the counts before its own: no launch is needed for a
+// prefix sum, and no block waits for another. Between the two launches, the host may read the total
+// in order to size the outputs.
+
 namespace tenon::detail::cuda {
 
-/// The engine behind selection: mask and count, then expand. It takes two launches.
-///
-/// A block owns one segment of the input, a run of tiles. The first launch reads the input once,
-/// into one bit an element and a count a segment. There are few segments, so in the second launch
-/// each block adds up the counts before its own: there is no scan launch, and no block waits.
+/// The mask and the counts of one input. `mark` enqueues the first launch. The second is the
+/// operator's own kernel, which takes this object as an argument.
 class Compaction {
  public:
   static constexpr int kTile = 64 * kThreads;  ///< Elements: a mask word for each thread.
@@ -27,7 +36,8 @@ class Compaction {
   // Every thread of a kernel calls one of the next three, which cover this block's segment. They
   // return the number of non-zero elements in all segments.
 
-  /// Calls `emit(result, position)` for the non-zero elements among the first `capacity`.
+  /// Calls `emit(result, position)` for each of the first `capacity` non-zero elements, where
+  /// `result` is its number among them, and `position` is where it lies in the input.
   template <class Emit>
   __device__ int64_t expand(int64_t capacity, const Emit& emit) const {
     return list(capacity, [&](int64_t result, int64_t origin, const uint16_t* listed, int count) {
@@ -57,7 +67,8 @@ class Compaction {
     });
   }
 
-  /// The mask of elements begin..end-1.
+  /// The mask of one tile, in shared memory, for elements begin..end-1. Its bit 0 stands for
+  /// position `origin`, and `first_result` non-zero elements lie before the tile.
   struct Tile {
     int64_t begin, end, origin, first_result;
     const uint64_t* words;
@@ -111,9 +122,10 @@ class Compaction {
     return {block_sum(own.before), block_sum(own.total)};
   }
 
-  /// Calls `f(first result, origin, listed, count)` on all threads together, for each tile. Listing
-  /// its positions gives neighbouring threads neighbouring results, so a warp's stores lie together
-  /// at any density.
+  /// For each tile, lists the positions of its set bits in shared memory, relative to `origin`, and
+  /// calls `f(first result, origin, listed, count)` on all threads together. Working from the list
+  /// gives neighbouring threads neighbouring results, so a warp's stores lie together however
+  /// sparse the mask is.
   template <class F>
   __device__ int64_t list(int64_t capacity, const F& f) const {
     auto& listed = shared<uint16_t[kTile], struct Listed>();

@@ -3,8 +3,9 @@
 namespace tenon::detail::cuda {
 namespace {
 
-/// Calls `f(bin)` for this thread's values, of which it takes one in `threads`, with -1 for a bad
-/// or absent one: all lanes of a warp call it together. Then it reports.
+/// Calls `f(bin)` for this thread's share of the values, which is one in every `threads`, and then
+/// reports any bad one. All lanes of a warp call `f` together, so that it may vote. A lane whose
+/// value is bad, or past the end, passes -1.
 template <class F>
 __device__ void for_each_bin(const Occurrences& values, int64_t thread, int64_t threads,
                              const F& f) {
@@ -89,7 +90,8 @@ const char* unsuited_to_shared(int64_t size, int64_t bins, const CudaDevice& gpu
 void count_in_shared(const CudaDevice& gpu, const Occurrences& values, int64_t* dst) {
   const auto windows = static_cast<int>(windows_for(values.bins, gpu));
   const auto window = static_cast<int>(ceil_div(values.bins, windows));
-  // One wave of blocks, each with enough values to pay for merging, and few enough for 32 bits.
+  // Use at most a block for each multiprocessor, and only as many as have enough values to pay for
+  // adding their counters to dst. But use enough that no 32-bit counter can overflow.
   const int64_t worthwhile = values.size / std::max(4 * window, 8 * kHistogramThreads);
   const int64_t teams =
       std::max(std::min<int64_t>(gpu.limits().multiprocessors / windows, worthwhile),

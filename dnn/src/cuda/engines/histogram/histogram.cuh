@@ -2,13 +2,25 @@
 
 #include "cuda/device/faults.cuh"
 
+// The engine that counts how often each value occurs in an index, for Bincount and CsrNnz. Each
+// possible value has a counter, its bin. Threads stride over the index, and check it as they go.
+// Counts are integers, so atomics give the same result in any order. The cost to avoid is that
+// atomics on one address wait for each other, and there are two ways to do so.
+//
+// `count_in_shared` gives each block its own counters in shared memory, and adds them to the output
+// once, at the end. That pays when there are many values for each bin. If the bins do not fit, they
+// are cut into up to four ranges, and each value is read by a block for each range.
+// `count_in_global` takes any number of bins, and adds straight to the output. The lanes of a warp
+// first find which of them have the same bin, and one lane adds for them all.
+
 namespace tenon::detail::cuda {
 
 /// Index values to count: all of them, or with an indptr those that a CSR matrix stores.
 struct Occurrences {
   IndexCheck check;
   int64_t size, bins;
-  Failures* failures;  ///< Nothing is read if indptr has failed. A bad value sets `values`.
+  /// If `failures->indptr` is set, nothing is read. A bad value sets `failures->values`.
+  Failures* failures;
   IndexArray indptr{};
   int64_t rows = 0;
 };

@@ -3,14 +3,12 @@
 #include "cuda/device/quick_math.cuh"
 #include "cuda/engines/map/map.h"
 
-// A thread takes vectors of adjacent elements of dst. Each tensor has its own way to reach them, so
-// an awkward operand does not slow the others.
-
 namespace tenon::detail::cuda {
 namespace {
 
 using Mode = Elemwise::Mode;
 
+/// How the lanes of one vector are found in an operand, or in dst.
 enum class Access : uint8_t {
   constant,
   vector,    ///< The lanes are adjacent, and of a dtype that the kernel's format takes.
@@ -70,7 +68,8 @@ template <class W>
   return scalar::evaluate(mode, a, b, c);
 }
 
-/// Eight lanes mean 16-bit results, which hide the error of the quick activations.
+/// The kernel with eight lanes writes results of 16 bits or less. Their rounding hides the error of
+/// the approximate activations, so it uses those.
 template <Mode kMode, int kLanes>
 __device__ float evaluate_known(float a, float b, float c) {
   constexpr std::integral_constant<Mode, kMode> kKnown;

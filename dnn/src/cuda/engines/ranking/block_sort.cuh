@@ -3,27 +3,35 @@
 #include "common/math/ordering.h"
 #include "cuda/device/primitives.cuh"
 
+// Sorts up to 8192 items within one block, in shared memory. An item is a key and the position that
+// it came from. Positions break ties, so the result is that of a stable sort.
+//
+// It is a bitonic sorting network, whose comparisons are fixed in advance, so threads never diverge
+// on the data. Phase p merges sorted runs of 2^(p-1) items into runs of 2^p, in p stages. Each
+// stage compares and swaps the pairs of items whose indices differ in one bit, from bit p - 1 down
+// to bit 0. Done plainly, every stage costs a barrier and a trip through shared memory. Here a
+// thread loads the 16 items whose indices differ only in four adjacent bits. The four stages for
+// those bits pair these items only with each other, so they all run in registers, for one trip.
+
 namespace tenon::detail::cuda {
 
 inline constexpr int kMostSortingThreads = 512;
 
-/// A block's array of items in dynamic shared memory, 16 for each thread, with a bitonic sort.
-/// Positions break ties, so the sort is stable.
-///
-/// A stage of the network compares items whose indices differ in one bit. A thread loads the 16
-/// that differ in four adjacent bits, and so does four stages for each trip to shared memory.
+/// A block's array of items in dynamic shared memory, 16 for each thread.
 template <class Key>
 class BlockSort {
  public:
   using Item = Keyed<Key>;
   static constexpr int kEach = 16;
 
-  /// One item in 17 is a gap, which spreads every access pattern over the banks. A counter follows.
+  /// A grid with the shared memory that the array needs. A gap follows every 16 items, so that
+  /// threads whose items lie 16 apart use different banks. After the array comes `counter()`, an
+  /// int for the caller's own use.
   static Grid grid(int64_t blocks, int threads) {
     return {blocks, threads, static_cast<int>((threads * (kEach + 1) + 1) * sizeof(Item))};
   }
 
-  /// The threads of a block that holds `items`, or 0 if none does.
+  /// How many threads a block needs to hold `items`, or 0 if no block can.
   static int threads_for(int64_t items, const CudaDevice& gpu) {
     if (items > kMostSortingThreads * kEach) return 0;
     const int threads =
@@ -83,6 +91,7 @@ class BlockSort {
     for (int i = 0; i < kEach; ++i) *slot(i) = own[i];
   }
 
+  /// Orders each pair of this thread's items whose indices in `own` differ in `bit`.
   template <class Descends>
   static __device__ void stage(Item (&own)[kEach], int bit, const Descends& descends) {
 #pragma unroll

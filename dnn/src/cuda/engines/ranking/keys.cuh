@@ -4,9 +4,19 @@
 #include "cuda/device/divider.cuh"
 #include "cuda/engines/ranking/radix_sort.h"
 
+// The common ground of the operators that rank elements: Sort, TopK, Argmax, Argmin and Unique. An
+// Ordering maps each element to a signed integer key, such that the element that should come first
+// has the least key. It takes care of the dtype, the direction, NaNs and signed zeros. Kernels
+// therefore only compare integers, and are compiled for each element size instead of each dtype.
+//
+// Keys are sorted in one of two ways. block_sort.cuh sorts as many as fit in a block's shared
+// memory, with no traffic to device memory in between. radix_sort.h sorts any number below 2^31
+// across the whole device, in several passes over memory.
+
 namespace tenon::detail::cuda {
 
-/// A contiguous tensor, read as signed integers T, as lines of the keys of an Ordering.
+/// A contiguous tensor as lines of keys, where a line is the elements along the ranked axis. T is
+/// the signed integer of the element's size.
 template <class T>
 struct Keys {
   using Key = KeyFor<T>;
@@ -31,7 +41,9 @@ struct Keys {
   }
   __device__ const T* line(int64_t i) const { return src + start(i, lines.length); }
 
-  /// The element at a position of a line, whose key is known. Most follow from that alone.
+  /// The element at a position of a line, given its key. Most keys can be turned back into their
+  /// element, which saves a scattered load. Those that several elements share, such as the key of
+  /// the zeros or the NaNs, cannot.
   __device__ T element(int64_t of_line, int64_t position, Key key) const {
     if (ordering.is_unambiguous(key)) return static_cast<T>(ordering.element(key));
     return line(of_line)[position * lines.inner];
@@ -61,7 +73,8 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// Enqueues sorting all the elements together, by key. Their positions are flat.
+/// Enqueues sorting all the elements together by key, regardless of lines. The position that goes
+/// with each key is its element's offset in the whole tensor.
 template <class T>
 void sort_all(const CudaDevice& gpu, const Keys<T>& keys, RadixSort& sort) {
   const int64_t count = keys.lines.count() * keys.lines.length;

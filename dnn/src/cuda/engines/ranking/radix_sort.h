@@ -3,6 +3,12 @@
 #include "common/dispatch/arena.h"
 #include "cuda/runtime/device.h"
 
+// Sorts pairs of a key and a position across the whole device, with CUB's radix sort. The caller's
+// own kernel writes the keys, and afterwards the positions say where each came from. The sort is
+// stable, so pairs with equal keys keep their order, which makes whatever is built on it
+// repeatable. It passes over memory once for every few bits of the key, so callers say how many
+// bits they use. Only radix_sort.cu includes CUB.
+
 namespace tenon::detail::cuda {
 
 /// Unsigned keys, of 32 or 64 bits, each with the position that it came from.
@@ -30,7 +36,8 @@ struct KeyPairs {
   }
 };
 
-/// A stable sort of pairs by the low bits of their keys, across the device. It never waits.
+/// A stable sort of pairs by the low bits of their keys. It works in the workspace, and never makes
+/// the host wait.
 class RadixSort {
  public:
   /// Why it cannot sort this many, or null.

@@ -79,7 +79,8 @@ struct IntegerFormat {
   }
 };
 
-/// Where folds go: those of parts to memory, and whole ones to dst.
+/// Where results go. Those of parts are stored as the terms of a later `merge_terms`, for which
+/// this is also the job. Complete ones are divided, for a mean, and written to dst with the addend.
 template <class W>
 struct FoldResults : StoredTerms<AnyFold<W>> {
   Reduce::Mode mode;
@@ -100,6 +101,7 @@ struct FoldResults : StoredTerms<AnyFold<W>> {
   }
 };
 
+/// The pass of the sweep: each lane folds the elements that it reads.
 template <class SrcFormat>
 struct FoldPass {
   using F = SrcFormat;

@@ -4,20 +4,40 @@
 #include "cuda/device/vectors.cuh"
 #include "cuda/engines/reducer/tasks.cuh"
 
-// A sweep is one pass over dense tensors of one layout, in which every lane of a thread stays with
-// one cell: one output of a Folding. So what a pass gathers for a cell, or applies to it, is kept
-// in registers. A pass is a struct with
+// A sweep is one kernel launch that reads dense tensors of one layout, and visits their elements
+// grouped by the output that a reduction would fold them into. Such a group is a cell: for
+// BatchNorm, say, all the elements of one channel. Each lane of a thread's vector stays with one
+// cell for a whole task (see tasks.cuh). So the running sum of a cell, or the coefficients to apply
+// to it, stay in registers, and the inner loop never has to ask which cell an element is in.
 //
-//   using F = a Format;  using State = what a lane holds;
-//   std::array<ConstArray, n> inputs;                  all but the first may be absent
+// A team of threads takes each task, in one of two arrangements. Both give neighbouring threads
+// neighbouring vectors, so that loads coalesce.
+//
+//   Along rows:    the innermost axis is reduced. Up to a warp of threads read along the rows of
+//                  one cell. At the end, they merge their lanes, and then merge by shuffles.
+//   Down columns:  the innermost axis is kept, so each lane of a vector has a different cell. The
+//                  team is a rectangle, `width` vectors across and `depth` rows deep, that moves
+//                  down the rows. At the end, its rows merge through shared memory.
+//
+// What to do with the elements is given by a pass, which is a struct with these members:
+//
+//   using F = ...;        the Format of the inputs, which share one dtype
+//   using State = ...;    what a lane holds for its cell
+//   std::array<ConstArray, n> inputs;
 //   State open(int64_t cell) const;
 //   void take(State (&)[F::kLanes], const F::Values (&)[n], Slot) const;
-//   void close(int64_t cell, int64_t part, const State&) const;     if State is a summary
+//   void close(int64_t cell, int64_t part, const State&) const;
+//
+// `open` gives a lane its first state; a cell's number is its offset in the reduction's output.
+// `take` receives one vector of each input, and where it lies. Any input but the first may be
+// absent, and then reads as zeros. `close` is only for a pass that reduces, whose State must be a
+// summary (see teams.cuh). It receives the merged state of one part of one cell.
 
 namespace tenon::detail::cuda {
 
-/// How threads share a non-empty Folding. A task has a team that is `width` vectors of cells across
-/// and `depth` deep in their terms. Along rows, all its lanes have the same cell.
+/// How threads share a non-empty Folding. A task's team has `width * depth` threads: `width` of
+/// them side by side on different cells, and `depth` that share the terms of the same cells. Along
+/// rows, `width` is 1.
 struct Sweep {
   Tasks tasks;
   bool along_rows;
@@ -27,7 +47,8 @@ struct Sweep {
       : tasks(folding), along_rows(folding.along_rows) {
     int64_t tiles = folding.lanes.extent;
     if (along_rows) {
-      // Eight threads read a whole cache line. More of them would spend longer on merging.
+      // Aim for kInFlight vectors a thread, up to the eight threads that read a whole cache line. A
+      // larger team spends longer on merging, so beyond that, aim for 16 vectors a thread.
       const int64_t vectors = ceil_div(folding.steps.extent, lanes);
       depth = std::max(power_of_two_for(ceil_div(vectors, kInFlight), 8),
                        power_of_two_for(ceil_div(vectors, 16), kWarp));
@@ -38,6 +59,7 @@ struct Sweep {
     }
     const int64_t outers = folding.kept.src.size;
     const int64_t step = along_rows ? depth * lanes : depth;
+    // There should be enough tasks to fill the device, and to keep each within kMostSteps.
     const int64_t to_fill = int64_t{2048} * gpu.limits().multiprocessors / (width * depth);
     const int64_t to_bound = outers * tiles * ceil_div(tasks.terms, kMostSteps * step);
     tasks.cut(outers, tiles, std::max(to_fill, to_bound), kFewestSteps * step);
@@ -46,17 +68,20 @@ struct Sweep {
   int64_t parts() const { return ceil_div(tasks.terms, tasks.part); }
 
  private:
-  /// For one thread in one task. The upper bound limits the rounding error of a lane's sum.
+  /// Bounds on the vectors that a thread reads in a full part. The lower one makes a task worth its
+  /// setup and merging. The upper one limits the rounding error of a lane's sum.
   static constexpr int kFewestSteps = 8, kMostSteps = 1024;
 };
 
+/// One thread's share of one task.
 template <class Pass>
 class Sweeper {
  public:
   using F = typename Pass::F;
   using State = typename Pass::State;
 
-  /// Past the last task, a thread has no lanes, and only takes part in merging.
+  /// Opens the cells of this thread in task i. If there is no such task, the thread reads nothing,
+  /// but it must still take part in the shuffles and barriers of merging.
   __device__ Sweeper(const Sweep& sweep, const Pass& pass, int64_t i)
       : sweep_(sweep), pass_(pass), task_(sweep.tasks[i]) {
     const Tasks& tasks = sweep.tasks;
@@ -73,6 +98,7 @@ class Sweeper {
     }
   }
 
+  /// Gives the pass all of this thread's vectors.
   __device__ void walk() {
     if (lanes_ == 0) return;
     sweep_.tasks.for_each_run(task_, [&](int64_t offset, int64_t steps) {
@@ -80,6 +106,7 @@ class Sweeper {
     });
   }
 
+  /// Merges this thread's lanes, which all have the same cell, and then the threads of the team.
   __device__ void close_rows() {
 #pragma unroll
     for (int l = 1; l < kLanes; ++l) states_[0].merge(states_[l]);
@@ -87,6 +114,8 @@ class Sweeper {
     if (down_ == 0 && lanes_ != 0) pass_.close(cell(0), task_.part, total);
   }
 
+  /// Merges the rows of the team, lane by lane. In each round, half of the rows that remain hand
+  /// their states to the other half through shared memory.
   __device__ void close_columns() {
     auto& posted = shared<State[kLanes][kThreads], Pass>();
     const int thread = thread_in_block();
@@ -117,6 +146,7 @@ class Sweeper {
     return task_.dst + (column_ + lane) * sweep_.tasks.lanes.dst_stride;
   }
 
+  /// Reads this thread's share of one run, fetching kAtOnce vectors of each input before using any.
   __device__ void walk_run(int64_t start, int steps) {
     const bool along_rows = sweep_.along_rows;
     const int step = along_rows ? sweep_.depth * kLanes : sweep_.depth;
@@ -126,7 +156,8 @@ class Sweeper {
                                  : i < steps ? lanes_
                                              : 0};
     };
-    // A row starts early enough for its vectors to be aligned.
+    // Along rows, start at the vector boundary before the run, with the early lanes masked off, so
+    // that the vectors of the first input are aligned.
     int first = along_rows ? down_ * kLanes - F::skew(pass_.inputs[0], start) : down_;
     for (; first < steps; first += kAtOnce * step) {
       typename F::Raw raw[kAtOnce][kInputs] = {};
@@ -152,9 +183,9 @@ class Sweeper {
   const Sweep& sweep_;
   const Pass& pass_;
   Tasks::Task task_;
-  int64_t column_;
-  unsigned lanes_;
-  int down_;
+  int64_t column_;  // Where this thread's first cell lies on the Folding's `lanes` axis.
+  unsigned lanes_;  // Down columns, the lanes that have a cell. It is 0 for an idle thread.
+  int down_;        // This thread's place in the team's depth.
   State states_[kLanes];
 };
 

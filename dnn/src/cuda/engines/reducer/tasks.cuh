@@ -3,14 +3,21 @@
 #include "common/plans/folding.h"
 #include "cuda/device/divider.cuh"
 
+// Cuts a reduction into tasks, which are pieces of work that need nothing from one another.
+//
+// The elements that fold into one output are its terms. A Folding names two inner axes: `lanes`,
+// along which outputs are neighbours, and `steps`, along which terms are. The outputs are cut along
+// `lanes` into tiles, whose size the kernel chooses and may be one. The terms are cut into parts of
+// equal length, but for the last. A task is one part of the terms of one tile. Having several parts
+// gives the GPU enough tasks when outputs are few, but their results must then be combined.
+
 namespace tenon::detail::cuda {
 
-/// A reduction, cut into tasks. A task is one output, or one tile of them, over one part of the
-/// terms.
+/// The numbered tasks of one reduction. Call `cut` on the host before using it.
 struct Tasks {
   OffsetMap<uint64_t> kept_src, kept_dst, reduced;
   Folding::Axis lanes, steps;
-  int64_t terms, part = 0, count = 0;
+  int64_t terms, part = 0, count = 0;  ///< Terms for each output, terms in a part, and tasks.
   Divider<uint64_t> parts{}, tiles{}, step_count;
 
   explicit Tasks(const Folding& folding)
@@ -22,7 +29,8 @@ struct Tasks {
         terms(folding.terms()),
         step_count(steps.extent) {}
 
-  /// Parts the terms, down to `smallest` each, until there are about `wanted` tasks.
+  /// Chooses the length of a part, a multiple of `smallest`, so that there are about `wanted`
+  /// tasks. There are `tiles_each` tiles at each of the `outers` positions on the other kept axes.
   void cut(int64_t outers, int64_t tiles_each, int64_t wanted, int64_t smallest) {
     part = ceil_div(ceil_div(terms, ceil_div(wanted, outers * tiles_each)), smallest) * smallest;
     parts = Divider<uint64_t>(ceil_div(terms, part));
@@ -32,6 +40,8 @@ struct Tasks {
 
   TENON_HOST_DEVICE bool is_parted() const { return part < terms; }
 
+  /// `src` and `dst` are the offsets of the task's position on the outer kept axes, and do not
+  /// include its tile. `tile` and `part` are numbers from 0.
   struct Task {
     int64_t src, dst, tile, part, first_term, end_term;
   };
@@ -43,7 +53,8 @@ struct Tasks {
     return {kept_src(i), kept_dst(i), tile, which, first_term, std::min(first_term + part, terms)};
   }
 
-  /// Calls `f(offset of the first step, steps)` for each run of a task's terms.
+  /// Calls `f(offset, steps)` for each run of a task's terms. A run is a stretch along the `steps`
+  /// axis, so its terms are evenly spaced, and only its start needs index arithmetic.
   template <class F>
   __device__ void for_each_run(const Task& task, const F& f) const {
     auto outer = static_cast<uint64_t>(task.first_term);

@@ -1,5 +1,14 @@
 #include "cuda/device/divider.cuh"
 
+// Copies a tensor to another layout of the same shape and dtype. The pipeline uses this to give a
+// kernel the layout that it needs. The aim is for both the loads and the stores to coalesce.
+//
+// If both tensors are contiguous in the same order, it is a memcpy. If their elements lie closest
+// along different axes, as in a transpose, no order of threads suits both. A block then reads a 32
+// x 32 tile along one of those axes into shared memory, and writes it out along the other.
+// Otherwise, or if either of those axes is shorter than 8, threads follow the order of dst, and
+// copy the widest units, up to 16 bytes, that the layouts and addresses allow.
+
 namespace tenon::detail::cuda {
 namespace {
 
@@ -25,7 +34,8 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// A matrix in each tensor: src is finest along its rows' axis, and dst along its columns'.
+/// The copy as a batch of matrices. Elements lie closest down a column in src, and along a row in
+/// dst.
 struct Transpose {
   Offsets src_matrix, dst_matrix;
   int64_t rows, columns, tiles;

@@ -6,40 +6,61 @@
 #include "cuda/device/teams.cuh"
 #include "cuda/device/vectors.cuh"
 
-// The engine of the operators that summarise a line and then rewrite it. A team holds its line in
-// shared memory in between, and so reads it once. Each thread holds its own vectors, which takes
-// no barrier. A line that is too long is cut into parts, and read once for each step.
+// The engine of Softmax, CrossEntropy, LayerNorm and RmsNorm. Each works on lines, where a line is
+// the elements along one axis of a tensor, and a column is a position along it. It first reduces a
+// line to a summary, such as its mean and variance, and then uses that to rewrite every element.
 //
-// An operation is a struct with
+// Done naively, that reads the tensor twice. Here a team of threads (see teams.cuh) copies its line
+// into shared memory, and both steps read it from there, so device memory is read once. The team
+// grows with the line, from one thread to a block of 512. Each thread reads back only the vectors
+// that it copied itself, so the copy needs no barrier. If the axis is not the innermost, and 16 or
+// more lines lie side by side, each has one thread, so that a warp reads across them.
 //
-//   using F = a Format;  using Summary = see teams.cuh;
-//   std::array<ConstArray, n> inputs;    those that are absent come last
+// A line is cut into parts if it is too long to hold, or if there are too few long lines to occupy
+// the GPU. That takes three launches and reads the input twice: the first summarises each part, the
+// second merges the summaries of each line, and the third rewrites the parts.
+//
+// The arithmetic is given by an operation, which is a struct with these members:
+//
+//   using F = ...;          the Format of the inputs, which share one dtype
+//   using Summary = ...;    a summary, as in teams.cuh
+//   std::array<ConstArray, n> inputs;    any that are absent come last
 //   void operator()(const Piece<Operation>&) const;
+//
+// The call operator calls `piece.summarize` and, if that returns true, writes its results. So the
+// same code serves whole lines and parts. An operation that also sums down the columns has
+// `clear_tallies(plan)` and `store_tallies(plan)`, which run before and after all of a block's
+// lines.
 
 namespace tenon::detail::cuda {
 
 inline constexpr int kLargestTeam = 512;
-inline constexpr int kLineThreads = 128;  ///< In a block of smaller teams.
-inline constexpr int kSummaryBytes = 32;  ///< At most.
+inline constexpr int kLineThreads = 128;  ///< In a block whose teams are a warp or less.
+inline constexpr int kSummaryBytes = 32;  ///< The most that a Summary may take.
+/// The shared memory in which the warps of a team exchange their summaries.
 inline constexpr int kMergeBytes = kLargestTeam / kWarp * kSummaryBytes;
 
 /// What an operation keeps in shared memory.
 struct Footprint {
   int inputs;
-  /// Sums for each column, over the lines of a team. A thread then has the same columns in all.
+  /// The tallies for each column. A tally is a running sum down a column, over all the lines that a
+  /// team takes, such as the gradient of a LayerNorm's weight. With tallies, a thread has the same
+  /// columns in every line, so it can keep its own without atomics.
   int tallies = 0;
 };
 
-/// How threads share some lines. It is also their scratch memory.
+/// How teams and blocks share the lines of a call. It also takes the workspace that parts need.
 struct LinePlan {
-  int64_t count, length, inner;
+  int64_t count, length, inner;  ///< The lines, the elements in each, and their stride.
   Divider<uint64_t> inners;
   int lanes;
-  bool skews;  ///< Whether a line starts early enough for its vectors to be aligned.
+  /// Whether each line's vectors start at the 16-byte boundary before it, with the early lanes
+  /// masked off. That keeps them aligned when the length is not a multiple of `lanes`.
+  bool skews;
   Team team{1};
   int threads = kLineThreads;
-  int vectors;  ///< That a thread holds of each input, at most.
-  int tally_bytes;
+  int vectors;      ///< The most that a thread holds of each input.
+  int tally_bytes;  ///< For the columns of one vector.
   int64_t parts = 1, blocks_per_part;
   void* summaries = nullptr;  ///< With several parts: [parts + 1, count], the totals last.
 
@@ -65,12 +86,13 @@ struct LinePlan {
            Arena& arena)
       : LinePlan(lines.count(), lines.length, lines.inner, dtype, footprint, gpu, arena) {}
 
-  /// Shared memory is the teams' summaries, the tallies, and then the inputs.
+  /// A block's shared memory holds the summaries that are being merged, the tallies, and then the
+  /// inputs.
   TENON_HOST_DEVICE int shared_bytes(int inputs) const {
     return kMergeBytes + vectors * threads * (tally_bytes + 16 * inputs);
   }
 
-  // A block stays with one part.
+  // A block works on the same part of every line that it takes.
   __device__ int part() const { return blockIdx.x / static_cast<unsigned>(blocks_per_part); }
   __device__ int block_in_part() const { return blockIdx.x - part() * blocks_per_part; }
   TENON_HOST_DEVICE int part_length() const { return vectors * team.size * lanes; }
@@ -81,7 +103,8 @@ struct LinePlan {
     // Lines that lie side by side have a thread each, so that a warp reads across them.
     const bool side_by_side = inner >= kWarp / 2;
     if (!side_by_side) {
-      // Four threads read two whole sectors. Beyond that, small teams spend less on merging.
+      // Aim for two vectors a thread, up to the four threads that read two whole 32-byte sectors. A
+      // larger team spends longer on merging, so beyond that, aim for `each` vectors a thread.
       const int each = footprint.tallies > 0 ? 4 : 8;
       team.size = std::max(power_of_two_for(ceil_div(in_line, 2), 4),
                            power_of_two_for(ceil_div(in_line, each), kLargestTeam));
@@ -99,9 +122,12 @@ struct LinePlan {
   }
 };
 
+/// What a launch does: both steps for whole lines, or one of the two for lines that are in parts.
 enum class Phase : uint8_t { whole, summarize, rewrite };
 
-/// One thread's vectors of one part of one line. Past the last line, it has none.
+/// One thread's share of one part of one line: vectors 0 to `vectors - 1`, which it holds in shared
+/// memory. The members of a team take the vectors of the line in turn. A thread whose team is past
+/// the last line has no vectors, but still takes part in merging.
 template <class Operation>
 class Piece {
   using F = typename Operation::F;
@@ -137,10 +163,11 @@ class Piece {
     for (; vectors * step() < left_; ++vectors) hold(vectors);
   }
 
-  /// Where vector k lies in a tensor of lines, and in an array with an element for each column.
+  /// Where vector k lies in a tensor with the layout of the inputs.
   __device__ Slot slot(int k) const {
     return {at_ + k * step() * plan_.inner, lanes(k), plan_.inner};
   }
+  /// Where it lies in an array with an element for each column, such as a weight.
   __device__ Slot columns(int k) const { return {first_ + k * step(), lanes(k)}; }
 
   __device__ typename F::Values input(int which, int k) const {
@@ -148,8 +175,13 @@ class Piece {
     return F::unpack(raw, operation_.inputs[0].dtype);
   }
 
-  /// Every thread of the block calls it, before `input`. It calls `add(k)` to add each vector to
-  /// `summary`, and makes that the whole line's. It returns false if that takes another launch.
+  /// Calls `add(k)` for each of this thread's vectors, which is to add it to `summary`, and then
+  /// merges across the team. If it returns true, `summary` is that of the whole line. If false,
+  /// only this part's summary is known and has been stored, and the operation must return: it will
+  /// be called again in the `rewrite` phase, where this loads the line's summary instead.
+  ///
+  /// Every thread of the block must call it. It waits for the loads, so `input` may be used only
+  /// from within `add`, or afterwards.
   template <class Add>
   __device__ bool summarize(Summary& summary, const Add& add) const {
     const StoredTerms<Summary> stored{static_cast<Summary*>(plan_.summaries), plan_.count};
@@ -220,6 +252,8 @@ __global__ void __launch_bounds__(kLargestTeam, sizeof(typename Operation::F::W)
   }
 }
 
+/// The job for `merge_terms` that merges the summaries of a line's parts, and stores the total
+/// after them.
 template <class Summary>
 struct LineTotals : StoredTerms<Summary> {
   int64_t parts;

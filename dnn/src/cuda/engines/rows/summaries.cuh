@@ -3,11 +3,14 @@
 #include "cuda/device/quick_math.cuh"
 #include "cuda/device/vectors.cuh"
 
-// What the normalisations gather in one pass. See teams.cuh.
+// The summaries (see teams.cuh) behind softmax and the norms. The textbook formulas take two
+// passes: one for the maximum or the mean, and another for a sum relative to it. These take one, by
+// keeping their sums relative to a provisional value, and correcting them when that value moves.
 
 namespace tenon::detail::cuda {
 
-/// The sum of the exponentials of some elements is scale * exp(largest).
+/// The sum of exp(x) over some elements, kept as scale * exp(largest) so that it cannot overflow.
+/// When a larger element arrives, the scale is multiplied by exp(old largest - new largest).
 template <class W>
 class Exponentials {
  public:
@@ -16,7 +19,8 @@ class Exponentials {
 
   __device__ void merge(const Exponentials& other) { fold_.merge(other.fold_); }
 
-  /// A NaN is passed over by the maximum, and ends up in the scale, as +inf does.
+  /// Adds the lanes of `x` that exist. The maximum ignores a NaN, but a NaN or +inf among the
+  /// elements makes the scale NaN.
   template <int kLanes>
   __device__ void add(Pack<W, kLanes> x, Slot slot) {
     const W nothing = Fold::of_nothing().value;
@@ -39,10 +43,12 @@ class Exponentials {
   Fold fold_ = Fold::of_nothing();
 };
 
-/// The sums of d and d^2 over some elements, with d = x - center.
+/// What a mean and a variance need: the sums of d and d^2 over some elements, with d = x - center.
 ///
-/// They cancel little while the center is near the mean. It starts as a thread's first element, and
-/// moves to the mean at each merge. Equal elements keep both sums at exactly 0.
+/// The variance is squares / count - (sum / count)^2, and that subtraction loses little precision
+/// while the center is near the mean. The center starts as a thread's first element, and moves to
+/// the mean whenever two different centers merge. Unlike in Welford's method, adding an element
+/// takes no division. If all the elements are equal, both sums stay at exactly 0.
 template <class W>
 struct Spread {
   W count = 0, center = 0, sum = 0, squares = 0;
@@ -59,7 +65,7 @@ struct Spread {
   __device__ void merge(Spread other) {
     if (count == 0) center = other.center;
     if (other.count != 0 && other.center != center) {
-      // Any center is right, so this one may be rough.
+      // The sums are corrected for whichever center is chosen, so an approximate division will do.
       const W pull = sum + other.sum + other.count * (other.center - center);
       move_to(center + scalar::quick::divide(pull, count + other.count));
       other.move_to(center);

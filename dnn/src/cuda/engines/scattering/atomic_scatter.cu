@@ -16,9 +16,10 @@ __device__ void add_atomically(float* target, const Pack<float, 4>& pack) {
 }
 #endif
 
-/// A thread takes every `step`-th pack, which is a whole number of slices when they are narrower
-/// than the grid. It keeps a sum for as long as they go to one place, so that an index of mostly
-/// equal values does not queue on one address.
+/// A thread takes every `step`-th pack of the updates. Unless a slice is wider than the grid,
+/// `step` is a whole number of slices, so the thread stays on the same columns. While its packs go
+/// to the same address it sums them in registers, and issues one atomic when the address changes.
+/// So an index of mostly equal values does not make every update queue on one address.
 template <class T, int kWidth>
 __global__ void __launch_bounds__(kThreads)
     atomic_add_kernel(const __grid_constant__ Locator<uint32_t> locator,

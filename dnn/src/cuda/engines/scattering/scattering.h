@@ -4,12 +4,25 @@
 #include "cuda/engines/ranking/radix_sort.h"
 #include "cuda/engines/segments/partials.h"
 
-// The engines behind scatters. Each reports the first bad index, and then writes nothing.
+// The engines of the scatters. A scatter combines each of its updates into the slice of a table
+// that the index names (see Lookup). The difficulty is that many updates may name the same slice.
+//
+// SortedScatter removes the collisions. It gives each update a key that identifies its slice, and
+// sorts the keys with a stable radix sort. The updates of one slice are then a run of neighbours,
+// in their original order. A thread folds a few columns of one run and writes them once, or for a
+// plain assignment copies them from the run's last update. Long runs are shared out as in
+// segments.cuh, so a popular slice does not hold up the rest. No result depends on timing.
+//
+// AtomicScatter saves the sort by adding straight into the table with atomics. Neighbouring threads
+// take neighbouring elements of the updates. Floats may then round differently from run to run, so
+// the handle must allow that.
+//
+// Both check the whole index before they write. If it is bad, they report the first bad position,
+// and leave the table as it was.
 
 namespace tenon::detail::cuda {
 
-/// Sorts the updates by the slice that they go to, and then folds each slice's run of them in
-/// order. The work does not depend on how the index is spread, nor the result on timing.
+/// Sorts the updates by the slice that they go to, and then folds the run of each slice.
 class SortedScatter {
  public:
   static const char* declines(const Scattering& problem) {
@@ -19,7 +32,9 @@ class SortedScatter {
   SortedScatter(const Scattering& problem, const Device& device, Arena& arena);
   void run(const ScatterTensors& tensors);
 
-  /// Slices start at multiples of `step` from `origin`, and the multiple is their key.
+  /// Maps slices to small keys, since a radix sort takes fewer passes for fewer bits. Every slice
+  /// starts at a multiple of `step` elements, and its key is that multiple minus `origin`. The
+  /// origin is the lowest multiple, which is below 0 only if the table has negative strides.
   struct Keying {
     int64_t origin = 0, step = 0;
     int64_t dropped = 0;  ///< The key of the updates that go nowhere, above all others.

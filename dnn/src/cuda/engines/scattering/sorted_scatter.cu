@@ -9,7 +9,8 @@ namespace {
 
 using Keying = SortedScatter::Keying;
 
-/// `locator` counts offsets in steps.
+/// Checks the index, and pairs each update with its key. The strides of `locator` have been divided
+/// by `keying.step`, so its offsets are keys already, but for the origin.
 __global__ void __launch_bounds__(kThreads)
     slice_keys_kernel(const __grid_constant__ Locator<uint32_t> locator, Keying keying,
                       KeyPairs pairs, int64_t count, Failures* failures) {
@@ -51,7 +52,8 @@ struct UpdateRuns {
     return pairs.key(first) == pairs.key(last) && !is_dropped(pairs.key(first));
   }
 
-  /// Most runs are short, so the search gallops.
+  /// The end of the run that starts at `begin`. Most runs are short, so it probes 1, 4, 16, ...
+  /// places ahead, and then bisects the last gap.
   __device__ int64_t end_of(int64_t begin, uint64_t key) const {
     const auto continues = [&](int64_t i) { return i < count && pairs.key(i) == key; };
     int64_t known = 1;
@@ -62,8 +64,9 @@ struct UpdateRuns {
   }
 };
 
-/// A task is one pack of columns of a few neighbouring places. For wide slices, that spreads the
-/// cost of finding out that a place has nothing to do.
+/// Deals the sorted updates to threads. A place is a position in the sorted order, and a task is
+/// one pack of columns at up to four neighbouring places. Only one place of each run has work to
+/// do, so for wide slices, taking several spreads the cost of setting up a task.
 struct PlaceTasks {
   int64_t count;
   Divider<uint64_t> packs;
@@ -188,7 +191,8 @@ SortedScatter::Keying::Keying(const Scattering& problem) {
   });
 }
 
-// A call that drops nothing needs no bit for that: tables often have 2^n rows.
+// If no update can be dropped, the sort need not cover the key `dropped`. That saves a bit when the
+// table has 2^n rows, as many do.
 SortedScatter::SortedScatter(const Scattering& problem, const Device& device, Arena& arena)
     : problem_(problem),
       gpu_(gpu_of(device)),

@@ -6,7 +6,9 @@
 
 namespace tenon::detail::cuda {
 
-/// The workspace of a SegmentFold: a row for each aligned span of 32, 32^2, ... places.
+/// The workspace of a SegmentFold (see segments.cuh). A partial is the fold of one aligned span of
+/// the sequence, and is a row of `width` values. `levels[0]` has one for every 32 places,
+/// `levels[1]` for every 32^2, and so on.
 struct Partials {
   static constexpr int kBits = 5;
   static constexpr int kLevels = 4;

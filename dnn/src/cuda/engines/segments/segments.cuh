@@ -5,14 +5,24 @@
 #include "cuda/device/faults.cuh"
 #include "cuda/engines/segments/partials.h"
 
+// The engine that folds groups of rows into one row each, with the same bits on every run. It is
+// given a sequence of rows of a matrix, named by an index. A position in that sequence is a place,
+// and a segment is a range of places that fold into one result: the entries of one CSR row, or the
+// sorted updates that a scatter sends to one slice.
+//
+// A thread folds a few adjacent columns of one segment, and its neighbours take the next columns,
+// so loads coalesce and no atomics are needed. That alone would leave a very long segment to a few
+// threads while the GPU idles. So every aligned span of 32 places that lies within one segment is
+// folded beforehand, all in parallel, into a row called a partial. Spans of 32^2, 32^3 and 32^4
+// places follow, each from 32 partials of the size below, with a launch for each size. A thread
+// then covers its segment with the largest spans that fit, which takes at most 31 pieces of each
+// smaller size at either end. The grouping depends only on where the segment lies, never on timing.
+//
+// To use it, enqueue `fold_spans`, and then call `SegmentFold::fold` from a kernel of your own.
+
 namespace tenon::detail::cuda {
 
-/// The engine behind repeatable reductions: it folds segments of a sequence of rows, in order.
-///
-/// A thread folds kWidth columns of a segment. So that no thread gets a long one to itself, every
-/// aligned span of 32, 32^2, ... rows that lies within one segment is folded beforehand, a launch
-/// for each size. A segment is then at most 62 pieces of each size but the largest. Nothing depends
-/// on timing.
+/// The rows to fold, and how. Each call works on the kWidth columns from `column` on.
 template <class T, int kWidth>
 struct SegmentFold {
   using Sum = Wide<T>;
@@ -51,7 +61,8 @@ struct SegmentFold {
     }
   }
 
-  /// Folds pieces begin..end-1 of one level, of which level 0 is the rows.
+  /// Folds pieces begin..end-1 of one level. The pieces of level 0 are the rows at single places,
+  /// and those of level n are the partials of spans of 32^n places.
   __device__ void fold_level(Sums& sums, int level, int64_t begin, int64_t end,
                              int64_t column) const {
     constexpr int kWideLoads = kWidth > 4 ? kInFlight / 2 : kInFlight;  // As many registers.
@@ -117,6 +128,8 @@ struct SegmentFold {
   }
 };
 
+/// Computes the partials of one level from the level below. A span that crosses the end of a
+/// segment is skipped, since no thread will read it.
 template <class T, int kWidth, class Segments>
 __global__ void __launch_bounds__(kThreads)
     partials_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const Segments segments,
@@ -135,8 +148,8 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// Enqueues what `fold.fold` needs, for a sequence of `count` places. `segments` tells whether
-/// places first..last are within one.
+/// Enqueues computing the partials that `fold.fold` reads, for a sequence of `count` places.
+/// `segments.is_within_one(first, last)` must say whether those places lie in a single segment.
 template <class T, int kWidth, class Segments>
 void fold_spans(const CudaDevice& gpu, const SegmentFold<T, kWidth>& fold, const Segments& segments,
                 int64_t count, const Failures* failures) {
@@ -148,7 +161,8 @@ void fold_spans(const CudaDevice& gpu, const SegmentFold<T, kWidth>& fold, const
   }
 }
 
-/// Calls `f(kWidth)`, as a constant: 16 bytes of T if `aligned` and T is a common float, else 1.
+/// Calls `f` with the columns that a thread takes, as a constant. That is 16 bytes of T if
+/// `aligned` and T is f32 or a 16-bit float, and otherwise 1.
 template <class T, class F>
 void visit_width(bool aligned, const F& f) {
   if constexpr (std::is_same_v<Wide<T>, float>) {

@@ -6,7 +6,8 @@
 
 namespace tenon::detail::cuda {
 
-/// Finds slices in the table, with offsets in bytes. It counts slices in U.
+/// Turns the number of a slice into its byte offset in the table, by reading the slice's tuple from
+/// the index and checking it (see Lookup). Gathers and scatters share it. Slices are numbered in U.
 template <class U>
 struct Locator {
   IndexCheck index;
@@ -14,7 +15,9 @@ struct Locator {
   Divider<U> tuples;
   bool index_repeats;
   int64_t index_size;
-  int64_t padding;  ///< A position that counts as outside, though it is no fault.
+  /// A coordinate whose slices are skipped, as if outside the table, but without an error. It is -1
+  /// if there is none.
+  int64_t padding;
   std::array<int64_t, kMaxRank> strides{};
 
   Locator(const CudaDevice& gpu, const Lookup& lookup, IndexArray values, int64_t skipped = -1)
@@ -28,9 +31,10 @@ struct Locator {
       strides[j] = lookup.strides[j] * lookup.element_size;
   }
 
-  /// For kInFlight slices at once, so that their index loads overlap: adds each one's offset, or
-  /// clears `inside` if its tuple is not. Slices that come with `inside` clear are not read.
-  /// Returns whether it met a bad index.
+  /// Locates kInFlight slices at once, so that their index loads overlap. For each k with
+  /// `inside[k]` set, it adds the slice's offset to `offsets[k]`, or clears `inside[k]` if the
+  /// tuple is outside the table or is padding. It reads nothing for the others. Returns whether it
+  /// met an index that is an error.
   __device__ bool locate(const U (&slices)[kInFlight], int64_t (&offsets)[kInFlight],
                          bool (&inside)[kInFlight]) const {
     const IndexRule& rule = index.rule;
@@ -60,7 +64,8 @@ struct Locator {
     return bad && rule.bounds != Bounds::skip;
   }
 
-  /// Every lane of a warp calls this last.
+  /// Every lane of a warp calls this at the end of the kernel, with whether `locate` ever returned
+  /// true.
   __device__ void report(bool met_bad) const { index.report(met_bad, 0, index_size); }
 };
 

@@ -4,8 +4,20 @@
 #include "common/plans/lookup.h"
 #include "cuda/runtime/device.h"
 
-// The engines behind gathers and scatters: offsets, then copy slices. They count positions in U,
-// which is uint32_t or uint64_t.
+// The engine of the gathers. The tensor that is indexed is the table. Each tuple of coordinates in
+// the index names a slice of it, which may be anything from one element to a whole sub-tensor, and
+// a gather copies those slices one after another into its output (see Lookup).
+//
+// Threads are assigned to the output, not to slices. It is cut into units, the widest of 1 to 16
+// bytes that the alignment of every slice allows, and neighbouring threads take neighbouring units.
+// Each reads the tuple of its own slice, and then copies its unit. So the work is even whatever the
+// size of a slice, stores always coalesce, and loads do as far as a slice is contiguous. The load
+// from the table must wait for the load of the index, so a thread works on four units at once to
+// overlap those waits. The same launch checks the indices.
+//
+// There is also a scatter for single elements that cannot collide; engines/scattering has the
+// general ones. Both functions count positions in U, which is uint32_t where that is enough, since
+// its arithmetic is cheaper, and otherwise uint64_t.
 
 namespace tenon::detail::cuda {
 
@@ -15,6 +27,7 @@ template <class U>
 void gather_slices(const CudaDevice& gpu, const Lookup& lookup, const void* table, IndexArray index,
                    void* dst);
 
+/// The flag by which the check of the index stops the scatter that follows it.
 struct ScatterScratch {
   unsigned* failed;
   ScatterScratch(const Lookup& /*lookup*/, const Device& /*device*/, Arena& arena)

@@ -4,8 +4,15 @@
 #include "common/math/formulas.h"
 #include "cuda/device/teams.cuh"
 
-// Our own products, for what the vendors decline. They are plain: any strides and dtypes, through
-// functions that give an element, and no tensor cores.
+// The inner loop of our own matrix products, convolutions and attention, which run when cuBLASLt
+// and cuDNN decline. A block computes a tile, a 64 x 64 square of a product. The axis that is
+// summed over is the depth, and a position along it is a step.
+//
+// The block copies 16 steps of both operands into shared memory, or 8 for f64, and each value there
+// then serves 64 sums. Each of the 256 threads keeps 4 x 4 sums in registers, so at each step it
+// reads 8 values from shared memory for 16 multiply-adds. Operands are read through functions that
+// return one element, so the same loop serves any strides and dtypes, and the windows of a
+// convolution. It is written to be general, and does not use tensor cores.
 
 namespace tenon::detail::cuda {
 
@@ -16,8 +23,9 @@ inline constexpr int kTileSide = 64;
 template <class Element>
 struct TileOperand {
   Element element;
-  bool along_depth;  ///< Whether steps are neighbours in memory, which neighbouring threads then
-                     ///< read.
+  /// Whether consecutive steps are neighbours in memory. If so, neighbouring threads load
+  /// consecutive steps, and otherwise consecutive rows or columns, so that loads coalesce.
+  bool along_depth;
 };
 
 template <class Element>
@@ -25,7 +33,8 @@ __device__ TileOperand<Element> tile_operand(bool along_depth, const Element& el
   return {element, along_depth};
 }
 
-/// A block's square of sums. A thread has 4 x 4 of them, and the 16 of a row are neighbours.
+/// One thread's 4 x 4 sums of a block's tile. The 16 threads that share the same rows are adjacent
+/// lanes of a warp, so a row can be reduced by shuffles.
 template <class W>
 struct Tile {
   static constexpr int kOwn = 4;
@@ -47,8 +56,9 @@ struct Tile {
     }
   }
 
-  /// Adds the steps begin..end-1. Every thread calls it. Unless there are none, the operands are
-  /// read between two barriers.
+  /// Adds the products of steps begin..end-1 to the sums. Every thread of the block calls it.
+  /// Unless the range is empty, there is a barrier before the operands are first read and another
+  /// after they are last read, so they may lie in shared memory.
   template <class Left, class Right>
   __device__ void add_product(int64_t begin, int64_t end, const Left& left, const Right& right) {
     auto& staged = shared<Stage[2], Tile>();
@@ -69,7 +79,8 @@ struct Tile {
  private:
   static constexpr int kSteps = 64 / sizeof(W);
 
-  /// The padding spreads a column over the banks.
+  /// Some steps of one operand in shared memory. The padding puts the same element of consecutive
+  /// steps in different banks.
   struct alignas(16) Stage {
     W steps[kSteps][kTileSide + 4];
   };

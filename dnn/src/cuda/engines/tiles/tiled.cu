@@ -4,11 +4,13 @@
 #include "cuda/engines/tiles/tile.cuh"
 #include "cuda/engines/tiles/tiled.h"
 
-// A job is a struct with
+// One kernel serves products and convolutions. A job tells it how to reach their elements:
 //
-//   bool left_along_depth, right_along_depth;
-//   auto open(int64_t batch) const;     which has left<W>(i, k), right<W>(k, j) and finish(i, j,
-//   sum)
+//   bool left_along_depth, right_along_depth;    as in TileOperand
+//   auto open(int64_t batch) const;              one product of the batch
+//
+// What `open` returns has `left<W>(i, k)` and `right<W>(k, j)`, which read the operands, and
+// `finish(i, j, sum)`, which applies the epilogue to a complete sum and stores it.
 
 namespace tenon::detail::cuda {
 namespace {
@@ -164,12 +166,13 @@ struct Volume {
   }
 };
 
-/// A product for each group:
+/// A convolution as a product for each group. A tap is one spatial position within a filter. In
+/// each direction, the axes of the product are:
 ///
-///              rows             columns           depth
-///   forward    pixels of dst    filters           channels and taps
-///   data       pixels of src    channels          filters and taps
-///   filter     filters          channels and taps pixels of dst
+///              rows             columns              depth
+///   forward    pixels of dst    filters              channels and taps
+///   data       pixels of src    channels             filters and taps
+///   filter     filters          channels and taps    pixels of dst
 struct ConvolutionJob {
   Direction direction;
   Volume<const void> a, b, addend;
