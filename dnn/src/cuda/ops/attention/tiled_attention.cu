@@ -2,13 +2,12 @@
 #include "cuda/engines/tiles/tile.cuh"
 #include "cuda/ops/attention/tiled_attention.h"
 
-// A block writes one tile of one result, and sums it over the tiles of scores that it needs, which
-// it computes itself. So no two blocks meet, and a head may have any size.
+// The method, and the names P, dS and E, are explained in tiled_attention.h.
 
 namespace tenon::detail::cuda {
 namespace {
 
-/// Rows from `first` on, of which those from `end` on are 0.
+/// The rows of `matrix` from `first` on, as the operand of a Tile. Rows from `end` on read as 0.
 template <class W>
 __device__ auto rows_of(const ConstMatrix& matrix, int64_t first, int64_t end) {
   return tile_operand(matrix.column_stride == 1, [=](int i, int64_t k) {
@@ -16,7 +15,7 @@ __device__ auto rows_of(const ConstMatrix& matrix, int64_t first, int64_t end) {
   });
 }
 
-/// The tile of scores of one head at a query and a key.
+/// The 64 x 64 scores of one head that start at `query` and `key`.
 struct ScoreTile {
   int64_t sample, head, query, key;
   int64_t queries, keys;  // The sample's lengths.
@@ -61,8 +60,8 @@ __device__ void add_weighted(Tile<W>& sums, Tile<W>& weights, bool transposed,
       rows_of<W>(matrix.transposed(), 0, columns));
 }
 
-/// The tiles of a tensor of [batch, heads, rows, columns]. One with no columns still has one
-/// across.
+/// Numbers the tiles of a result of [batch, heads, rows, columns]. A result with no columns still
+/// has one tile across, so that lse is written.
 struct ResultTiles {
   Heads tensor;
   int64_t heads, rows, columns, down, across, count;
@@ -146,6 +145,7 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+/// The job for `merge_terms` that computes E for each query.
 template <class W>
 struct Expectations {
   ConstHeads grad_dst, dst;
@@ -166,6 +166,7 @@ struct Expectations {
 
 enum class GradientOf : uint8_t { q, k, v };
 
+/// What the gradient kernels read besides the inputs of the forward pass.
 template <class W>
 struct Saved {
   ConstHeads grad_dst;

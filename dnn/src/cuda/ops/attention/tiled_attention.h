@@ -2,9 +2,25 @@
 
 #include "common/ops/attention/attention.h"
 
+// Our own attention, softmax(scale * q k^T + mask) v, and its gradients, for the calls that cuDNN
+// does not take. As in FlashAttention, the matrix of scores is never stored. A block owns one 64 x
+// 64 tile of one result (see engines/tiles/tile.cuh). It computes the tiles of scores that it
+// needs, one after another, and multiplies each into its sums at once. No two blocks write the same
+// element, so there are no atomics. A head may have any size, at the price of computing the scores
+// again for every 64 columns of the result.
+//
+// Going forward, the softmax of a row needs its largest score, which is not known until the last
+// key. So each row keeps the largest score so far, and rescales its sums whenever that rises. The
+// log of the row's sum of exponentials is saved as lse. From it, the backward pass gets any tile of
+// the probabilities directly, as P = exp(scores - lse). With E the sum of grad_dst * dst for each
+// query, the gradient of the scores is dS = P * (grad_dst v^T - E). One launch computes E, and one
+// more computes each of
+//
+//   grad_q = scale * dS k,    grad_k = scale * dS^T q,    grad_v = P^T grad_dst.
+
 namespace tenon::detail::cuda {
 
-/// Our own attention, in either direction.
+/// The workspace and the launches, for either direction.
 class TiledAttention {
  public:
   template <class Op>
@@ -19,7 +35,7 @@ class TiledAttention {
   void run(const Call<AttentionBackward>& call) const;
 
  private:
-  void* expected_ = nullptr;  // For each query, the sum of grad_dst * dst.
+  void* expected_ = nullptr;  // E, for the backward pass.
 };
 
 }  // namespace tenon::detail::cuda

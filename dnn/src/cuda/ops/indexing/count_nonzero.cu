@@ -2,6 +2,12 @@
 #include "cuda/device/zero_test.cuh"
 #include "cuda/engines/reducer/tasks.cuh"
 
+// CountNonZero is a reduction, cut into tasks as in engines/reducer/tasks.cuh. It has kernels of
+// its own because it never needs to convert an element: it turns 16 bytes into a bit for each
+// element, and counts the bits. If the innermost axis is reduced, a group of lanes reads along each
+// row. If it is kept, a block reads down a tile of columns, or for very small matrices a thread
+// reads down one column.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

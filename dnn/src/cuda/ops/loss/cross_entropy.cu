@@ -4,6 +4,14 @@
 #include "cuda/engines/rows/lines.cuh"
 #include "cuda/engines/rows/summaries.cuh"
 
+// CrossEntropy and its gradient, on the engine of engines/rows/lines.cuh. A line is the logits that
+// go with one label. Its summary is the sum of their exponentials, the logit at the label and, for
+// label smoothing, the sum of the logits. That gives both the line's loss and its gradient,
+// softmax(logits) - target, so one kernel writes either or both, and no probabilities are stored.
+//
+// A launch before it checks the labels, and for a mean counts those that have a loss. If the losses
+// are to be summed or averaged, the reduction engine adds them up afterwards.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
@@ -101,7 +109,8 @@ struct CrossEntropyLine {
     return sum;
   }
 
-  /// Calls `f(lane)` if the label is among the columns. A constant lane keeps them in registers.
+  /// Calls `f(lane)` if the label is among these columns. The unrolled loop makes `lane` a
+  /// constant, since indexing a vector by a variable would move it from registers to local memory.
   template <class Use>
   __device__ static void at_label(Slot columns, int64_t label, const Use& f) {
     if (!is_inside(label - columns.at, F::kLanes)) return;
@@ -111,7 +120,8 @@ struct CrossEntropyLine {
     }
   }
 
-  /// A class with no share of the target may be -inf.
+  /// A term whose share of the target is 0 is skipped, not multiplied by 0, since a logit may be
+  /// -inf.
   __device__ W loss_of(const Summary& all) const {
     const W largest = all.exponentials.largest();
     W loss = std::log(all.exponentials.scale());

@@ -2,6 +2,12 @@
 #include "cuda/engines/channels/channels.cuh"
 #include "cuda/engines/rows/summaries.cuh"
 
+// BatchNorm and GroupNorm, in the three steps of engines/channels/channels.cuh, which also defines
+// cells and sets. SpreadPass gathers the moments of each cell. SetMoments merges them for each set,
+// and combines the statistics with the weight and the bias into an Affine for each cell. AffinePass
+// applies that, with the residual and the ReLU. Out of training the statistics are given, so the
+// first sweep is skipped.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

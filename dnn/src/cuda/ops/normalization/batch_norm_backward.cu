@@ -2,6 +2,13 @@
 #include "common/ops/normalization/batch_norm.h"
 #include "cuda/engines/channels/channels.cuh"
 
+// The gradients of BatchNorm and GroupNorm, in the three steps of engines/channels/channels.cuh,
+// which also defines cells and sets. Let g be grad_dst, masked by the ReLU if there is one. All the
+// gradients follow from two sums, that of g ("plain") and that of g * (src - mean) ("centered"),
+// which SumsPass gathers for each cell. Once those are known, grad_src is linear in g and src.
+// SetSlopes works out the coefficients of that function, the slopes, for each cell, and SlopesPass
+// applies them.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
@@ -71,8 +78,10 @@ struct SumsJob {
   }
 };
 
-/// Where a set is a whole channel, its weight can wait until the end, and the same sums give the
-/// parameters' gradients.
+/// Merges the sums of a set, and writes the slopes of its cells. For GroupNorm (`per_sample`), the
+/// channels of a set have different weights, so each term is weighted before it is merged. For
+/// BatchNorm, a set is one channel, so the weight is applied to the total, and the unweighted total
+/// also gives the gradients of the weight and the bias.
 template <class W>
 struct SetSlopes : SumsJob<W> {
   bool per_sample;

@@ -2,6 +2,17 @@
 #include "cuda/engines/rows/lines.cuh"
 #include "cuda/engines/rows/summaries.cuh"
 
+// LayerNorm, RmsNorm and their gradients, on the engine of engines/rows/lines.cuh. Going forward,
+// the summary of a line is a Spread, which gives its mean and variance in one pass. RmsNorm is the
+// same with the mean held at 0.
+//
+// Going backward, let h = (src - mean) * rstd and g = grad_dst * weight. Then grad_src is rstd * (g
+// - mean(g) - h * mean(g h)), without mean(g) for RmsNorm, so the summary is two sums. The
+// gradients of the weight and the bias are sums in the other direction, down the columns. To avoid
+// reading the tensors again for those, each thread keeps running sums for its own columns, its
+// tallies, in shared memory. Each block stores its tallies when it ends, and a last launch adds
+// those of all blocks in a fixed order.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
@@ -41,7 +52,8 @@ struct NormLine {
     };
     if (!piece.summarize(all, add)) return;
 
-    // The mean is center + offset. Adding them first would round away what a large mean needs.
+    // The mean is center + offset. They are subtracted from x one after the other, because their
+    // sum would lose the low bits of the offset when the mean is large.
     const W share = all.count > 0 ? 1 / all.count : 0;
     const W offset = means != nullptr ? all.sum * share : 0;
     const W rstd = 1 / std::sqrt(scalar::relu(all.squares * share - offset * offset) + eps);

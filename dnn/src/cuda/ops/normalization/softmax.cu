@@ -2,6 +2,11 @@
 #include "cuda/engines/rows/lines.cuh"
 #include "cuda/engines/rows/summaries.cuh"
 
+// Softmax and its gradient, on the engine of engines/rows/lines.cuh. Going forward, the summary of
+// a line is its largest element and its sum of exponentials, both found in one pass. Going
+// backward, with y for dst and g for its gradient, the summary is sum(g y), and the result is y (g
+// - sum(g y)). For the logarithm, they are sum(g) and g - exp(y) sum(g).
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

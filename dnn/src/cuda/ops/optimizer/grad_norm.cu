@@ -3,6 +3,10 @@
 #include "cuda/device/teams.cuh"
 #include "cuda/device/vectors.cuh"
 
+// GradNorm sums the squares of a whole list of tensors. Many tensors share each launch (see
+// device/batches.cuh). A block sums one chunk of one tensor into the workspace, and a last launch
+// adds those sums in a fixed order.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
@@ -16,8 +20,9 @@ constexpr int kNormChunk = 16384;
 using GradientBatch = Batch<Gradient, kNormChunk>;
 using Squares = Sums<double, 1>;
 
-/// The sum of the squares of a few vectors. It is taken in f32, and if that came near either end
-/// of its range, again on values that a power of two has moved away from there.
+/// The sum of the squares of a few vectors. Unless they are f64, it is taken in f32, which is much
+/// cheaper on many GPUs. If the result shows that squares may have overflowed or underflowed, it is
+/// taken again on values scaled by a power of two, and that scale is undone in f64.
 template <class F>
 __device__ double sum_squares(const typename F::Raw (&raw)[kInFlight], DType dtype) {
   using W = typename F::W;

@@ -3,6 +3,12 @@
 #include "cuda/device/any_dtype.cuh"
 #include "cuda/device/batches.cuh"
 
+// Sgd and AdamW, for a whole list of tensors. A first launch, in which one thread works, turns the
+// step's scalars into coefficients and decides whether to skip the step. That happens on the
+// device, so the host never waits to read a scalar. Then many tensors share each launch (see
+// device/batches.cuh). A block updates one chunk of one tensor, reading and writing its weights and
+// their state once.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

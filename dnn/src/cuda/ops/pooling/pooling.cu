@@ -5,9 +5,15 @@
 #include "cuda/engines/map/map.h"
 #include "cuda/engines/reducer/reducer.h"
 
-// A thread writes one pixel, so the backward kernel gathers and needs no atomics. Its lanes are
-// channels in either layout, and share the work of finding the window. Neighbouring threads take
-// neighbouring channels if those are last, and otherwise neighbouring pixels.
+// Max and average pooling, and their gradients. A window is the pixels of src that pool into one
+// pixel of dst, and each of them is a tap.
+//
+// In both directions, a thread owns one pixel of the tensor that is written, and gathers what
+// belongs there. Going forward, that is the taps of its window. Going backward, it is the gradients
+// of all the windows that contain its pixel, so overlapping windows need no atomics. The lanes of a
+// thread's vector are channels in either layout, so the index arithmetic for a window is done once
+// for them all. Neighbouring threads take neighbouring vectors of channels if channels are last,
+// and otherwise neighbouring pixels, so that their accesses lie close together.
 
 namespace tenon::detail {
 namespace cuda {
@@ -19,6 +25,8 @@ struct Site {
   int64_t at[3];  ///< The coordinates of the pixel.
 };
 
+/// Numbers the Sites of the tensor that is written. A thread takes the vector of channels at
+/// `first_channel`, and then every one that is `channel_step` further.
 class Sites {
  public:
   Sites(const PoolingShape& of, int64_t Windows::*extent, int lanes, const CudaDevice& gpu)
@@ -28,8 +36,9 @@ class Sites {
       extents_[axis] = Divider<uint64_t>(of.axes[axis].*extent);
       pixels *= of.axes[axis].*extent;
     }
-    // While there are threads to spare, each takes several vectors of channels in turn, and still
-    // a group of channels-last threads covers a cache line.
+    // If there is more than enough work to fill the device, a thread takes up to four vectors of
+    // channels, and finds its window once for them all. With channels last, a pixel keeps at least
+    // eight threads if it has that many vectors, so that they still cover a cache line.
     const int64_t vectors = ceil_div(of.channels, lanes);
     const int64_t to_fill = int64_t{2048} * gpu.limits().multiprocessors;
     const int64_t turns = std::clamp<int64_t>(of.samples * pixels * vectors / to_fill, 1, 4);
@@ -104,7 +113,8 @@ struct Pooled {
     }
   }
 
-  /// Takes `count` taps along the last axis, with a window of three all in flight.
+  /// Takes `count` taps along the last axis. It loads three at a time, so that the loads for a row
+  /// of the common 3 x 3 window all overlap.
   __device__ void take_row(const PoolingShape& shape, ConstArray src, const Channels<kLanes>& from,
                            int64_t pixel, int64_t count) {
     constexpr int kTaps = 3;

@@ -1,6 +1,12 @@
 #include "common/ops/random/random.h"
 #include "cuda/device/vectors.cuh"
 
+// Random and Dropout. Philox is a counter-based generator: it computes its n-th block of four
+// 32-bit words directly from n and the seed. Each thread computes the blocks for the positions of
+// its own elements, so threads keep no state, and the values do not depend on the grid. Dropout
+// spends 16 bits on each element, and its gradient draws the same bits again instead of reading a
+// stored mask.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

@@ -2,13 +2,19 @@
 #include "cuda/device/divider.cuh"
 #include "cuda/engines/ranking/keys.cuh"
 
+// Argmax and Argmin. An Ordering gives the wanted element the least key (see
+// engines/ranking/keys.cuh), so both search each line for its first least key. Each thread keeps
+// the best of its own elements in registers, and threads then compare their winners by shuffles. A
+// winner is a key and a position, and the position breaks ties, so the order of comparing does not
+// matter.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
 
 using Winner = Keyed<int64_t>;
 
-/// The first of the winners of each aligned group of lanes, in all of them.
+/// The least winner of each aligned group of lanes, returned to all of them.
 __device__ Winner first_in_group(Winner own, int group) {
   for (int step = group / 2; step > 0; step /= 2) {
     const Winner other{__shfl_xor_sync(kAllLanes, own.position, step),
@@ -18,8 +24,10 @@ __device__ Winner first_in_group(Winner own, int group) {
   return own;
 }
 
-/// A group of lanes takes one part of a line. Lines that lie side by side get a lane each, so that
-/// loads coalesce across them. With several parts, a second launch lets their winners meet.
+/// How threads share the lines. A `group` of lanes searches one part of a line. If eight or more
+/// lines lie side by side, a group is one lane, so that loads coalesce across lines. Long lines are
+/// cut into several parts if they are too few to fill the device, and a second launch then picks
+/// among the `winners` of the parts.
 struct Search {
   int group;
   int64_t part, parts;
@@ -99,7 +107,7 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// A block takes a line.
+/// A block picks the best of the winners of one line's parts.
 __global__ void __launch_bounds__(1024) meet_kernel(const Search search, int64_t* index) {
   auto& of_warps = shared<Winner[kWarp], struct OfWarps>();
   const Winner* const winners = search.winners + blockIdx.x * search.parts;

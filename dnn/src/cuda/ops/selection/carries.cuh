@@ -4,16 +4,25 @@
 #include "common/math/numbers.h"
 #include "cuda/device/primitives.cuh"
 
+// Lets a prefix sum over a long line finish in one launch. The line is cut into tiles, a block for
+// each, and a block needs its carry: the sum of all the tiles before its own. Passing that from
+// each tile to the next would be serial. Looking back over whichever totals happen to be ready, the
+// usual cure, would add floats in an order that depends on timing.
+//
+// Here the totals form a fixed tree of fan-out 32, with the tiles as its leaves. Each block
+// publishes its tile's total in device memory, and the last tile under a node also publishes the
+// node's. A tile's carry is the sum of the earlier siblings of the tile and of each of its
+// ancestors. That is at most 31 values on each level, so one warp reads each level, spinning until
+// they appear. A node's total depends only on the levels below it, so a chain of waits is no longer
+// than the tree is high. The additions are the same on every run.
+//
+// CUDA does not promise to start blocks in order, and waiting for one that cannot start would
+// deadlock. So a block gets its tile by drawing a ticket from an atomic counter. All earlier tiles
+// then belong to blocks that have already started.
+
 namespace tenon::detail::cuda {
 
-/// Tells each tile of a line the sum of the tiles before it, within one launch, and always by the
-/// same additions.
-///
-/// The totals form a tree of fan-out 32. A tile publishes its own; the last tile under a node also
-/// publishes the node's. The sum before a tile is that of its ancestors' earlier siblings, a warp
-/// for each level. No total depends on a higher level, so no chain of waiting grows with the line.
-///
-/// Blocks take tiles by ticket, so one waits only for blocks that have already started.
+/// The trees of totals, one for each line, and the ticket counter, in the workspace.
 template <class Sum>
 class Carries {
  public:
@@ -40,6 +49,8 @@ class Carries {
     return ticket;
   }
 
+  /// Publishes `total`, the sum of this block's tile, and returns the sum of the line's earlier
+  /// tiles.
   __device__ Sum sum_before(int64_t line, int64_t tile, Sum total) const {
     if (tiles_ == 1) return 0;
     constexpr int kLevels = kThreads / kWarp;
@@ -60,7 +71,8 @@ class Carries {
   }
 
  private:
-  // Each word holds 32 bits of a total beside its own flag, so there is no order of stores to keep.
+  // Each 64-bit word holds 32 bits of a total, and a flag that says they have been written. The
+  // data and its flag arrive in one store, so no fence is needed to order them.
   static constexpr int kWords = sizeof(Sum) / 4;
   using Halves = std::array<uint32_t, kWords>;
 
@@ -74,6 +86,8 @@ class Carries {
     for (int i = 0; i < kWords; ++i) words[i] = 1ULL << 32 | halves[i];
   }
 
+  /// Waits for the earlier siblings of the tile's ancestor on `level`, and sums them. Level 0 is
+  /// the tile itself. A whole warp calls it, and each lane reads one sibling.
   __device__ Sum earlier_siblings(int64_t line, int level, int64_t tile) const {
     const int64_t node = tile >> 5 * level;
     Halves halves{};

@@ -1,11 +1,22 @@
 #include "common/ops/selection/cumsum.h"
 #include "cuda/ops/selection/carries.cuh"
 
+// Cumsum takes prefix sums along lines, where a line is the elements along the chosen axis. Both
+// kernels read and write each element once, and add in the same order on every run.
+//
+// `scan_lines` is for short lines, and for many lines that lie side by side in memory. Up to a warp
+// of threads walk along a line, summing by shuffles and keeping the running total in a register.
+// The lines themselves supply the parallelism. `scan_tiles` is for long lines, which may be too few
+// for that. It cuts them into tiles of up to 32 KiB of sums. A block scans one tile, and adds the
+// sum of the tiles before it, which it learns from the other blocks (see carries.cuh).
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
 
-/// The tensors of a call, as sums in the order of summing. Dtypes are told apart outside the loops.
+/// Reads and writes the tensors as values of type Sum. Places along a line are counted in the order
+/// of summing, which hides `reverse` from the kernels. The switch on the dtype is taken once for a
+/// whole array of values, not for each.
 template <class Sum>
 struct Summands {
   const void* src;
@@ -66,7 +77,8 @@ struct Summands {
   }
 };
 
-/// A warp takes `across` neighbouring lines, and the lanes that are `across` apart share one.
+/// A warp takes `across` neighbouring lines at once. Lane i works on line i % across, so that
+/// neighbouring lanes read neighbouring memory when the lines lie side by side.
 template <class Sum>
 __global__ void __launch_bounds__(kThreads)
     scan_lines_kernel(const __grid_constant__ Summands<Sum> tensors, int across) {
@@ -95,8 +107,10 @@ __global__ void __launch_bounds__(kThreads)
 template <class Sum>
 constexpr int kEachInTile = 128 / sizeof(Sum);
 
-/// A block takes a tile. Threads load and store it striped, for coalescing, but each sums a
-/// consecutive run of it. They change hands in shared memory, where a gap follows each run.
+/// A block scans one tile. For coalescing, thread t loads and stores its stripe: elements t, t +
+/// threads, and so on. But the cheapest scan has each thread add up a run of consecutive elements,
+/// which leaves only one value for each thread to scan across the block. Shared memory converts
+/// between stripes and runs. A gap after each run keeps the threads on different banks.
 template <class Sum>
 __global__ void __launch_bounds__(kThreads, 4)
     scan_tiles_kernel(const __grid_constant__ Summands<Sum> tensors, const Carries<Sum> carries,
@@ -177,7 +191,8 @@ void scan_lines(const Call<Cumsum>& call) {
   const CudaDevice& gpu = gpu_of(call.device);
   const Lines& lines = call.problem.lines;
   if (lines.count() == 0) return;
-  // Side by side, eight lines fill a sector. More do only if there are warps to spare.
+  // When lines lie side by side, a warp takes at least eight, which for 4-byte elements fills a
+  // 32-byte sector. It takes 32 if the lines are so many that there are still plenty of warps.
   const bool plenty = lines.count() >= 1024 * gpu.limits().multiprocessors;
   const int most = lines.inner < 8 ? kWarp : plenty ? 1 : 4;
   const int group = power_of_two_for(ceil_div(lines.length, 8), most);

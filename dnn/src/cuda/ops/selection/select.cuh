@@ -3,9 +3,22 @@
 #include "cuda/engines/ranking/block_sort.cuh"
 #include "cuda/ops/selection/sorted_lines.cuh"
 
-namespace tenon::detail::cuda {
+// TopK for lines that are much longer than k, where sorting a whole line would be wasted work.
+// Elements are compared as items, a key and a position, and the k least items win (see
+// engines/ranking/keys.cuh).
+//
+// A block streams through its input with an array in shared memory that holds at least 2k items. It
+// appends only the items that beat its limit, the k-th best at the time of the last sort. When the
+// array is full, it sorts it, keeps the first k, and so tightens the limit. In random order, a
+// limit taken from n items lets only about k / n of the later ones through. So sorts soon become
+// rare, and most elements cost one load and one comparison. The worst case is a line whose items
+// keep getting better, where every one is appended.
+//
+// If there are too few lines to fill the GPU, each is cut into parts, a block for each. The k
+// winners of every part are the candidates from which the next launch, or round, selects in the
+// same way, until one part is left.
 
-// TopK for lines that are much longer than k.
+namespace tenon::detail::cuda {
 
 /// One launch of a selection. It takes the first k of each part of each line of its input, which
 /// is src or the candidates of the round before. The last round has one part, and writes the
@@ -17,8 +30,7 @@ struct Round {
   Keyed<Key>* out;
 };
 
-/// A block streams through a part, and collects the items that come before the k-th that it knows.
-/// Whenever its array is full it sorts, which tightens that limit. Soon nearly all are passed over.
+/// One block's selection of the k least items in one part of a line.
 template <class T>
 class PartSelector {
  public:
@@ -51,8 +63,9 @@ class PartSelector {
     return {static_cast<typename Item::Position>(i), tensors_.ordering.key(element)};
   }
 
-  /// Which of this thread's items, of those within `left` of its first, may come before the limit.
-  /// Only this must be fast.
+  /// Loads up to 16 keys, a block's width apart, from position `own` and fewer than `left` beyond
+  /// it. Returns a bit for each that may beat the limit. Every element passes through here and few
+  /// go further, so this is the loop that must be fast.
   __device__ unsigned sift(int64_t own, int left) const {
     const int threads = block_threads();
     Key keys[kEach];
@@ -78,7 +91,8 @@ class PartSelector {
     return pending;
   }
 
-  /// Adds the pending items that pass, and returns whether there was room for all.
+  /// Appends the `pending` items that beat the limit, and clears their bits. Returns false if the
+  /// array filled up first, in which case the rest are still pending.
   __device__ bool collect(int64_t own, unsigned& pending) const {
     for (; pending != 0; pending &= pending - 1) {
       const int64_t i = own + (__ffs(static_cast<int>(pending)) - 1) * block_threads();
@@ -92,7 +106,8 @@ class PartSelector {
     return true;
   }
 
-  /// Follows a barrier.
+  /// Sorts the array, keeps its first k items, and makes the last of those the limit. Every thread
+  /// calls it, after a barrier.
   __device__ void prune() {
     const int size = items_.size();
     for (int i = items_.counter() + thread_in_block(); i < size; i += block_threads())
@@ -128,7 +143,8 @@ __global__ void __launch_bounds__(kMostSortingThreads)
   }
 }
 
-/// Cuts lines into enough parts to fill the device. Each round leaves a sixteenth or less.
+/// Plans the rounds, and takes the workspace for their candidates. Lines are cut into enough parts
+/// to fill the device, but a full part has at least 16 * k items, so the rounds shrink quickly.
 template <class Key>
 struct BestKeys {
   static int threads_for(int64_t k, const CudaDevice& gpu) {

@@ -1,7 +1,13 @@
 #include "common/ops/selection/sort.h"
 #include "cuda/ops/selection/select.cuh"
 
-// Sorting whole lines: in shared memory if they fit, or else across the device.
+// Sort, and TopK where select.cuh does not suit. Both sort whole lines, the elements along the
+// chosen axis, and write the first k of each.
+//
+// Lines that fit in shared memory are sorted there, several to a block if they are short, in one
+// launch. Longer ones go through the device-wide radix sort, all together: first by key, and then
+// by the number of their line. The second sort is stable, so it gathers each line without
+// disturbing its order. Two sorts therefore serve any number of lines.
 
 namespace tenon::detail {
 namespace cuda {

@@ -2,7 +2,10 @@
 #include "cuda/engines/compaction/compaction.cuh"
 #include "cuda/engines/ranking/keys.cuh"
 
-// Sort, mark where the key changes, and number the runs between the marks.
+// Unique sorts all the elements, so that equal ones form runs. The first element of a run is its
+// head, found by comparing each key with the one before. Compaction then counts the heads before
+// each element, which numbers the runs. An element's run is its entry in `inverse`, the heads are
+// the unique values, and the distances between them are the counts.
 
 namespace tenon::detail {
 namespace cuda {

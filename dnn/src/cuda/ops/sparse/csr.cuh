@@ -5,7 +5,8 @@
 
 namespace tenon::detail::cuda {
 
-/// A contiguous CSR input. It may be followed only once `failures` is known to be clear.
+/// The index arrays of a contiguous CSR matrix. A kernel must see that `failures` is clear before
+/// it uses their values as offsets, since the checks run on the device too.
 struct CsrInput {
   IndexArray indptr, indices;
   int64_t rows;

@@ -3,6 +3,16 @@
 #include "cuda/engines/segments/segments.cuh"
 #include "cuda/ops/sparse/csr.cuh"
 
+// The product of a CSR matrix and a dense one. Row i of dst is a weighted sum of the rows of
+// `dense` that the entries of CSR row i name. That is a fold over segments, with each CSR row as a
+// segment (see engines/segments/segments.cuh). A thread sums a few adjacent columns of one row of
+// dst, so a warp reads the rows of `dense` contiguously. Long CSR rows are summed in parallel spans
+// beforehand, so they do not hold up the rest.
+//
+// With `transpose`, different CSR rows add to the same row of dst. Instead of using atomics, it
+// builds the transposed CSR matrix in the workspace, by a stable sort of the entries by column, and
+// then runs the same kernel. The bits are therefore the same on every run.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

@@ -2,6 +2,9 @@
 #include "cuda/engines/scattering/scattering.h"
 #include "cuda/ops/sparse/csr.cuh"
 
+// CsrToDense works out each entry's position in the flattened dst, clears dst, and scatters the
+// values into it. The sorted scatter combines entries that share a position in a fixed order.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {

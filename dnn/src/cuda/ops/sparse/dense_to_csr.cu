@@ -2,6 +2,10 @@
 #include "cuda/device/divider.cuh"
 #include "cuda/engines/compaction/compaction.cuh"
 
+// DenseToCsr is a compaction of the flattened matrix (see engines/compaction/compaction.cuh), whose
+// mask two kernels read. One writes the column and the value of each non-zero element. The other
+// writes indptr, since a row starts at the number of non-zero elements before its first column.
+
 namespace tenon::detail {
 namespace cuda {
 namespace {
