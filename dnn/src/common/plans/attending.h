@@ -4,6 +4,10 @@
 #include "common/plans/matrix.h"
 #include "tenon/ops/attention.h"
 
+// Attention as the kernels of every backend see it, in either direction. Each tensor is a matrix
+// for each sample and head, with a row for each query or key. The description is plain data, so a
+// GPU kernel can take it as an argument.
+
 namespace tenon::detail {
 
 /// A tensor of [batch, heads, rows, columns], or none.
@@ -28,7 +32,8 @@ struct BasicHeads {
 using Heads = BasicHeads<void>;
 using ConstHeads = BasicHeads<const void>;
 
-/// How much of a time axis each sample has.
+/// How many queries, or keys, each sample really has. The rest of the axis, up to `extent`, is
+/// padding.
 struct Lengths {
   IndexArray values;  ///< Its data is null if all have the whole axis.
   int64_t extent = 0;
@@ -46,7 +51,8 @@ inline Shape scores_shape(const InputsOf<Attention>& in) {
   return in.q.layout.shape().with(3, in.k.layout.shape()[2]);
 }
 
-/// Either direction, as plain data. The lengths are under kAttentionPacking.
+/// The sizes and the inputs of a call. The lengths can be read once the tensors have the layouts
+/// that kAttentionPacking asks for.
 struct Attending {
   Attending(const Attention& op, const InputsOf<Attention>& in);
 
@@ -64,7 +70,7 @@ struct Attending {
     if (in.kv_lengths) f(rule("kv_lengths", keys.extent), *in.kv_lengths);
   }
 
-  /// The keys that the queries before `end` attend to, of those that a sample has.
+  /// How many of a sample's `length` keys are attended to by any of the queries before `end`.
   TENON_HOST_DEVICE int64_t keys_seen(int64_t length, int64_t end) const {
     return causal && end < length ? end : length;
   }

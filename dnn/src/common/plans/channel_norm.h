@@ -4,6 +4,9 @@
 #include "common/plans/parameters.h"
 #include "tenon/ops/batch_norm.h"
 
+// BatchNorm and GroupNorm differ only in which elements share a mean and a variance. This describes
+// both as one problem, so that they share their checks and each backend needs one engine for them.
+
 namespace tenon::detail {
 
 /// BatchNorm or GroupNorm, in either direction, on [samples, channels, pixels].

@@ -4,7 +4,12 @@
 #include "common/dispatch/arena.h"
 #include "common/plans/mapping.h"
 
-// What MatrixMul and the convolutions share: a sum of products, and then an epilogue.
+// What MatrixMul and the convolutions share. Each is a contraction, which is a sum of products of
+// the elements of two tensors, followed by an epilogue: a bias, an addend and an activation.
+//
+// A vendor's library, such as oneDNN or cuDNN, takes only some layouts and dtypes, and applies only
+// some of the epilogue. A backend states what the library is to see as VendorLayouts, and a
+// Handover makes up the difference on both sides of the call.
 
 namespace tenon::detail {
 
@@ -17,7 +22,7 @@ struct Contraction {
   Elemwise::Mode activation = Elemwise::Mode::identity;
 
   DType dtype() const { return left.layout.dtype(); }
-  /// Then every sum is 0, or there is none.
+  /// Whether a tensor has no elements. Then every sum is 0, or there is no output.
   bool is_empty() const {
     return left.layout.empty() || right.layout.empty() || output.layout.empty();
   }
@@ -30,11 +35,14 @@ DType output_dtype(DType operands, const std::optional<ConstTensorND>& addend,
 /// How a vendor's library is to see a Contraction.
 struct VendorLayouts {
   TensorLayout left, right, result;
-  bool adds_bias = false;    ///< Which is then contiguous, in the dtype of the result.
-  bool adds_addend = false;  ///< Which is then like the result.
+  /// Whether the vendor adds the bias, which is then contiguous and in the dtype of the result.
+  bool adds_bias = false;
+  /// Whether the vendor adds the addend, which then has the layout of the result.
+  bool adds_addend = false;
 };
 
-/// The dtype of a result that is rounded only once, if the vendor adds these and the rest follows.
+/// The dtype in which a vendor should give its result, if it adds what the flags say. That is the
+/// output's, unless a later step of the epilogue would round again; then it is the wide dtype.
 DType result_dtype(const Contraction& job, bool adds_bias, bool adds_addend);
 
 struct VendorPointers {
@@ -45,10 +53,11 @@ struct VendorPointers {
 /// A backend's elementwise engine.
 using MapEngine = void (*)(const Device&, const Mapping&);
 
-/// Takes the operands to the layouts and dtypes that a vendor is to see, through the workspace, and
-/// its result to the output, through whatever it leaves of the epilogue.
+/// The steps around a call of a vendor's library. Before it, any operand that lacks the layout or
+/// dtype that the vendor is to see is copied into the workspace. After it, the rest of the epilogue
+/// is applied, and the result is brought to the output. A tensor that already suits is not copied.
 ///
-/// That always includes the activation. Vendors' fused ReLUs turn NaN into 0.
+/// The activation is never left to the vendor, since their fused ReLUs turn NaN into 0.
 class Handover {
  public:
   Handover(const Contraction& job, const VendorLayouts& layouts, Arena& arena);
@@ -59,8 +68,9 @@ class Handover {
   void run(const Device& device, MapEngine map, FunctionRef<void()> contract) const;
 
  private:
-  /// One tensor's way between two layouts. Turning and casting are each fast only alone, so where
-  /// both are needed it is first turned into `between`.
+  /// The buffers of one tensor. `copy` is what the vendor sees, if that is not the tensor itself.
+  /// Reordering axes and casting are each fast only alone, so a tensor that needs both is first
+  /// reordered into `between`, and then cast.
   struct Passage {
     std::optional<TensorND> copy, between;
   };

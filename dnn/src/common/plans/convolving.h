@@ -3,12 +3,16 @@
 #include "common/core/plan_cache.h"
 #include "common/plans/contraction.h"
 
+// A convolution and its two gradients as one problem. Each computes one of three tensors (the
+// image, the weights and the output image, or their gradients) from the other two, with the same
+// window geometry. So each is a Contraction, and the direction says which tensor plays which role.
+
 namespace tenon::detail {
 
 /// Which of a convolution's three tensors is computed from the other two.
 enum class Direction : uint8_t { forward, data, filter };
 
-/// With a value for each spatial axis.
+/// How the window moves, with a value for each spatial axis. `before` and `after` are the padding.
 struct Sliding {
   Dims stride, dilation, before, after;
   int64_t groups = 1;
@@ -39,7 +43,8 @@ struct ConvolutionForm {
         sliding(problem.sliding),
         whole{problem.left.layout, problem.right.layout, problem.output.layout} {}
 
-  // Each tensor or its gradient.
+  // `roles` has a left, a right and a result. These pick the one that stands for src, the weight or
+  // dst, or for its gradient, in this direction.
   template <class Roles>
   auto& src_in(Roles& roles) const {
     return direction == Direction::forward ? roles.left

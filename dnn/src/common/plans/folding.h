@@ -3,6 +3,14 @@
 #include "common/dispatch/rules.h"
 #include "common/plans/strided.h"
 
+// The geometry of a reduction over any set of axes. To fold is to combine elements, called terms,
+// into one output, as a sum or a maximum does.
+//
+// The axes of src are put in memory order, and neighbours are merged where the strides allow, if
+// both are kept or both are reduced. Kernels need special loops only for the innermost two that
+// result. The kept one of those is called the lanes, since neighbouring outputs suit the lanes of a
+// vector, and the reduced one is called the steps. All the axes further out only supply offsets.
+
 namespace tenon::detail {
 
 /// The axes of a reduction's `src`, in memory order and collapsed, as the two innermost groups and

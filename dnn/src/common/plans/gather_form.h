@@ -4,7 +4,9 @@
 #include "tenon/ops/gather.h"
 #include "tenon/ops/gather_nd.h"
 
-// The three ways in which an index names slices of a table. A scatter is analysed as its gather.
+// GatherND, Gather and GatherElements are three ways in which an index names slices of a table.
+// These functions check the arguments of each, and reduce it to a Lookup, which is all that kernels
+// see. A scatter names its slices as the matching gather does, so it uses the same functions.
 
 namespace tenon::detail {
 
@@ -14,14 +16,15 @@ struct Table {
   const TensorLayout& layout;
 };
 
-/// Checks the arguments, and returns the shape of the slices together, which `name` has.
+/// Checks the arguments, and returns the shape of all the slices together: that of a gather's
+/// output, or of a scatter's updates. `name` is that tensor's, for messages.
 Shape gathered_shape(const GatherND& form, Table table, const TensorLayout& index,
                      const char* name);
 Shape gathered_shape(const Gather& form, Table table, const TensorLayout& index, const char* name);
 Shape gathered_shape(const GatherElements& form, Table table, const TensorLayout& index,
                      const char* name);
 
-/// For arguments that have passed that.
+/// The Lookup for arguments that `gathered_shape` has accepted.
 Lookup make_lookup(const char* op, const GatherND& form, Table table, const TensorLayout& index);
 Lookup make_lookup(const char* op, const Gather& form, Table table, const TensorLayout& index);
 Lookup make_lookup(const char* op, const GatherElements& form, Table table,

@@ -4,6 +4,10 @@
 #include "tenon/parameters.h"
 #include "tenon/tensor.h"
 
+// Which values an index tensor may hold, and the error for one that breaks the rule. Unlike shapes,
+// these can be checked only while a kernel runs. Every backend uses the same IndexRule to find the
+// first bad value and to word the message, so all report the same error.
+
 namespace tenon::detail {
 
 /// `value` as a position on an axis of `extent`. The result may be outside it: see `is_inside`.

@@ -3,6 +3,10 @@
 #include "common/math/arithmetic.h"
 #include "tenon/layout.h"
 
+// The geometry of an operator that works along one axis, such as Softmax, Cumsum or Sort. If
+// `inner` is 1, each line is a contiguous row. Otherwise `inner` lines lie side by side, like the
+// columns of a matrix, and a kernel can give each a vector lane or a thread.
+
 namespace tenon::detail {
 
 /// A contiguous tensor as [outer, length, inner], for an operator that works along one axis. A

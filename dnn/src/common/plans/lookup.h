@@ -3,6 +3,12 @@
 #include "common/plans/index_rule.h"
 #include "common/plans/strided.h"
 
+// Where the data of a gather or a scatter lies. The table is the tensor that is indexed. A tuple is
+// the coordinates that the index gives for one access, and a slice is the elements of the table
+// that it names: a row for an embedding, or a single element for GatherElements. A slice's base is
+// the share of its offset that comes from its own place in the output, such as its batch, and not
+// from the index.
+
 namespace tenon::detail {
 
 /// The one problem behind gathers and scatters: `bases.size` slices of a table, each named by
@@ -20,7 +26,8 @@ struct Lookup {
   int64_t element_size;
   /// The tuples in the index, if they have any coordinates. With more slices than that, it repeats.
   int64_t tuples;
-  /// The slices fall into this many equal runs, no two of which can share an element.
+  /// The slices fall into this many equal stretches, called batches. Slices of different batches
+  /// never share an element of the table, so a scatter can run batches in parallel.
   int64_t batches = 1;
 
   /// `bases` and `slice` start as single elements, for the operator to fill.

@@ -2,6 +2,9 @@
 
 #include "common/math/float_array.h"
 
+// A view of a matrix whose dtype is known only at run time. Taking a corner of it or transposing it
+// changes only the view, so products and attention need no separate code for each layout.
+
 namespace tenon::detail {
 
 /// A matrix of any float dtype and any strides, as plain data. It does not know its size.

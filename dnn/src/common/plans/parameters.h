@@ -4,7 +4,9 @@
 #include "common/math/float_array.h"
 #include "tenon/signature.h"
 
-// The weight and bias of a normalisation, and their gradients.
+// The weight and the bias of a normalisation: the checks of their shapes and dtypes, and the rules
+// for their gradients, which all the norms share. A parameter may have the dtype of src or its wide
+// dtype, such as f32 beside bf16. An addend is an earlier gradient, to which the new one is added.
 
 namespace tenon::detail {
 

@@ -3,9 +3,12 @@
 #include "common/plans/windows.h"
 #include "tenon/ops/pooling.h"
 
+// The checked geometry of a pooling or its gradient. Images with one or two spatial axes gain
+// leading axes of extent 1, so kernels are written for three only.
+
 namespace tenon::detail {
 
-/// Either direction, always on three spatial axes: the first ones may be of extent 1.
+/// The windows along the depth, the height and the width, and the sizes of the other axes.
 struct PoolingShape {
   /// Checks the parameters against the shape of src.
   PoolingShape(const Pooling& op, const char* name, const TensorLayout& src);
@@ -22,7 +25,8 @@ struct PoolingShape {
   int64_t samples, channels;
   bool is_max;
   bool has_index = false;
-  bool channels_last = false;  ///< Under kPoolingPacking.
+  /// Whether the images are channels-last once they have the layouts that kPoolingPacking asks for.
+  bool channels_last = false;
   DType dtype;
 };
 

@@ -3,6 +3,10 @@
 #include "common/core/plan_cache.h"
 #include "common/plans/contraction.h"
 
+// MatrixMul as kernels see it. A Product is the problem after broadcasting, simplified to as few
+// and as large matrices as its strides allow. Its depth is the extent that is summed over. A
+// ProductForm restates that within the limits of a BLAS, for a vendor's library.
+
 namespace tenon::detail {
 
 // The last two axes of a tensor are the rows and columns of its matrices.
@@ -18,9 +22,11 @@ inline Shape leading_axes(const Shape& shape) { return Shape(shape.first(shape.s
 inline int64_t rows_of(const TensorLayout& layout) { return layout.shape()[layout.rank() - 2]; }
 inline int64_t columns_of(const TensorLayout& layout) { return layout.shape().back(); }
 
-/// A batch of matrix products. left, right and output have the same leading axes. Where `right` is
-/// one matrix for all of them, they have become rows if the strides allow. A column-major output
-/// has been transposed.
+/// A batch of matrix products, in which left, right and output have the same leading axes.
+///
+/// If `right` is one matrix for the whole batch, and the strides allow, the batch has been merged
+/// into the rows, which makes one tall product. If the output is column-major and there is no bias,
+/// the problem has been replaced with its transpose, right^T left^T, whose output is row-major.
 struct Product : Contraction {
   /// From checked tensors, whose leading axes need only broadcast.
   explicit Product(const Contraction& tensors);
@@ -36,8 +42,8 @@ struct Product : Contraction {
 /// In each, one of the last two strides is 1, the other is no less than the extent inside it, and
 /// the first is not negative. The result is row-major.
 struct ProductForm {
-  /// With the operands in `operands`. If `result` is empty, it has the narrowest dtype that will
-  /// do.
+  /// `operands` is the dtype in which the vendor gets both factors, and `of_result` that of its
+  /// result. By default that is the narrowest with which the output is rounded only once.
   ProductForm(const Product& product, DType operands, std::optional<DType> of_result = {});
 
   PlanKey key() const {

@@ -4,6 +4,11 @@
 #include "common/math/ordering.h"
 #include "common/plans/lines.h"
 
+// Sort, TopK, Argmax, Argmin and Unique all put the elements of each line in order, and use the
+// first k: the whole line for a sort, and one element for Argmax. Kernels compare integer keys in
+// place of the elements (see Ordering), so they are compiled for each width of key and not for each
+// dtype.
+
 namespace tenon::detail {
 
 /// The one problem behind Sort, TopK, Argmax, Argmin and Unique: the first `k` of each line.

@@ -4,6 +4,9 @@
 #include "common/plans/folding.h"
 #include "tenon/ops/reduce.h"
 
+// A reduction as a backend's engine sees it: the geometry of a Folding, with the mode and the
+// dtypes. Operators other than Reduce, such as global pooling, build one to use the same engine.
+
 namespace tenon::detail {
 
 /// A job for a backend's reduction engine, between dense tensors. An engine is a class with

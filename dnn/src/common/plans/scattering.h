@@ -3,6 +3,10 @@
 #include "common/math/numbers.h"
 #include "common/plans/lookup.h"
 
+// A scatter as kernels see it. A Lookup says which slice of the table each update goes to, and this
+// adds how it is folded in: it replaces the slice, or is combined with it by a reduction. Weighted
+// Bincount and CsrToDense are stated in the same form, so that they can use the same engines.
+
 namespace tenon::detail {
 
 /// The one problem behind everything that folds contiguous updates into slices of a table.

@@ -2,8 +2,11 @@
 
 #include "common/plans/channel_norm.h"
 
-// The step in the middle of a tuned ChannelNorm: from the sums of its first pass over the images,
-// to the coefficients of its second. It is small, so it runs in f64.
+// The step between the two passes of BatchNorm and GroupNorm, which x86 and CUDA share. The first
+// pass over the images leaves two sums for each channel. This code turns them into the statistics
+// of each set (see ChannelNorm), and into a few coefficients for each channel, from which the
+// second pass computes each element with a multiply-add or two. There is little of this work, so it
+// runs in f64.
 
 namespace tenon::detail {
 
@@ -33,7 +36,9 @@ struct Moments {
   TENON_HOST_DEVICE double variance() const { return count > 0 ? squares / count : 0; }
 };
 
-/// dst = (src - center) * scale + shift. What rounding took from the center is in the shift.
+/// dst = (src - center) * scale + shift. The center is the mean rounded to W, and the shift makes
+/// up for that rounding. Subtracting first keeps the precision when the mean is large beside the
+/// spread.
 template <class W>
 struct Affine {
   W center, scale, shift;

@@ -5,6 +5,10 @@
 
 #include "tenon/layout.h"
 
+// Walking the elements of a tensor of any layout. Axes that continue one another in memory are
+// merged, so a contiguous tensor of any rank becomes a single axis. A kernel then spends its time
+// in long runs along the innermost axis, and works out coordinates only between them.
+
 namespace tenon::detail {
 
 /// A row-major index space with a stride along each axis, kept on the fewest axes.

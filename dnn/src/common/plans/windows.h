@@ -2,6 +2,11 @@
 
 #include "common/math/arithmetic.h"
 
+// Which elements each window of a pooling covers, and which windows cover each element. Windows are
+// boxes, so this is worked out for one axis at a time. A tap is one element of src in a window;
+// positions in the padding are left out. Adaptive windows have no fixed size or stride, but divide
+// the axis into `count` nearly equal stretches, which may overlap.
+
 namespace tenon::detail {
 
 /// The windows of a pooling along one spatial axis.
