@@ -5,6 +5,7 @@ project(Tenon VERSION 0.1.0 LANGUAGES CXX
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(TenonOptions)
+include(TenonRegistry)
 include(TenonSources)
 include(TenonTargets)
 

@@ -21,6 +21,25 @@ TensorND Scene::images(const Shape& shape, bool channels_last) {
   return random(Shape{shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
 }
 
+const detail::OwnedFields<TensorND>& Scene::run_any(const AnyOperator& op,
+                                                    const AnyOperator::Inputs& inputs,
+                                                    const AnyOperator::Hints& hints) {
+  const auto layouts = detail::map_items(inputs, [](const ConstTensorND& x) { return x.layout; });
+  const auto deduced = op.deduce_layout(layouts, hints);
+  const Plan plan = op.prepare(layouts, deduced);
+  const auto tensors = std::make_shared<Tensors>(Tensors{
+      detail::copy_items(inputs),
+      detail::map_items(deduced, [&](const TensorLayout& x) { return storage_.allocate(x); })});
+  const Buffer scratch(handle_, plan.workspace_bytes());
+  handle_.sync();  // The last call's workspace is about to be freed.
+  last_ = {.run = [=] { plan.run(tensors->inputs, tensors->outputs, scratch.workspace()); },
+           .floor_bytes = tensors->bytes(),
+           .workspace_bytes = scratch.size(),
+           .kernel = plan.kernel()};
+  last_.run();
+  return tensors->outputs;
+}
+
 Prepared Scene::last() const {
   Prepared call = last_;
   call.run = [run = last_.run, storage = storage_] { run(); };

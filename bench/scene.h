@@ -28,25 +28,9 @@ class Scene {
   /// Runs a call into new outputs, which it returns. Their lists last until the next call.
   template <class Op>
   OutputsOf<Op> run(const Op& param, const InputsOf<Op>& inputs, const HintsOf<Op>& hints = {}) {
-    const auto op = handle_.create_operator(param);
-    const auto in_layouts = input_layouts<Op>(inputs);
-    const auto out_layouts = op.deduce_layout(in_layouts, hints);
-    const auto tensors = std::make_shared<Tensors>(Tensors{
-        detail::copy_items(detail::input_fields<Op>(inputs)),
-        detail::map_items(detail::output_fields<Op>(out_layouts),
-                          [&](const TensorLayout& layout) { return storage_.allocate(layout); })});
-    const Buffer scratch(handle_, op.get_workspace_in_bytes(in_layouts, out_layouts));
-    const auto outputs = detail::make_outputs<Op>(tensors->outputs);
-    handle_.sync();  // The last call's workspace is about to be freed.
-    last_ = {.run =
-                 [op, tensors, scratch, outputs, in = detail::make_inputs<Op>(tensors->inputs)] {
-                   op.exec(in, outputs, scratch.workspace());
-                 },
-             .floor_bytes = tensors->bytes(),
-             .workspace_bytes = scratch.size(),
-             .kernel = op.explain(in_layouts, out_layouts).kernel};
-    last_.run();
-    return outputs;
+    const auto& outputs = run_any(handle_.create_operator(param), detail::input_fields<Op>(inputs),
+                                  detail::output_fields<Op>(hints));
+    return detail::make_outputs<Op>(outputs);
   }
 
   /// The last call, which keeps the scene's tensors alive.
@@ -60,6 +44,10 @@ class Scene {
 
     int64_t bytes() const;
   };
+
+  const detail::OwnedFields<TensorND>& run_any(const AnyOperator& op,
+                                               const AnyOperator::Inputs& inputs,
+                                               const AnyOperator::Hints& hints);
 
   Handle handle_;
   Storage storage_;

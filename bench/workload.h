@@ -62,6 +62,7 @@ class Storage {
 struct Staged {
   Prepared call;
   Storage storage;
+  detail::OwnedFields<ConstTensorND> inputs;
   detail::OwnedFields<TensorND> outputs;
 };
 
@@ -72,23 +73,24 @@ Staged stage(const Machine& machine, const Op& param, const InputsOf<Op, HostTen
              bool in_place = false) {
   using detail::map_items;
   const auto op = machine.handle.create_operator(param);
+  const AnyOperator any = op;
   const auto host = detail::input_fields<Op>(inputs);
-  const auto layouts = detail::make_inputs<Op>(map_items(host, [](auto& x) { return x.layout(); }));
-  const auto deduced = op.deduce_layout(layouts);
+  const auto layouts = map_items(host, [](const HostTensor& x) { return x.layout(); });
+  const auto deduced = any.deduce_layout(layouts);
+  const Plan plan = any.prepare(layouts, deduced);
 
   Storage storage(machine.handle);
-  const auto in = map_items(host, [&](const HostTensor& x) { return storage.upload(x); });
-  auto out =
-      map_items(detail::output_fields<Op>(deduced), [&](auto& x) { return storage.allocate(x); });
-  if (in_place) out[0] = in[0];
-  const Buffer scratch(machine.handle, op.get_workspace_in_bytes(layouts, deduced));
+  const auto uploaded = map_items(host, [&](const HostTensor& x) { return storage.upload(x); });
+  const auto in = map_items(uploaded, [](const TensorND& x) { return ConstTensorND(x); });
+  auto out = map_items(deduced, [&](const TensorLayout& x) { return storage.allocate(x); });
+  if (in_place) out[0] = uploaded[0];
+  const Buffer scratch(machine.handle, plan.workspace_bytes());
   const auto run = [op, storage, scratch, outputs = detail::make_outputs<Op>(out),
-                    tensors = detail::make_inputs<Op>(map_items(in, [](auto& x) {
-                      return ConstTensorND(x);
-                    }))] { op.exec(tensors, outputs, scratch.workspace()); };
+                    tensors = detail::make_inputs<Op>(in)] {
+    op.exec(tensors, outputs, scratch.workspace());
+  };
   run();
-  return {
-      {run, storage.bytes(), scratch.size(), op.explain(layouts, deduced).kernel}, storage, out};
+  return {{run, storage.bytes(), scratch.size(), plan.kernel()}, storage, in, out};
 }
 
 /// The same with a floor of its own, and with its result checked against another backend.

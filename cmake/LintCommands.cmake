@@ -1,6 +1,7 @@
 # Copies the compile commands in FROM to TO, less those that clang-tidy need not or cannot read.
 
 file(READ ${FROM} commands)
+string(REGEX REPLACE " -mmem(set|cpy)-strategy=[^ ]*" "" commands "${commands}") # They are GCC's.
 string(JSON count LENGTH "${commands}")
 math(EXPR last "${count} - 1")
 set(kept)

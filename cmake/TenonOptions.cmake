@@ -14,6 +14,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
 endif()
 option(TENON_WITH_X86 "Build the x86 backend (needs Highway and OpenMP)" ${on_x86})
 set(TENON_MAX_ISA avx512 CACHE STRING "The best x86 kernels to build: sse4, avx2 or avx512")
+set(TENON_MIN_ISA sse4 CACHE STRING "The least x86 kernels to build. Older processors run naive ones")
 
 # The kernels are C++20, which nvcc has from CUDA 12.
 if(NOT DEFINED TENON_WITH_CUDA)

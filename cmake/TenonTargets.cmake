@@ -10,8 +10,9 @@ function(tenon_configure target)
     CUDA_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
     COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
+  # A switch that forgets a value of its enum is an error in every build.
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow>")
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Werror=switch>")
   if(TENON_SANITIZE)
     set(flags -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
@@ -25,9 +26,15 @@ function(tenon_add_part target)
   tenon_configure(${target})
   target_include_directories(${target} PUBLIC
     ${Tenon_SOURCE_DIR}/dnn/include ${Tenon_SOURCE_DIR}/dnn/src)
-  if(NOT TENON_MAX_ISA STREQUAL avx512)
-    target_compile_definitions(${target} PUBLIC TENON_MAX_ISA=${TENON_MAX_ISA})
+  # A call copies and clears many layouts. GCC would do that with `rep` instructions, each of which
+  # takes longer to start than the whole copy should.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+    set(strategy vector_loop:1024:noalign,libcall:-1:noalign)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-mmemset-strategy=${strategy};-mmemcpy-strategy=${strategy}>")
   endif()
+  target_compile_definitions(${target} PUBLIC
+    TENON_MIN_ISA=${TENON_MIN_ISA} TENON_MAX_ISA=${TENON_MAX_ISA})
 endfunction()
 
 # The common part, which is told the backends that it will be linked with.

@@ -18,11 +18,16 @@ function(part_sources result)
 endfunction()
 
 # The files that are left out here have targets of their own below.
-part_sources(common_sources common EXCEPT version)
+part_sources(common_sources common EXCEPT version|registry)
 part_sources(naive_sources naive)
 part_sources(simd_sources x86/simd x86/engines x86/ops EXCEPT taps)
 part_sources(cuda_sources cuda EXCEPT cublaslt|cudnn|no_cudnn)
 part_sources(checker_sources checker)
+
+# These refer to every operator. As objects of their own, only a program that uses them links them.
+tenon_generate_registry(builtin_operators.cpp ${CMAKE_CURRENT_SOURCE_DIR}/src)
+list(APPEND common_sources ${CMAKE_CURRENT_BINARY_DIR}/builtin_operators.cpp
+  ${CMAKE_CURRENT_SOURCE_DIR}/src/common/dispatch/registry.cpp)
 
 # The tests compile these two again, for the CUDA emulator.
 set_property(GLOBAL PROPERTY TENON_COMMON_SOURCES ${common_sources})
@@ -55,13 +60,16 @@ if(TENON_WITH_X86)
   list(APPEND cpu_parts tenon_x86)
 
   # See src/x86/simd/simd.h. Highway's assertions are off, so its headers are all that is needed.
-  set(isas_sse4 SSE4)
-  set(isas_avx2 SSE4 AVX2)
-  set(isas_avx512 SSE4 AVX2 AVX3)
-  if(NOT DEFINED isas_${TENON_MAX_ISA})
-    message(FATAL_ERROR "TENON_MAX_ISA is '${TENON_MAX_ISA}'; it must be sse4, avx2 or avx512")
+  set(isa_names sse4 avx2 avx512)
+  set(highway_targets SSE4 AVX2 AVX3)
+  list(FIND isa_names "${TENON_MIN_ISA}" least)
+  list(FIND isa_names "${TENON_MAX_ISA}" best)
+  if(least LESS 0 OR best LESS least)
+    message(FATAL_ERROR "TENON_MIN_ISA is '${TENON_MIN_ISA}' and TENON_MAX_ISA is '${TENON_MAX_ISA}'; "
+                        "they must be in this order: sse4, avx2, avx512")
   endif()
-  foreach(isa IN LISTS isas_${TENON_MAX_ISA})
+  foreach(position RANGE ${least} ${best})
+    list(GET highway_targets ${position} isa)
     tenon_add_part(tenon_x86_${isa} ${simd_sources})
     target_include_directories(tenon_x86_${isa} SYSTEM PRIVATE
       $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -4,9 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
-add_library(tenon_binding OBJECT
-  src/arguments.cpp src/direct_arrays.cpp src/fields.cpp src/handles.cpp src/host_pool.cpp
-  src/module.cpp src/operators.cpp src/parameters.cpp)
+tenon_find_sources(sources src)
+add_library(tenon_binding OBJECT ${sources})
 tenon_configure(tenon_binding)
 target_include_directories(tenon_binding PRIVATE ${PROJECT_SOURCE_DIR}/dnn/include)
 target_compile_definitions(tenon_binding PRIVATE NB_DOMAIN=tenon)

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck disable=SC2034
 {
   LIBRARY_PACKAGES=(g++ cmake ninja-build libfmt-dev libhwy-dev libdnnl-dev)
-  TEST_PACKAGES=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-dev zlib1g-dev)
+  TEST_PACKAGES=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-dev libdlpack-dev zlib1g-dev)
   PYTHON_PACKAGES=(python3 python3-venv python3-dev)
   PYTHON=$PWD/build/venv/bin/python
   JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -41,6 +41,7 @@ provides() {
     libgmock-dev) has_header gmock/gmock.h ;;
     libboost-context-dev) has_header boost/context/fiber.hpp ;;
     libbenchmark-dev) has_header benchmark/benchmark.h ;;
+    libdlpack-dev) has_header dlpack/dlpack.h ;;
     libomp-dev) has_header omp.h ;;
     zlib1g-dev) has_header zlib.h ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
@@ -78,6 +79,11 @@ need() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# The best of Tenon's instruction sets that this processor has.
+best_isa() {
+  if grep -qw avx512bw /proc/cpuinfo; then echo avx512; elif grep -qw avx2 /proc/cpuinfo; then echo avx2; else echo sse4; fi
+}
+
 has_gpu() { has nvidia-smi && nvidia-smi -L &>/dev/null; }
 
 # Unpacks the headers of cudnn-frontend, and of cuDNN if the toolkit lacks them, from NVIDIA's wheels.
@@ -101,10 +107,12 @@ cuda_major() { nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p'; }
 make_venv() { [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv; }
 
 # Settings for every build: CUDA from its usual place, for one architecture, and ccache if present.
+# Its arguments are the options for CMake, if they are known.
+# shellcheck disable=SC2120
 prepare_build() {
   if ! has nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH+=:/usr/local/cuda/bin; fi
   if has_gpu; then export CUDAARCHS=${CUDAARCHS:-native}; else export CUDAARCHS=${CUDAARCHS:-90}; fi
-  if has nvcc; then need_cudnn_headers; fi
+  if has nvcc && [[ $* != *-DTENON_WITH_CUDA=OFF* ]]; then need_cudnn_headers; fi
   if has ccache; then
     export CXX=${CXX:-c++} # Or pip's build calls the same compiler by another name, and misses.
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
@@ -113,7 +121,7 @@ prepare_build() {
 
 # configure PRESET [CMAKE OPTION...]. Warnings are errors when CI is set.
 configure() {
-  prepare_build
+  prepare_build "$@"
   cmake --log-level=NOTICE --preset "$1" --no-warn-unused-cli -DTENON_WERROR="${CI:-OFF}" \
     -DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS" -DTENON_BUILD_PYTHON=OFF "${@:2}" >/dev/null
 }

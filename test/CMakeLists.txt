@@ -41,12 +41,17 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   contract/scatter_test.cpp
   contract/selection_test.cpp
   core/dtype_test.cpp
+  core/fields_test.cpp
   core/fuzz_test.cpp
   core/layout_test.cpp
   core/operator_test.cpp
   core/overlap_test.cpp
   cuda/cudnn_faults_test.cpp
   cuda/dense_test.cpp
+  dispatch/any_operator_test.cpp
+  dispatch/extension_test.cpp
+  dispatch/guidance_test.cpp
+  dispatch/handle_test.cpp
   drivers/bad_memory.cpp
   drivers/disturb.cpp
   drivers/drivers.cpp
@@ -54,8 +59,7 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   drivers/inputs.cpp
   fuzz/layouts.cpp
   support/backends.cpp)
-# fields_test.cpp includes the members of Operator, which the others must not instantiate.
-add_library(tenon_test_objects OBJECT ${sources} core/fields_test.cpp)
+add_library(tenon_test_objects OBJECT ${sources})
 configure_test_target(tenon_test_objects)
 target_link_libraries(tenon_test_objects PRIVATE ${common})
 
@@ -107,7 +111,8 @@ if(TENON_TEST_EMULATOR)
   endif()
 
   add_test_program(tenon_tests BACKEND tenon_cuda_emulated
-    SOURCES api/record_test.cpp drivers/support_table_test.cpp emulator/emulator_test.cpp)
+    SOURCES api/record_test.cpp dispatch/c_api_test.cpp emulator/emulator_test.cpp
+            manual/header.cpp manual/page.cpp manual/reference_test.cpp)
   target_compile_definitions(tenon_tests_own PRIVATE TENON_SOURCE="${PROJECT_SOURCE_DIR}")
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
                        NO_PRETTY_VALUES)

@@ -46,11 +46,13 @@ def _versions() -> str:
 
 def _update_docs(key: str, text: str) -> None:
     page = ROOT / "docs/performance.md"
-    before, begin, rest = page.read_text().partition(f"<!-- begin {key} -->\n")
-    _, end, after = rest.partition(f"<!-- end {key} -->")
-    if not end:
-        raise SystemExit(f"{page} has no <!-- begin {key} --> and <!-- end {key} -->")
-    page.write_text(before + begin + text + end + after)
+    begin, end = f"<!-- begin {key} -->\n", f"<!-- end {key} -->"
+    current = page.read_text()
+    if begin not in current:  # The first results of a kind get a section at the end.
+        family, _, device = key.rpartition("-")
+        current += f"\n## {family.capitalize()}, on the {device.upper()}\n\n{begin}{end}\n"
+    before, _, rest = current.partition(begin)
+    page.write_text(before + begin + text + end + rest.partition(end)[2])
 
 
 def publish(

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 import tenon
+from peers.onednn import spin
 
 Call = Callable[[], Any]
 
@@ -77,8 +78,6 @@ class Cpu(Machine):
         return time.perf_counter() - start
 
     def seconds_per_flop(self) -> float:
-        from peers.onednn import spin
-
         flops = spin()
         return self.seconds(spin) / flops
 

@@ -5,11 +5,10 @@ import os
 import subprocess
 import tempfile
 import weakref
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-from peers.machine import Call
 
 Five = ctypes.c_int64 * 5
 
@@ -36,7 +35,9 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def jobs(name: str, tensors: list[Any], result: Any, *settings: tuple[int, ...]) -> list[Call]:
+def jobs(
+    name: str, tensors: list[Any], result: Any, *settings: tuple[int, ...]
+) -> list[Callable[[], Any]]:
     """A call for each of the settings under which oneDNN has tuned code."""
     library = _library()
     described = [
@@ -44,7 +45,7 @@ def jobs(name: str, tensors: list[Any], result: Any, *settings: tuple[int, ...])
         for x in tensors
     ]
 
-    def call_of(job: ctypes.c_void_p) -> Call:
+    def call_of(job: ctypes.c_void_p) -> Callable[[], Any]:
         def run() -> Any:
             library.run(job)
             return result

@@ -19,14 +19,6 @@ nb::object stream_of(const PyHandle* handle) {
   return handle != nullptr ? handle->stream : nb::none();
 }
 
-nb::tuple tuple_of(const Dims& dims) {
-  auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
-  if (!tuple.is_valid()) throw nb::python_error();
-  for (int i = 0; i < dims.size(); ++i)
-    PyTuple_SetItem(tuple.ptr(), i, nb::int_(dims[i]).release().ptr());
-  return tuple;
-}
-
 /// The inputs that are scalars on the device, with the dtype that a number takes there.
 constexpr std::array<std::pair<std::string_view, DType>, 7> kScalarInputs = {{
     {"learning_rate", DType::f64},
@@ -38,20 +30,13 @@ constexpr std::array<std::pair<std::string_view, DType>, 7> kScalarInputs = {{
     {"skip", DType::boolean},
 }};
 
-template <class T>
-Scalar parse_as(const Parameter& given) {
-  T value{};
-  parse(given, value);
-  return value;
-}
-
 void take_number(const char* op, Arguments::Slot& slot) {
   for (const auto& [name, dtype] : kScalarInputs) {
     if (name != slot.field) continue;
     const Parameter given{op, slot.field, slot.array};
-    slot.number = dtype == DType::f64   ? parse_as<double>(given)
-                  : dtype == DType::i64 ? parse_as<int64_t>(given)
-                                        : parse_as<bool>(given);
+    slot.number = dtype == DType::f64   ? Scalar(given.real())
+                  : dtype == DType::i64 ? Scalar(given.integer())
+                                        : Scalar(given.boolean());
     slot.tensor.layout = {{}, dtype};
   }
 }
@@ -62,20 +47,24 @@ std::string Arguments::Slot::name() const {
   return item < 0 ? field : std::string(field) + "[" + std::to_string(item) + "]";
 }
 
-Arguments::Arguments(const Interface& interface, const Request& request)
-    : signature_(interface.signature) {
+Arguments::Arguments(const Request& request, const Results& results)
+    : schema_(request.schema), name_(request.name()), is_query_(request.query.has_value()) {
   check_gpus();
   const PyHandle* chosen = nullptr;
   if (!request.handle.is_none() && !nb::try_cast(request.handle, chosen))
     throw nb::type_error("handle must be a tenon.Handle");
   slots_.reserve(kUsualSlots);
   take("like", request.like, /*is_list=*/false);
-  take_inputs(interface, request.inputs);
-  take_outputs(interface, request.out, request.results(signature_));
+  take_inputs(request.inputs);
+  take_outputs(request.is_exact() ? nb::none() : request.out, results);
+  for (Slot& slot : slots_) {
+    slot.is_layout = is_query_ && nb::isinstance(slot.array, layout_type());
+    if (slot.is_layout) slot.tensor.layout = Parameter{name_, slot.field, slot.array}.layout();
+  }
   if (!import_ordinary_arrays()) import_any_arrays(chosen);
   choose_handle(chosen);
   for (Slot& slot : slots_) {
-    if (slot.number) place_number(slot);
+    if (slot.number && !is_query_) place_number(slot);
   }
 }
 
@@ -86,39 +75,45 @@ void Arguments::take(const char* name, nb::handle given, bool is_list) {
     return;
   }
   if (!nb::isinstance<nb::list>(given) && !nb::isinstance<nb::tuple>(given)) {
-    refuse(signature_.name,
+    refuse(name_,
            name + std::string(" must be a list of arrays, not ") + nb::inst_name(given).c_str());
   }
   int position = 0;
   for (const nb::handle item : given) {
     const Slot& slot = slots_.emplace_back(item, name, position++);
-    if (item.is_none()) refuse(signature_.name, slot.name() + " is None");
+    if (item.is_none()) refuse(name_, slot.name() + " is None");
   }
 }
 
-void Arguments::take_inputs(const Interface& interface, const nb::tuple& inputs) {
-  if (inputs.size() != signature_.inputs.size()) throw nb::type_error("wrong input count");
+void Arguments::take_inputs(const nb::tuple& inputs) {
+  if (inputs.size() != schema_.inputs.size()) throw nb::type_error("wrong input count");
   for (size_t i = 0; i < inputs.size(); ++i) {
     const nb::handle given = inputs[i];
+    const TensorSchema& tensor = schema_.inputs[i];
+    if (given.is_none() && tensor.kind == TensorKind::required)
+      refuse(name_, std::string(tensor.name) + " is None");
     starts_[i] = slots_.size();
-    take(signature_.inputs[i], given, interface.input_lists[i]);
-    if (is_number(given)) take_number(signature_.name, slots_.back());
+    take(tensor.name.data(), given, tensor.kind == TensorKind::list);
+    if (is_number(given)) take_number(name_, slots_.back());
   }
 }
 
-void Arguments::take_outputs(const Interface& interface, nb::handle out, size_t results) {
+void Arguments::take_outputs(nb::handle out, const Results& results) {
   const bool is_tuple = nb::isinstance<nb::tuple>(out);
-  if (is_tuple && nb::len(out) != results) {
-    refuse(signature_.name, std::string("out must be ") +
-                                (interface.output_lists[0] ? "a list" : "an array") +
-                                ", or a tuple of " + std::to_string(results));
+  size_t field = schema_.inputs.size();
+  const size_t given = is_tuple ? nb::len(out) : 1;
+  if (is_tuple && given != results.size()) {
+    const bool is_list = schema_.outputs[0].kind == TensorKind::list;
+    refuse(name_, std::string("out must be ") + (is_list ? "a list" : "an array") +
+                      ", or a tuple of " + std::to_string(results.size()));
   }
-  size_t field = signature_.inputs.size();
-  for (size_t i = 0; i < signature_.outputs.size(); ++i) {
+  for (size_t i = 0; i < schema_.outputs.size(); ++i) {
     starts_[field++] = slots_.size();
-    if (i >= (is_tuple ? results : 1)) continue;
-    take(results == 1 ? "out" : signature_.outputs[i], is_tuple ? nb::object(out[i]) : out,
-         interface.output_lists[i]);
+    const size_t position = results.position_of(i).value_or(given);
+    if (position >= given) continue;
+    const TensorSchema& tensor = schema_.outputs[i];
+    take(results.size() == 1 ? "out" : tensor.name.data(),
+         is_tuple ? nb::object(out[position]) : out, tensor.kind == TensorKind::list);
   }
   starts_[field] = slots_.size();
 }
@@ -126,7 +121,7 @@ void Arguments::take_outputs(const Interface& interface, nb::handle out, size_t 
 bool Arguments::import_ordinary_arrays() {
   // Backwards, so that the first array's library stays.
   for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
-    if (slot->number) continue;
+    if (!slot->is_array()) continue;
     const std::optional<DirectView> view = view_ordinary(slot->array, is_output(*slot));
     if (!view) return false;
     slot->tensor = view->tensor;
@@ -141,10 +136,10 @@ void Arguments::import_any_arrays(const PyHandle* chosen) {
   nb::dict inputs;
   nb::dict outputs;
   for (const Slot& slot : slots_) {
-    if (!slot.number) (is_output(slot) ? outputs : inputs)[slot.name().c_str()] = slot.array;
+    if (slot.is_array()) (is_output(slot) ? outputs : inputs)[slot.name().c_str()] = slot.array;
   }
   const nb::object adapted =
-      arrays_module().attr("adapt")(signature_.name, inputs, outputs, stream_of(chosen));
+      arrays_module().attr("adapt")(name_, inputs, outputs, stream_of(chosen));
   library_ = adapted[0];
   const bool is_torch = nb::cast<bool>(library_.attr("is_torch"));
   if (is_torch) prepare_torch();
@@ -153,7 +148,7 @@ void Arguments::import_any_arrays(const PyHandle* chosen) {
   const nb::object exports = adapted[2];
   size_t next = 0;
   for (Slot& slot : slots_) {
-    if (slot.number) continue;
+    if (!slot.is_array()) continue;
     import_capsule(slot, nb::object(exports[next++]));
   }
 }
@@ -164,13 +159,13 @@ void Arguments::import_capsule(Slot& slot, nb::handle exported) const {
   // Untyped and unconverted, so that nanobind never makes a copy.
   auto view = std::make_unique<View>();
   if (!nb::try_cast(capsule, *view, /*convert=*/false)) {
-    refuse(signature_.name, slot.name() + " cannot be read through DLPack");
+    refuse(name_, slot.name() + " cannot be read through DLPack");
   }
   const std::optional<DType> dtype = is_bfloat16 ? DType::bf16 : dtype_from(view->dtype());
   if (!dtype) {
     const nb::str message(
         arrays_module().attr("unsupported_dtype")(slot.name().c_str(), slot.array));
-    refuse(signature_.name, message.c_str());
+    refuse(name_, message.c_str());
   }
   try {
     const Shape shape({view->shape_ptr(), view->ndim()});
@@ -181,7 +176,7 @@ void Arguments::import_capsule(Slot& slot, nb::handle exported) const {
     }
     slot.tensor = {const_cast<void*>(view->data()), {shape, strides, *dtype}};
   } catch (const LayoutError& error) {
-    refuse(signature_.name, slot.name() + ": " + error.what());
+    refuse(name_, slot.name() + ": " + error.what());
   }
   slot.device = device_from({view->device_type(), view->device_id()});
   slot.is_direct_tensor = false;
@@ -194,16 +189,16 @@ void Arguments::choose_handle(const PyHandle* chosen) {
     return slot.name() + " is on " + device_name(slot.device);
   };
   for (const Slot& slot : slots_) {
-    if (slot.number) continue;
+    if (!slot.is_array()) continue;
     if (first == nullptr) first = &slot;
-    if (slot.device == kForeign) refuse(signature_.name, place(slot));
-    if (slot.device != first->device)
-      refuse(signature_.name, place(slot) + ", but " + place(*first));
+    if (slot.device == kForeign) refuse(name_, place(slot));
+    if (slot.device != first->device) refuse(name_, place(slot) + ", but " + place(*first));
   }
 
   const int device = first != nullptr ? first->device : kHost;
-  if (chosen != nullptr && chosen->handle.info().device != device) {
-    refuse(signature_.name,
+  const bool is_anywhere = is_query_ && first == nullptr;
+  if (chosen != nullptr && chosen->handle.info().device != device && !is_anywhere) {
+    refuse(name_,
            (first != nullptr ? place(*first) : "without like or out, the result is on the CPU") +
                ", but handle is " + to_string(chosen->handle));
   }
@@ -235,7 +230,7 @@ void Arguments::place_number(Slot& slot) const {
 
 void Arguments::check_untracked(DType result) const {
   if (!tracked_.is_valid() || !is_float(result)) return;
-  refuse(signature_.name,
+  refuse(name_,
          nb::str(tracked_).c_str() + std::string(" requires grad, which this call would cut off: "
                                                  "detach it, or use torch.no_grad()"));
 }
@@ -254,7 +249,7 @@ void* Arguments::allocate(std::string_view name, const TensorLayout& layout,
                                   handle().info().device, stream_);
   } catch (const nb::python_error& error) {
     // The error keeps its type, by which callers recognise that their library is out of memory.
-    const std::string note = std::string(signature_.name) + " was allocating " +
+    const std::string note = std::string(name_) + " was allocating " +
                              std::to_string(layout.span_bytes()) + " bytes on " +
                              device_name(handle().info().device) + " for " + std::string(name);
     nb::list notes(nb::getattr(error.value(), "__notes__", nb::list()));

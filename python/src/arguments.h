@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bitset>
 #include <memory>
 #include <memory_resource>
 #include <optional>
@@ -9,31 +8,9 @@
 
 #include "direct_arrays.h"
 #include "handles.h"
+#include "request.h"
 
 namespace tenon::python {
-
-/// An operator's signature, and which of its fields are lists.
-struct Interface {
-  const Signature& signature;
-  std::bitset<32> input_lists, output_lists;
-};
-
-/// What a documented function passes on. Tuples follow the order of the operator's signature.
-struct Request {
-  const nb::tuple& inputs;
-  const nb::tuple& parameters;
-  nb::handle handle;
-  /// None, an array for the first result, or a tuple with an array or None for each.
-  nb::handle out;
-  /// None, or a tuple with an entry for each result. Any outputs beyond those are left out.
-  nb::handle hints;
-  /// None, or an array that serves only to choose the library and the device.
-  nb::handle like;
-
-  size_t results(const Signature& signature) const {
-    return hints.is_none() ? signature.outputs.size() : nb::len(hints);
-  }
-};
 
 /// The arrays of one call as tensors, with the handle and the array library that suit them.
 /// Ordinary arrays are read directly, and all others through tenon/_arrays.py and DLPack.
@@ -46,12 +23,14 @@ class Arguments {
     Slot(nb::handle given, const char* its_field, int its_item)
         : array(nb::borrow(given)), field(its_field), item(its_item) {}
     std::string name() const;
+    bool is_array() const { return !number && !is_layout; }
 
     nb::object array;
     const char* field;
     int item;  // Its position in a list, or -1.
     TensorND tensor;
     int device = kHost;
+    bool is_layout = false;         // A query may have a tenon.Layout in place of an array.
     bool is_direct_tensor = false;  // One of PyTorch's.
     std::unique_ptr<View> view;     // Holds the memory that came through DLPack.
     std::optional<Scalar> number;   // Set if a number stands for a scalar on the device.
@@ -59,13 +38,14 @@ class Arguments {
   };
   using Slots = std::span<const Slot>;
 
-  Arguments(const Interface& interface, const Request& request);
+  Arguments(const Request& request, const Results& results);
 
   const Handle& handle() const { return *handle_; }
   /// Empty if the argument was None.
   Slots input(size_t i) const { return field(i); }
-  Slots output(size_t i) const { return field(signature_.inputs.size() + i); }
-  Slots outputs() const { return Slots(slots_).subspan(starts_[signature_.inputs.size()]); }
+  Slots output(size_t i) const { return field(schema_.inputs.size() + i); }
+  Slots inputs() const { return {slots_.data() + starts_[0], outputs().data()}; }
+  Slots outputs() const { return Slots(slots_).subspan(starts_[schema_.inputs.size()]); }
 
   /// Refuses a result through which autograd would expect a gradient to flow.
   void check_untracked(DType result) const;
@@ -76,14 +56,14 @@ class Arguments {
   void announce_writes() const;
 
  private:
-  static constexpr size_t kMostFields = 24;
+  static constexpr size_t kMostFields = 2 * kMaxFields;
   static constexpr size_t kUsualSlots = 16;
 
   Slots field(size_t i) const { return {slots_.data() + starts_[i], starts_[i + 1] - starts_[i]}; }
   bool is_output(const Slot& slot) const { return &slot >= outputs().data(); }
   void take(const char* name, nb::handle given, bool is_list);
-  void take_inputs(const Interface& interface, const nb::tuple& inputs);
-  void take_outputs(const Interface& interface, nb::handle out, size_t results);
+  void take_inputs(const nb::tuple& inputs);
+  void take_outputs(nb::handle out, const Results& results);
   bool import_ordinary_arrays();
   void import_any_arrays(const PyHandle* chosen);
   /// `exported` is an Export of tenon/_libraries.py.
@@ -91,7 +71,9 @@ class Arguments {
   void choose_handle(const PyHandle* chosen);
   void place_number(Slot& slot) const;
 
-  const Signature& signature_;
+  const Schema& schema_;
+  const char* name_;
+  bool is_query_;
   alignas(Slot) std::array<std::byte, kUsualSlots * sizeof(Slot)> slot_memory_;
   std::pmr::monotonic_buffer_resource slot_resource_{slot_memory_.data(), slot_memory_.size()};
   std::pmr::vector<Slot> slots_{&slot_resource_};  // `like`, the inputs, then the outputs.

@@ -48,8 +48,8 @@ void sync_gpus() {
 
 PyHandle make_x86(std::optional<int> threads, nb::handle max_isa, bool allow_tf32,
                   bool allow_nondeterministic, bool require_tuned) {
-  Isa isa{};
-  parse({"Handle.x86", "max_isa", max_isa}, isa);
+  const auto isa =
+      static_cast<Isa>(Parameter{"Handle.x86", "max_isa", max_isa}.choice(enum_names(Isa{})));
   return {
       Handle::x86({threads.value_or(0), isa, allow_tf32, allow_nondeterministic, require_tuned})};
 }

@@ -15,6 +15,20 @@ namespace nb = nanobind;
   throw LayoutError(op + (": " + message));
 }
 
+/// A tuple whose items are `item(position)`.
+template <class Item>
+nb::tuple tuple_of(size_t size, const Item& item) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(size)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (size_t i = 0; i < size; ++i)
+    PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(i), nb::object(item(i)).release().ptr());
+  return tuple;
+}
+
+inline nb::tuple tuple_of(const Dims& dims) {
+  return tuple_of(dims.size(), [&](size_t i) { return nb::int_(dims[static_cast<int>(i)]); });
+}
+
 /// Array libraries give addresses as integers.
 template <class T>
 T* pointer_at(uintptr_t address) {

@@ -27,13 +27,33 @@ T exact_integer(const Parameter& given) {
   return result;
 }
 
+/// A seed may be too large for an int64_t.
+ParameterValue any_integer(const Parameter& given) {
+  const nb::object number = nb::steal(PyNumber_Index(given.value.ptr()));
+  if (!number.is_valid()) wrong_type(given, "an integer");
+  int64_t integer = 0;
+  if (nb::try_cast(number, integer)) return integer;
+  return exact_integer<uint64_t>(given);
+}
+
+ParameterValue value_of(const ParameterSchema& parameter, const Parameter& given) {
+  if (parameter.is_optional && given.value.is_none()) return {};
+  switch (parameter.type) {
+    case ParameterType::boolean: return given.boolean();
+    case ParameterType::integer: return any_integer(given);
+    case ParameterType::real: return given.real();
+    case ParameterType::scalar: return given.scalar();
+    case ParameterType::dims: return given.dims();
+    case ParameterType::axes: return given.value.is_none() ? Axes::all() : Axes(given.dims());
+    case ParameterType::dtype: return given.dtype();
+    case ParameterType::enumeration: break;
+  }
+  return parameter.choices[given.choice(parameter.choices)];
+}
+
 }  // namespace
 
-int64_t Parameter::integer(int64_t lowest, int64_t highest) const {
-  const auto result = exact_integer<int64_t>(*this);
-  if (result < lowest || result > highest) refuse(op, described(*this) + " is out of range");
-  return result;
-}
+int64_t Parameter::integer() const { return exact_integer<int64_t>(*this); }
 
 size_t Parameter::choice(std::span<const std::string_view> names) const {
   std::string_view text;
@@ -47,77 +67,106 @@ size_t Parameter::choice(std::span<const std::string_view> names) const {
   refuse(op, described(*this) + " must be one of " + known);
 }
 
-void parse(const Parameter& given, bool& into) {
+bool Parameter::boolean() const {
   // NumPy's bool is neither Python's nor an integer, but it compares equal to them.
-  into = given.value.equal(nb::bool_(true));
-  if (!into && !given.value.equal(nb::bool_(false))) wrong_type(given, "True or False");
+  if (value.equal(nb::bool_(false))) return false;
+  if (!value.equal(nb::bool_(true))) wrong_type(*this, "True or False");
+  return true;
 }
 
-void parse(const Parameter& given, uint64_t& into) { into = exact_integer<uint64_t>(given); }
-
-void parse(const Parameter& given, double& into) {
-  into = PyFloat_AsDouble(given.value.ptr());
-  if (into == -1 && PyErr_Occurred() != nullptr) wrong_type(given, "a number");
+double Parameter::real() const {
+  const double result = PyFloat_AsDouble(value.ptr());
+  if (result == -1 && PyErr_Occurred() != nullptr) wrong_type(*this, "a number");
+  return result;
 }
 
-void parse(const Parameter& given, Scalar& into) {
+Scalar Parameter::scalar() const {
   // `item` tells whether a scalar of NumPy's is an integer, its bool included.
-  const bool is_builtin = PyLong_Check(given.value.ptr()) || PyFloat_Check(given.value.ptr());
+  const bool is_builtin = PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr());
   const nb::object number =
-      !is_builtin && is_number(given.value) ? given.value.attr("item")() : nb::borrow(given.value);
-  const Parameter plain{given.op, given.name, number};
-  if (PyLong_Check(number.ptr())) {
-    into = exact_integer<int64_t>(plain);
-  } else if (PyFloat_Check(number.ptr())) {
-    into = PyFloat_AsDouble(number.ptr());
-  } else {
-    wrong_type(given, "a number");
-  }
+      !is_builtin && is_number(value) ? value.attr("item")() : nb::borrow(value);
+  if (PyLong_Check(number.ptr())) return Parameter{op, name, number}.integer();
+  if (!PyFloat_Check(number.ptr())) wrong_type(*this, "a number");
+  return PyFloat_AsDouble(number.ptr());
 }
 
-void parse(const Parameter& given, DType& into) {
-  nb::object name = nb::borrow(given.value);
-  if (!nb::isinstance<nb::str>(name)) {
-    name = nb::str(nb::getattr(name, "__name__", name)).attr("removeprefix")("torch.");
+DType Parameter::dtype() const {
+  nb::object text = nb::borrow(value);
+  if (!nb::isinstance<nb::str>(text)) {
+    text = nb::str(nb::getattr(text, "__name__", text)).attr("removeprefix")("torch.");
+  }
+  const auto spelling = nb::cast<std::string_view>(text);
+  for (const DType each : kAllDTypes) {
+    if (spelling == enum_names(each)[static_cast<size_t>(each)]) return each;
   }
   std::array<std::string_view, kDTypeNames.size()> names;
   std::copy(kDTypeNames.begin(), kDTypeNames.end(), names.begin());
-  into = static_cast<DType>(Parameter{given.op, given.name, name}.choice(names));
+  return static_cast<DType>(Parameter{op, name, text}.choice(names));
 }
 
-void parse(const Parameter& given, Dims& into) {
-  into = {};
-  if (given.value.is_none()) return;
+Dims Parameter::dims() const {
+  if (value.is_none()) return {};
   const nb::object items =
-      nb::steal(PyLong_Check(given.value.ptr()) ? nullptr : PyObject_GetIter(given.value.ptr()));
+      nb::steal(PyLong_Check(value.ptr()) ? nullptr : PyObject_GetIter(value.ptr()));
   if (!items.is_valid()) {
     PyErr_Clear();
-    into = {exact_integer<int64_t>(given)};
-    return;
+    return {integer()};
   }
+  Dims list;
   for (const nb::handle item : items) {
-    if (into.size() == kMaxRank) refuse(given.op, described(given) + " names too many axes");
-    into.push_back(exact_integer<int64_t>({given.op, given.name, item}));
+    if (list.size() == kMaxRank) refuse(op, described(*this) + " names too many axes");
+    list.push_back(Parameter{op, name, item}.integer());
+  }
+  return list;
+}
+
+TensorLayout Parameter::layout() const {
+  const Shape shape = Parameter{op, "shape", nb::getattr(value, "shape")}.dims();
+  const DType its_dtype = Parameter{op, "dtype", nb::getattr(value, "dtype")}.dtype();
+  const nb::object given_strides = value.attr("strides");
+  const Strides strides = Parameter{op, "strides", given_strides}.dims();
+  try {
+    return given_strides.is_none() ? TensorLayout(shape, its_dtype)
+                                   : TensorLayout(shape, strides, its_dtype);
+  } catch (const LayoutError& error) {
+    refuse(op, name + std::string(": ") + error.what());
   }
 }
 
-void parse(const Parameter& given, Axes& into) {
-  Dims axes;
-  parse(given, axes);
-  into = given.value.is_none() ? Axes::all() : Axes(axes);
+AnyOperator make_operator(const Handle& handle, const Schema& schema, const nb::tuple& values) {
+  if (values.size() != schema.parameters.size()) throw nb::type_error("wrong parameter count");
+  std::vector<NamedParameter> given;
+  given.reserve(values.size());
+  for (const ParameterSchema& parameter : schema.parameters) {
+    const Parameter value{schema.name.data(), parameter.name.data(), values[given.size()]};
+    given.push_back({std::string(parameter.name), value_of(parameter, value)});
+  }
+  return handle.create_operator(schema.name, given);
 }
 
-void parse_hint(const char* op, nb::handle given, LayoutHint& into) {
-  if (given.is(Py_Ellipsis)) return;
-  if (!nb::isinstance<nb::tuple>(given)) return parse({op, "dtype", given}, into.dtype);
-  const auto pair = nb::borrow<nb::tuple>(given);
-  if (pair.size() != 2) wrong_type({op, "dtype", given}, "a dtype");
-  parse({op, "dtype", pair[0]}, into.dtype);
-  parse({op, "shape", pair[1]}, into.shape);
+nb::object python_value(const ParameterSchema& parameter, const ParameterValue& value) {
+  const auto convert = [&]<class T>(const T& held) -> nb::object {
+    if constexpr (std::is_same_v<T, std::monostate>) {
+      return nb::none();
+    } else if constexpr (std::is_same_v<T, Dims>) {
+      return tuple_of(held);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      if (parameter.type == ParameterType::axes) return nb::none();
+      const nb::str text(held.c_str());
+      if (parameter.type != ParameterType::dtype) return text;
+      return nb::str(kDTypeNames[static_cast<size_t>(Parameter{"", "", text}.dtype())]);
+    } else {
+      return nb::cast(held);
+    }
+  };
+  return std::visit(convert, value.variant());
 }
 
-void parse_hint(const char* op, nb::handle given, std::optional<LayoutHint>& into) {
-  if (!given.is_none()) parse_hint(op, given, into.emplace());
+nb::handle layout_type() {
+  static PyObject* type = nullptr;  // The GIL guards it.
+  if (type == nullptr)
+    type = nb::object(nb::module_::import_("tenon._operator").attr("Layout")).release().ptr();
+  return type;
 }
 
 }  // namespace tenon::python

@@ -16,184 +16,51 @@ import importlib
 import os
 import sys
 from types import ModuleType
+from typing import Any
 
-from tenon import _core
-from tenon._batch_norm import (
-    NormGradientsAndResidual,
-    NormResultAndRunning,
-    batch_norm,
-    batch_norm_backward,
-    group_norm,
-    group_norm_backward,
-)
-from tenon._core import Handle, __version__, sync
-from tenon._creation import arange, concat, fill, relayout
-from tenon._dense import (
-    AttentionGradients,
-    AttentionResult,
-    FilterGradients,
-    attention,
-    attention_backward,
-    convolution,
-    convolution_backward_data,
-    convolution_backward_filter,
-    matrix_mul,
-)
-from tenon._elemwise import elemwise
-from tenon._errors import DeviceError, Error, LayoutError, UnsupportedError
+from tenon import _core, _operator, _ops
+from tenon._core import Handle as Handle
+from tenon._core import __version__ as __version__
+from tenon._core import sync as sync
+from tenon._errors import DeviceError as DeviceError
+from tenon._errors import Error as Error
 from tenon._errors import IndexError as IndexError
-from tenon._indexing import (
-    NonZeroResult,
-    count_nonzero,
-    gather_nd,
-    indexing_one_hot,
-    indexing_set_one_hot,
-    nonzero,
-)
-from tenon._layer_norm import (
-    NormGradients,
-    NormResult,
-    NormResultAndSum,
-    RmsNormResult,
-    RmsNormResultAndSum,
-    layer_norm,
-    layer_norm_backward,
-    rms_norm,
-    rms_norm_backward,
-)
-from tenon._optimizers import (
-    AdamWResult,
-    AdamWResultAndCopies,
-    GradNormResult,
-    SgdResult,
-    SgdResultAndCopies,
-    adamw,
-    grad_norm,
-    sgd,
-)
-from tenon._random import dropout, dropout_backward, random
-from tenon._reductions import PoolingResult, pooling, pooling_backward, reduce, reduce_backward
-from tenon._scatter import bincount, gather, gather_elements, scatter, scatter_elements, scatter_nd
-from tenon._selection import (
-    BoundedUniqueResult,
-    BoundedValues,
-    BoundedValuesAndIndex,
-    UniqueResult,
-    ValuesAndIndex,
-    argmax,
-    argmin,
-    cond_take,
-    cumsum,
-    sort,
-    top_k,
-    unique,
-)
-from tenon._softmax import (
-    LossAndGradient,
-    cross_entropy,
-    cross_entropy_backward,
-    softmax,
-    softmax_backward,
-)
-from tenon._sparse import BoundedCsr, Csr, csr_mat_mul, csr_nnz, csr_to_dense, dense_to_csr
+from tenon._errors import LayoutError as LayoutError
+from tenon._errors import UnsupportedError as UnsupportedError
+from tenon._operator import *
+from tenon._ops.attention import *
+from tenon._ops.convolution import *
+from tenon._ops.elementwise import *
+from tenon._ops.indexing import *
+from tenon._ops.loss import *
+from tenon._ops.matmul import *
+from tenon._ops.movement import *
+from tenon._ops.normalization import *
+from tenon._ops.optimizer import *
+from tenon._ops.pooling import *
+from tenon._ops.random import *
+from tenon._ops.reduction import *
+from tenon._ops.selection import *
+from tenon._ops.sparse import *
 
 # IndexError is left out, so that `from tenon import *` does not hide Python's own.
-
-
-__all__ = [
-    "AdamWResult",
-    "AdamWResultAndCopies",
-    "AttentionGradients",
-    "AttentionResult",
-    "BoundedCsr",
-    "BoundedUniqueResult",
-    "BoundedValues",
-    "BoundedValuesAndIndex",
-    "Csr",
+_EXPORTED = [
     "DeviceError",
     "Error",
-    "FilterGradients",
-    "GradNormResult",
     "Handle",
     "LayoutError",
-    "LossAndGradient",
-    "NonZeroResult",
-    "NormGradients",
-    "NormGradientsAndResidual",
-    "NormResult",
-    "NormResultAndRunning",
-    "NormResultAndSum",
-    "PoolingResult",
-    "RmsNormResult",
-    "RmsNormResultAndSum",
-    "SgdResult",
-    "SgdResultAndCopies",
-    "UniqueResult",
     "UnsupportedError",
-    "ValuesAndIndex",
     "__version__",
-    "adamw",
-    "arange",
-    "argmax",
-    "argmin",
-    "attention",
-    "attention_backward",
-    "batch_norm",
-    "batch_norm_backward",
-    "bincount",
-    "concat",
-    "cond_take",
-    "convolution",
-    "convolution_backward_data",
-    "convolution_backward_filter",
-    "count_nonzero",
-    "cross_entropy",
-    "cross_entropy_backward",
-    "csr_mat_mul",
-    "csr_nnz",
-    "csr_to_dense",
-    "cumsum",
-    "dense_to_csr",
-    "dropout",
-    "dropout_backward",
-    "elemwise",
-    "fill",
-    "gather",
-    "gather_elements",
-    "gather_nd",
-    "grad_norm",
-    "group_norm",
-    "group_norm_backward",
-    "indexing_one_hot",
-    "indexing_set_one_hot",
-    "layer_norm",
-    "layer_norm_backward",
-    "matrix_mul",
-    "nonzero",
-    "pooling",
-    "pooling_backward",
-    "random",
-    "reduce",
-    "reduce_backward",
-    "relayout",
-    "rms_norm",
-    "rms_norm_backward",
-    "scatter",
-    "scatter_elements",
-    "scatter_nd",
-    "sgd",
-    "softmax",
-    "softmax_backward",
-    "sort",
     "sync",
-    "top_k",
-    "unique",
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name == "torch":  # It imports PyTorch, so only on request.
         return importlib.import_module("tenon.torch")
+    if name == "__all__":  # Type checkers would take a computed list as empty, if they saw it.
+        families = (x for x in vars(_ops).values() if isinstance(x, ModuleType))
+        return sorted(_EXPORTED + [each for x in (_operator, *families) for each in x.__all__])
     raise AttributeError(f"module 'tenon' has no attribute {name!r}")
 
 

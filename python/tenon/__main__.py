@@ -36,7 +36,7 @@ def main() -> None:
     for title, rows in sections.items():
         print(f"\n{title}")
         for name, value in rows.items():
-            print(f"  {name:<15}{value}")
+            print(f"  {name:<15} {value}")
 
 
 if __name__ == "__main__":

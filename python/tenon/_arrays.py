@@ -99,10 +99,20 @@ def _partner_of(name: str, values: Array, inputs: dict[str, Any]) -> str:
     return next((other for other in arrays if _dtype_name(inputs[other]) != "bool"), "")
 
 
+def _refuse_result(result: tuple[Any, ...]) -> None:
+    """NumPy would stack the arrays of a result such as that of `sort` into one."""
+    if fields := getattr(result, "__match_args__", ()):
+        raise TypeError(
+            f"it is a {type(result).__name__} with several results; use one, such as .{fields[0]}"
+        )
+
+
 def _convert(
     name: str, value: ArrayLike, inputs: dict[str, Any], lead: Library, like: Array
 ) -> tuple[Library, Array]:
     """Numbers and lists go to the device of the call. Other libraries' arrays stay as they are."""
+    if isinstance(value, tuple) and type(value).__module__.partition(".")[0] in ("tenon", "torch"):
+        _refuse_result(value)
     values = _on_host(name, value)
     if values.dtype.kind not in "biuf" or not isinstance(
         value, list | tuple | range | int | float | np.generic

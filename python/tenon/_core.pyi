@@ -1,6 +1,7 @@
 from typing import Any, Literal, Protocol, final
 
 __version__: str
+operator_names: tuple[str, ...]
 
 @final
 class Handle:
@@ -45,17 +46,34 @@ def sync() -> None:
 
 def forget_gpus() -> None: ...
 def build_info() -> dict[str, str]: ...
+def schema(name: str) -> tuple[Any, ...]: ...
+def kernels(
+    name: str, parameters: tuple[Any, ...], handle: Handle | None, pinned: str | None = None
+) -> tuple[str, ...]: ...
 
 class _Operator(Protocol):
+    """One call. `inputs` and `parameters` follow the operator's schema.
+
+    `returns` is a named tuple whose fields are the outputs to return. `out` follows those fields,
+    and an optional output among them is asked for. Without it, the first output is returned alone.
+
+    `dtype` and `shape` are hints for the first output. `hints` maps the name of any output that is
+    returned to a Layout, a dtype, None, or False, which leaves an optional output unasked for.
+    """
+
     def __call__(
         self,
         inputs: tuple[Any, ...],
         parameters: tuple[Any, ...],
         handle: Handle | None,
         out: Any,
-        hints: tuple[Any, ...] | None = None,
-        like: Any = None,
+        returns: type | None = None,
         /,
+        *,
+        dtype: Any = None,
+        shape: Any = None,
+        hints: dict[str, Any] | None = None,
+        like: Any = None,
     ) -> Any: ...
 
 # Each operator, under its C++ name.

@@ -17,7 +17,7 @@ Bounds: TypeAlias = Literal["wrap", "strict", "skip"]
 anything, with all outside 0..n-1 read as zero and not written ("skip")."""
 
 DType: TypeAlias = Any
-"""A name such as "bfloat16", or a dtype of NumPy or PyTorch."""
+"""A name such as "bfloat16" or "bf16", or a dtype of NumPy or PyTorch."""
 
 Ints: TypeAlias = int | Sequence[int]
 """A sequence of integers. One integer stands for a list of one."""

@@ -37,10 +37,12 @@ def describe(node):
 
 def api_of(package, prefix):
     """Read from the sources, since importing tenon.torch would need PyTorch."""
-    trees = {path.name: ast.parse(path.read_text()) for path in sorted(package.glob("_*.py*"))}
-    (exported,) = (node for node in trees["__init__.py"].body if isinstance(node, ast.Assign))
-    found = {name: [] for name in ast.literal_eval(exported.value)}
-    for node in (node for tree in trees.values() for node in tree.body):
+    paths = sorted([*package.glob("_*.py*"), *package.glob("_ops/*.py")])
+    trees = [ast.parse(path.read_text()) for path in paths]
+    lists = (node for tree in trees for node in tree.body if isinstance(node, ast.Assign))
+    exports = (x.value for x in lists if ast.unparse(x.targets[0]) in ("__all__", "_EXPORTED"))
+    found = {name: [] for names in exports for name in ast.literal_eval(names)}
+    for node in (node for tree in trees for node in tree.body):
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name in found:
             found |= describe(node)
     return {prefix + name: x for name, x in found.items() if f"{name}()" not in found}

@@ -7,7 +7,7 @@ import pytest
 from against_torch import Draw, check, each_dtype, each_layout, exact, gradients, torch
 
 import tenon
-from tenon._elemwise import ElemwiseMode
+from tenon._ops.elementwise import ElemwiseMode
 
 F = torch.nn.functional
 SHAPE = (2, 5, 3, 23)

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 
 #include "support/backends.h"
@@ -130,6 +131,30 @@ TEST_F(BrokenKernel, SwallowsAnIndexError) {
   });
   expect_caught(checker.set_rng(1, uniform_int(0, 20)),
                 "it raised no error, not 'IndexingOneHot: index[");
+}
+
+/// A softmax of one line, in a workspace as long as the line.
+Checker<Softmax> softmax_checker(bool subtracts_maximum) {
+  const auto kernel = [=](const auto& in, const auto& out, Workspace workspace) {
+    const HostTensor line(in.src);
+    ASSERT_EQ(workspace.size, static_cast<size_t>(line.numel()));
+    double maximum = subtracts_maximum ? -kInf : 0;
+    for (int64_t i = 0; subtracts_maximum && i < line.numel(); ++i)
+      maximum = std::max(maximum, line.get(i));
+    double sum = 0;
+    for (int64_t i = 0; i < line.numel(); ++i) sum += std::exp(line.get(i) - maximum);
+    HostTensor result = line;
+    for (int64_t i = 0; i < line.numel(); ++i) result.set(i, std::exp(line.get(i) - maximum) / sum);
+    result.copy_to(out.dst);
+  };
+  const auto workspace = [](const auto& in, const auto& /*out*/) { return in.src.numel(); };
+  return Checker<Softmax>(Handle::naive()).set_tolerance({.ulps = 2}).set_kernel(kernel, workspace);
+}
+
+TEST_F(BrokenKernel, OverflowsOnLargeInputs) {
+  softmax_checker(true).execs({{50}}).execs({{7}});
+  EXPECT_THAT([] { softmax_checker(false).execs({{50}}); },
+              throws<CheckFailure>("on large inputs, dst is not finite"));
 }
 
 #ifdef __SSE__

@@ -1,15 +1,15 @@
 #include <cstring>
 
-#include "common/dispatch/operator_impl.h"
 #include "support/backends.h"
 #include "support/literals.h"
+#include "tenon/extension.h"
 
 // The core carries lists, optional outputs and hints. This operator exists to use them all.
 
 namespace tenon {
 namespace {
 
-/// dst[i] = src[i] for contiguous tensors, and size = how many there are.
+/// dst[i] = src[i], and size = how many there are.
 struct CopyAll {
   template <class T>
   struct Inputs {
@@ -22,59 +22,28 @@ struct CopyAll {
   };
   static constexpr Signature signature{
       .name = "CopyAll", .inputs = {"src"}, .outputs = {"dst", "size"}, .in_place = {"src"}};
-};
 
-}  // namespace
-
-namespace detail {
-
-template <>
-struct Problem<CopyAll> {
-  static OutputsOf<CopyAll, TensorLayout> deduce(const CopyAll& /*op*/, const InputsOf<CopyAll>& in,
-                                                 const HintsOf<CopyAll>& hints) {
-    OutputsOf<CopyAll, TensorLayout> out;
+  static Outputs<TensorLayout> deduce(const CopyAll& /*op*/, const Inputs<ConstTensorND>& in,
+                                      const Outputs<LayoutHint>& hints) {
+    Outputs<TensorLayout> out;
     for (const ConstTensorND& src : in.src)
       out.dst.emplace_back(src.layout.shape(), src.layout.dtype());
     if (hints.size) out.size = {{}, hints.size->dtype == DType::i32 ? DType::i32 : DType::i64};
     return out;
   }
-  Problem(const CopyAll& /*op*/, const InputsOf<CopyAll>& /*in*/,
-          const OutputsOf<CopyAll>& /*out*/) {}
+
+  static void reference(const KernelCall<CopyAll>& call) {
+    const size_t size = call.in.src.size();
+    for (size_t i = 0; i < size; ++i) {
+      const ConstTensorND& src = call.in.src[i];
+      std::memmove(call.out.dst[i].data, src.data, src.layout.span_bytes());
+    }
+    if (call.out.size)
+      std::memcpy(call.out.size->data, &size, call.out.size->layout.element_size());
+  }
 };
 
-template <>
-KernelTable<CopyAll> kernel_table<CopyAll, Backend::naive>() {
-  static constexpr Kernel<CopyAll> kTable[] = {
-      {.name = "naive", .run = [](const Call<CopyAll>& call) {
-         for (size_t i = 0; i < call.in.src.size(); ++i)
-           call.device.repack(call.in.src[i], call.out.dst[i]);
-         const size_t size = call.in.src.size();
-         if (call.out.size)
-           std::memcpy(call.out.size->data, &size, call.out.size->layout.element_size());
-       }}};
-  return kTable;
-}
-
-template <>
-KernelTable<CopyAll> kernel_table<CopyAll, Backend::cuda>() {
-  return {};
-}
-#if TENON_WITH_X86
-template <>
-KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::sse4>() {
-  return {};
-}
-template <>
-[[maybe_unused]] KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx2>() {
-  return {};
-}
-template <>
-[[maybe_unused]] KernelTable<CopyAll> kernel_table<CopyAll, Backend::x86, Isa::avx512>() {
-  return {};
-}
-#endif
-
-}  // namespace detail
+}  // namespace
 
 namespace test {
 namespace {

@@ -1,5 +1,6 @@
 #include "cuda/vendor/cudnn_faults.h"
 
+#include "common/ops/convolution/convolution.h"
 #include "common/plans/spatial.h"
 #include "support/backends.h"
 
@@ -42,7 +43,7 @@ FusedConvolutionForm convolution_of(Direction direction, const Shape& shape, int
   const TensorND weight(nullptr, channels_last(taps, DType::bf16));
   const bool filter = direction == Direction::filter;
   return FusedConvolutionForm(
-      Convolving(direction, {.groups = groups},
+      convolving(direction, {.groups = groups},
                  {image, filter ? image : weight, {}, {}, filter ? weight : image}));
 }
 

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "common/ops/matmul/matrix_mul.h"
 #include "cuda/deviceless/h100.h"
 #include "cuda/vendor/cublaslt.h"
 #include "cuda/vendor/cudnn.h"
@@ -26,7 +27,8 @@ void require_library(const char* failure) {
 ProductForm form_of(const TensorLayout& a, const TensorLayout& b, bool with_bias = false) {
   InputsOf<MatrixMul> in{{nullptr, a}, {nullptr, b}};
   if (with_bias) in.bias = {nullptr, {{b.shape().back()}, a.dtype()}};
-  return {{{}, in, {{nullptr, Problem<MatrixMul>::deduce({}, in, {}).dst}}}, a.dtype()};
+  const TensorND dst(nullptr, Problem<MatrixMul>::deduce({}, in, {}).dst);
+  return {Problem<MatrixMul>({}, in, {dst}), a.dtype()};
 }
 
 class CudaProductDescriptors : public testing::Test {

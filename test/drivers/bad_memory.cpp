@@ -65,7 +65,7 @@ class PackedCall {
       subject_.exec({handle_}, in, out_, workspace_);
       expect_that(false, "it refuses " + fault);
     } catch (const LayoutError& error) {
-      expect_that(std::string_view(error.what()).starts_with(subject_.signature().name),
+      expect_that(std::string_view(error.what()).starts_with(subject_.schema().name),
                   std::string("the operator is named in: ") + error.what());
     }
     std::vector<uint8_t> after(before_.size());

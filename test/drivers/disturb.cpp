@@ -103,28 +103,48 @@ TensorLayout with_wild_strides(const TensorLayout& layout, Generator& random) {
   return {layout.shape(), strides, layout.dtype()};
 }
 
-void ParameterChange::change(double& value) {
-  value = wild_real(random_);
-  changed_a_real_ = true;
-}
-
-void ParameterChange::change(Dims& values) {
-  if (values.empty() || random_.chance(0.3)) {
-    values = Dims::filled(static_cast<int>(random_.between(0, 4)), wild_integer(random_));
-  } else {
-    one_of(values, random_) = wild_integer(random_);
+AnyOperator ParameterChange::of_one_parameter(const AnyOperator& op) {
+  std::vector<NamedParameter> parameters = op.parameters();
+  if (parameters.empty()) return op;
+  const int64_t chosen = random_.between(0, std::ssize(parameters) - 1);
+  ParameterValue& value = parameters[chosen].value;
+  value = changed(op.schema().parameters[chosen], value);
+  try {
+    return op.handle().create_operator(op.schema().name, parameters);
+  } catch (const LayoutError&) {
+    // The parameter may be an int, which gets the low bits.
+    if (const auto* integer = value.get_if<int64_t>()) value = static_cast<int32_t>(*integer);
+    return op.handle().create_operator(op.schema().name, parameters);
   }
 }
 
-void ParameterChange::change(Axes& axes) {
-  Dims list = axes.list();
-  change(list);
-  axes = random_.chance(0.2) ? Axes::all() : Axes(list);
+ParameterValue ParameterChange::changed(const ParameterSchema& parameter,
+                                        const ParameterValue& value) {
+  if (parameter.is_optional && !value.is_none() && random_.chance(0.3)) return {};
+  switch (parameter.type) {
+    case ParameterType::boolean: return value != ParameterValue(true);
+    case ParameterType::integer: return wild_integer(random_);
+    case ParameterType::real:
+    case ParameterType::scalar:
+      changed_a_real_ = true;
+      if (parameter.type == ParameterType::scalar && random_.chance(0.5))
+        return wild_integer(random_);
+      return wild_real(random_);
+    case ParameterType::dims: return changed_list(value);
+    case ParameterType::axes: return random_.chance(0.2) ? Axes::all() : Axes(changed_list(value));
+    case ParameterType::dtype:
+    case ParameterType::enumeration: break;
+  }
+  return one_of(parameter.choices, random_);
 }
 
-void ParameterChange::change(Scalar& value) {
-  value = random_.chance(0.5) ? Scalar(wild_integer(random_)) : Scalar(wild_real(random_));
-  changed_a_real_ = true;
+Dims ParameterChange::changed_list(const ParameterValue& value) {
+  const auto* const list = value.get_if<Dims>();
+  if (list == nullptr || list->empty() || random_.chance(0.3))
+    return Dims::filled(static_cast<int>(random_.between(0, 4)), wild_integer(random_));
+  Dims values = *list;
+  one_of(values, random_) = wild_integer(random_);
+  return values;
 }
 
 }  // namespace tenon::test

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <type_traits>
-
 #include "tenon/checker.h"
 
 // Random changes to a valid call, which often make it invalid.
@@ -30,37 +27,12 @@ class ParameterChange {
   /// Whether a real number was replaced. The result may then be arbitrarily ill-conditioned.
   bool changed_a_real() const { return changed_a_real_; }
 
-  template <class Op>
-  Op of_one_member(Op param) {
-    constexpr size_t kCount = Op::signature.parameters.size();
-    const auto chosen = static_cast<size_t>(random_.between(0, kCount - 1));
-    detail::for_each_member<kCount>(param, [&](size_t i, auto& member) {
-      if (i == chosen) this->change(member);
-    });
-    return param;
-  }
+  /// Throws LayoutError if the parameter cannot hold the value that was drawn for it.
+  AnyOperator of_one_parameter(const AnyOperator& op);
 
  private:
-  void change(bool& value) { value = !value; }
-  void change(double& value);
-  void change(Dims& values);
-  void change(Axes& axes);
-  void change(Scalar& value);
-
-  template <class T>
-  void change(T& value) {
-    if constexpr (std::is_enum_v<T>) {
-      value = static_cast<T>(random_.between(0, enum_names(value).size()));  // One is too many.
-    } else {
-      value = static_cast<T>(wild_integer(random_));
-    }
-  }
-
-  template <class T>
-  void change(std::optional<T>& value) {
-    if (value && random_.chance(0.3)) return value.reset();
-    change(value.emplace());
-  }
+  ParameterValue changed(const ParameterSchema& parameter, const ParameterValue& value);
+  Dims changed_list(const ParameterValue& value);
 
   Generator& random_;
   bool changed_a_real_ = false;

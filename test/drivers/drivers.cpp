@@ -75,7 +75,7 @@ class Driver : public WithHandle {
         for (size_t field = 0; field < got.size(); ++field) {
           ASSERT_EQ(got[field].size(), given.outputs[field].size());
           for (size_t i = 0; i < got[field].size(); ++i) {
-            expect_same(given.subject->signature().outputs[field], got[field][i],
+            expect_same(given.subject->schema().outputs[field].name, got[field][i],
                         given.outputs[field][i], tolerance_of(given));
           }
         }
@@ -156,7 +156,7 @@ class Driver : public WithHandle {
   std::vector<std::string> unreached() const {
     std::vector<std::string> labels;
     for (const Handle& each : detail::on_each_isa(handle())) {
-      for (const std::string_view kernel : spec_->cases.at(0).subject->kernels(each)) {
+      for (const std::string_view kernel : spec_->cases.at(0).subject->op.on(each).kernels()) {
         const std::string label = detail::kernel_label({each, kernel});
         // On a GPU, which plans a vendor offers is its own affair. See vendors_test.cpp.
         if ((kernel.starts_with("cuda.cublaslt") || kernel.starts_with("cuda.cudnn")) &&
@@ -225,7 +225,8 @@ class Driver : public WithHandle {
                                                const detail::HostTensors& inputs) const {
     const auto in = detail::map_items(inputs, [](const HostTensor& x) { return x.layout(); });
     const auto out = given.subject->deduce(Handle::naive(), in, /*in_f64=*/false);
-    const bool plans_each_count = given.subject->kernels(handle()).at(0).starts_with("x86.onednn");
+    const bool plans_each_count =
+        given.subject->op.on(handle()).kernels().at(0).starts_with("x86.onednn");
     size_t for_fewer = 0;
     for (const int threads : {1, 2, 3, 4, 7, 16, plans_each_count ? 17 : 200}) {
       const size_t bytes = given.subject->workspace({Handle::x86({.threads = threads})}, in, out);
@@ -253,7 +254,7 @@ class Driver : public WithHandle {
     const DeviceTensor output(handle(), canary);
     const auto in =
         detail::map_items(inputs, [](const DeviceTensor& x) { return ConstTensorND(x.tensor()); });
-    const detail::OwnedFields<TensorND> out(given.subject->signature().outputs.size(),
+    const detail::OwnedFields<TensorND> out(given.subject->schema().outputs.size(),
                                             {output.tensor()});
     EXPECT_THAT([&] { given.subject->exec({handle()}, in, out, {}); }, refused);
     EXPECT_EQ(output.read(), canary);

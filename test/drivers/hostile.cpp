@@ -83,19 +83,22 @@ double half_the_digits(const Layouts& in, const Layouts& out) {
 class DisturbedCall {
  public:
   DisturbedCall(const AnyCase& given, const HostTensors& values, Generator& random)
-      : given_(given),
+      : subject_(*given.subject),
         values_(values),
         random_(random),
         change_(random),
         in_(map_items(values, [](const HostTensor& x) { return x.layout(); })) {
     for (int64_t changes = random.between(1, 3); changes > 0; --changes) {
       if (random.chance(0.3) || in_.empty()) {
-        given_ = given_.with_other_parameter(change_);
+        refusal_of([&] { subject_.op = change_.of_one_parameter(subject_.op); });
       } else {
         refusal_of([&] { disturb(in_, random); });
       }
     }
-    in_ = given_.as_passed(in_);
+    // A required input that is left out of the operator's struct is an f32 scalar.
+    for (size_t field = 0; field < in_.size(); ++field) {
+      if (subject_.schema().inputs[field].kind == TensorKind::required) in_[field].resize(1);
+    }
   }
 
   std::string describe() const { return describe_call(subject(), in_); }
@@ -108,7 +111,7 @@ class DisturbedCall {
         refusal_of([&] { wanted = subject().deduce(naive_, in_, false); });
     expect_that(refusal == reference && out == wanted, "it deduces as the reference does");
     if (!refusal.empty()) {
-      expect_that(refusal.starts_with(subject().signature().name),
+      expect_that(refusal.starts_with(subject().schema().name),
                   "the operator is named in: " + refusal);
       return Fate::refused;
     }
@@ -121,7 +124,7 @@ class DisturbedCall {
   }
 
  private:
-  const Subject& subject() const { return *given_.subject; }
+  const Subject& subject() const { return subject_; }
 
   /// The workspace, or nothing after a typed error.
   std::optional<size_t> plan(const Handle& handle, const Layouts& in, const Layouts& out) const
@@ -165,7 +168,7 @@ class DisturbedCall {
 
     const std::vector<Handle> handles = detail::on_each_isa(handle);
     const Handle& on = handles[random_.between(0, std::ssize(handles) - 1)];
-    trace("  on " + to_string(on) + ", " + trial.describe(subject().signature()));
+    trace("  on " + to_string(on) + ", " + trial.describe(subject().schema()));
     // Guard zones show stray writes. Without them, a sanitizer sees stray reads.
     compare(trial.run(subject(), {on}, {.guards = random_.chance(0.5)}), want, precision);
   }
@@ -175,7 +178,7 @@ class DisturbedCall {
                 "its error '" + got.index_error + "' is '" + want.index_error + "'");
     if (change_.changed_a_real()) return;
     for (size_t field = 0; field < want.outputs.size(); ++field) {
-      const char* name = subject().signature().outputs[field];
+      const std::string name(subject().schema().outputs[field].name);
       for (size_t i = 0; i < want.outputs[field].size(); ++i) {
         if (is_float(want.outputs[field][i].dtype())) {
           expect_roughly(name, got.outputs[field][i], want.outputs[field][i], precision);
@@ -186,7 +189,7 @@ class DisturbedCall {
     }
   }
 
-  AnyCase given_;
+  Subject subject_;
   const HostTensors& values_;
   Generator& random_;
   ParameterChange change_;
@@ -201,10 +204,10 @@ void trace(const std::string& call) {
 }
 
 std::string describe_call(const Subject& subject, const Layouts& inputs) {
-  std::string line = subject.describe();
+  std::string line = to_string(subject.op);
   for (size_t field = 0; field < inputs.size(); ++field) {
     for (const TensorLayout& layout : inputs[field]) {
-      line.append(", ").append(subject.signature().inputs[field]).append(" " + to_string(layout));
+      line.append(", ").append(subject.schema().inputs[field].name).append(" " + to_string(layout));
     }
   }
   return line;

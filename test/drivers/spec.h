@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "api/record.h"
-#include "drivers/disturb.h"
 #include "support/literals.h"
 #include "tenon/checker.h"
 
@@ -116,9 +115,6 @@ struct AnyCase {
   std::string name;
   std::shared_ptr<const detail::Subject> subject;
   detail::OwnedFields<Input> inputs;
-  std::function<AnyCase(ParameterChange&)> with_other_parameter;  ///< And with no inputs.
-  /// What the operator sees of these: a required input that is missing is an f32 scalar.
-  detail::Layouts (*as_passed)(const detail::Layouts&);
   std::vector<DType> dtypes{};
   std::optional<Tolerance> tolerance{};
   detail::HostTensors outputs{};
@@ -141,24 +137,12 @@ bool register_drivers(const AnySpec& spec);
 /// The specs registered so far, by the name of their operator.
 std::map<std::string, std::shared_ptr<const AnySpec>>& all_specs();
 
-template <class Op>
-AnyCase erase(const std::string& name, const Op& param, const HintsOf<Op>& hints,
-              const detail::OwnedFields<Input>& inputs) {
-  return {
-      name, std::make_shared<detail::TypedSubject<Op>>(param, hints), inputs,
-      [=](ParameterChange& change) { return erase(name, change.of_one_member(param), hints, {}); },
-      [](const detail::Layouts& layouts) {
-        const auto passed = detail::make_inputs<Op>(layouts);
-        return detail::copy_items(detail::input_fields<Op>(passed));
-      }};
-}
-
 template <class Op, class T>
 AnyCase erase(const std::string& name, const Op& param, const InputsOf<Op, T>& inputs,
               const HintsOf<Op>& hints = {}) {
   const auto as_input = [](const T& x) { return Input(x); };
-  return erase(name, param, hints,
-               detail::map_items(detail::input_fields<Op, T>(inputs), as_input));
+  return {name, std::make_shared<detail::Subject>(detail::subject_of(param, hints)),
+          detail::map_items(detail::input_fields<Op, T>(inputs), as_input)};
 }
 
 template <class Op>

@@ -1,11 +1,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <numeric>
 #include <vector>
 
 #include "cuda/device/divider.cuh"
 #include "cuda/device/primitives.cuh"
+#include "tenon/tenon.h"
 
 // The emulator must catch what it claims to, and the device helpers must be right on it.
 
@@ -219,6 +221,23 @@ void expect_exact_division() {
       }
     }
   }
+}
+
+TEST(CudaProfiler, EachCallIsARangeEvenIfItThrows) {
+  const Handle handle = Handle::cuda();
+  const Buffer memory(handle, 4096);
+  const TensorND src = memory.tensor({{4}, DType::f32});
+  const Buffer scratch(handle, 4096);
+  std::vector<std::string> seen;
+  // The exact form calls the allocator from inside the kernel's call.
+  const auto look = [&](const TensorLayout& /*layout*/) -> void* {
+    seen = emulator::open_ranges;
+    throw std::bad_alloc();
+  };
+  EXPECT_THROW(handle.create_operator<NonZero>().exec({src}, look, scratch.workspace()),
+               std::bad_alloc);
+  EXPECT_THAT(seen, testing::ElementsAre("NonZero"));
+  EXPECT_THAT(emulator::open_ranges, testing::IsEmpty());
 }
 
 TEST(DevicePrimitives, DividerIsExact) {

@@ -22,6 +22,24 @@ endfunction()
 add_program(api api.cpp Tenon::tenon)
 target_compile_definitions(api PRIVATE HAS_CUDA=$<BOOL:${Tenon_WITH_CUDA}>)
 add_program(surface ../api/surface.cpp Tenon::checker)
+add_program(allocations allocations.cpp Tenon::tenon)
+
+# add_mistake(NAME DEFINITION MESSAGE): with that macro, mistakes.cpp must fail with that message.
+add_program(no_mistake mistakes.cpp Tenon::tenon)
+function(add_mistake name definition message)
+  add_test(NAME mistake.${name} COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only "-D${definition}"
+    "-I$<JOIN:$<TARGET_PROPERTY:Tenon::tenon,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
+    ${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cpp COMMAND_EXPAND_LISTS)
+  set_tests_properties(mistake.${name} PROPERTIES PASS_REGULAR_EXPRESSION ${message})
+endfunction()
+if(MISTAKES)
+  add_mistake(parameters [[PARAMETERS={"capacity"}]] "decomposes into")
+  add_mistake(in_place [[IN_PLACE="scr"]] "in_place must give")
+  add_mistake(capacity [[CAPACITY="scale"]] "capacity must name")
+  add_mistake(packing [[PACKED="dts"]] "no tensor of this name")
+  add_mistake(type SCALE_TYPE=void* "a parameter is a number")
+  add_mistake(twice [[OUTPUT="src"]] "one name twice")
+endif()
 
 file(GLOB pages ../../README.md ../../docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})

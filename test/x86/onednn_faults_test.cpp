@@ -1,5 +1,6 @@
 #include "x86/vendor/onednn_faults.h"
 
+#include "common/ops/convolution/convolution.h"
 #include "common/plans/spatial.h"
 #include "support/backends.h"
 
@@ -32,8 +33,9 @@ std::string fault_of(std::string_view kernel, Direction direction, DType dtype, 
   const Contraction tensors = direction == forward ? Contraction{src, weight, {}, {}, dst}
                               : direction == data  ? Contraction{dst, weight, {}, {}, src}
                                                    : Contraction{dst, src, {}, {}, weight};
-  const char* const fault = known_fault(OneDnnKernel{kernel, version, true},
-                                        ConvolutionForm({direction, layer.param, tensors}));
+  const char* const fault =
+      known_fault(OneDnnKernel{kernel, version, true},
+                  ConvolutionForm(convolving(direction, layer.param, tensors)));
   return fault != nullptr ? fault : "";
 }
 
@@ -98,6 +100,19 @@ TEST(OneDnnFaults, The16BitKernelsHaveSomeOfTheirOwn) {
   EXPECT_EQ(fault_of(depthwise, forward, kF32, wide), "");
 }
 
+TEST(OneDnnFaults, ALongDepthwiseWindowIsNotEvenPlanned) {
+  const auto is_declined = [](int64_t taps, int major_version) {
+    const TensorND src(nullptr, {{1, 64, 579}, kF32});
+    const TensorND weight(nullptr, {{64, 1, taps}, kF32});
+    const TensorND dst(nullptr, {{1, 64, 776 - taps}, kF32});
+    const ConvolutionForm form(
+        convolving(data, {.padding = {98}, .groups = 64}, {dst, weight, {}, {}, src}));
+    return detail::x86::fault_of_choosing(form, major_version) != nullptr;
+  };
+  EXPECT_TRUE(is_declined(775, 3));
+  EXPECT_FALSE(is_declined(775, 2) || is_declined(31, 3));
+}
+
 TEST(OneDnnFaults, AnOldKernelReadsChannelsInPairs) {
   const Layer stem{{1, 3, 32, 32}, {16, 3, 3, 3}};
   EXPECT_THAT(fault_of("brgconv:avx512_core_bf16", forward, kBf16, stem, {2, 6}),
@@ -117,8 +132,7 @@ TEST(OneDnnFaults, AmxGetsOnlyCentredWindows) {
 TEST(OneDnnFaults, AnOldAmxProductFailsOnSomeWidths) {
   const auto fails = [](int64_t columns, std::pair<int, int> version) {
     const auto matrix = [](const Shape& shape) { return TensorND(nullptr, {shape, kBf16}); };
-    const Problem<MatrixMul> product({}, {matrix({8, 16}), matrix({16, columns})},
-                                     {matrix({8, columns})});
+    const Product product({matrix({8, 16}), matrix({16, columns}), {}, {}, matrix({8, columns})});
     return known_fault(OneDnnKernel{"brg:avx512_core_amx_bf16", version},
                        ProductForm(product, kBf16)) != nullptr;
   };

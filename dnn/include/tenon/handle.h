@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tenon/detail/export.h"
 
@@ -14,10 +16,14 @@ namespace tenon {
 
 template <class Op>
 class Operator;
+class AnyOperator;
+struct CallEvent;
+struct NamedParameter;
 
 namespace detail {
 class Device;
-}
+class Pipeline;
+}  // namespace detail
 
 enum class Backend : uint8_t { naive, x86, cuda };
 
@@ -39,6 +45,14 @@ struct X86Options {
   bool allow_nondeterministic = false;
   bool require_tuned = false;  ///< Throw UnsupportedError instead of running a naive kernel.
 };
+
+/// A caller's thread pool. It calls `task(i)` once for each i in 0..count-1, on any threads and in
+/// any order, and returns when all have finished. `count` is at most the handle's `threads`. Tasks
+/// do not throw, and they may also run one after another.
+using ParallelFor = std::function<void(int count, const std::function<void(int)>& task)>;
+
+/// Is told of each call before and after its kernel runs, on the calling thread. See tenon/hook.h.
+using CallHook = std::function<void(const CallEvent&)>;
 
 struct CudaOptions {
   int device = 0;
@@ -67,6 +81,9 @@ class TENON_API Handle {
   static Handle naive();
   /// Throws UnsupportedError if Tenon was built without this backend.
   static Handle x86(const X86Options& options = {});
+  /// The same, on the caller's threads in place of OpenMP's. oneDNN cannot use them, so with more
+  /// than one thread such a handle runs Tenon's own products and convolutions.
+  static Handle x86(const X86Options& options, ParallelFor parallel_for);
   /// Throws UnsupportedError if the backend, the driver or the device is missing.
   static Handle cuda(const CudaOptions& options = {});
 
@@ -76,10 +93,20 @@ class TENON_API Handle {
   ~Handle() = default;
 
   /// Throws LayoutError if a parameter is not a value of its enum.
-  template <class Op>
+  template <class Op, class = decltype(Op::signature)>
   Operator<Op> create_operator(const Op& param = {}) const {
     return Operator<Op>(*this, param);
   }
+
+  /// One of `tenon::operators()`, as in `create_operator("GatherND", {{"batch_dims", 1}})`.
+  /// Parameters that are left out keep their defaults. An unknown name, or a value that its
+  /// parameter cannot hold, is a LayoutError.
+  AnyOperator create_operator(std::string_view name,
+                              const std::vector<NamedParameter>& parameters) const;
+  AnyOperator create_operator(std::string_view name) const;
+
+  /// A handle that shares this one's state and hooks, and also tells `hook` of every call.
+  Handle with_hook(CallHook hook) const;
 
   const HandleInfo& info() const;
 
@@ -95,13 +122,13 @@ class TENON_API Handle {
   void sync() const;
 
  private:
-  template <class Op>
-  friend class Operator;
   friend class Buffer;
+  friend class detail::Pipeline;
 
-  explicit Handle(std::shared_ptr<const detail::Device> device) : device_(std::move(device)) {}
+  explicit Handle(std::shared_ptr<const detail::Device> device);
 
   std::shared_ptr<const detail::Device> device_;
+  std::shared_ptr<const std::vector<CallHook>> hooks_;  // Null if there are none.
 };
 
 /// As in "x86 (avx2, 2 threads)".

@@ -8,13 +8,14 @@
 #include <type_traits>
 #include <vector>
 
+#include "tenon/detail/tie.h"
 #include "tenon/tensor.h"
 
 // The vocabulary in which ops/*.h declare operators.
 
 namespace tenon {
 
-/// A short constant list of names.
+/// A constant list of at most kMaxFields names.
 class Names {
  public:
   constexpr Names() = default;
@@ -34,7 +35,7 @@ class Names {
   constexpr bool contains(std::string_view name) const { return find(name) < size_; }
 
  private:
-  std::array<const char*, 12> names_{};
+  std::array<const char*, kMaxFields> names_{};
   size_t size_ = 0;
 };
 
@@ -46,6 +47,13 @@ struct Signature {
   Names outputs{};
   /// For each leading output, the input that it may replace in place, or "".
   Names in_place{};
+  /// If the size of the outputs depends on the data, the parameter that bounds it, which is a
+  /// `std::optional<int64_t>`. Otherwise "".
+  const char* capacity = "";
+  /// The operators that compute its gradients.
+  Names backward{};
+  /// The group under which the manual lists it, such as "indexing".
+  const char* family = "";
 
   /// The position among the inputs of the in-place partner of an output.
   constexpr std::optional<size_t> partner_of(size_t output) const {
@@ -54,8 +62,9 @@ struct Signature {
   }
 };
 
-/// What `deduce_layout` cannot tell from the inputs about one output. For an optional output,
-/// giving a hint at all, even an empty one, asks for it. A hint that cannot be met is an error.
+/// What `deduce_layout` cannot tell from the inputs about one output. A hint that cannot be met is
+/// an error. Any hint asks for an optional output, even `LayoutHint{}`. Spell the type out there:
+/// a bare `{}` is an empty `std::optional`, which asks for nothing.
 struct LayoutHint {
   std::optional<DType> dtype{};
   std::optional<Shape> shape{};
@@ -76,6 +85,6 @@ using HintsOf = OutputsOf<Op, LayoutHint>;
 
 /// Whether the size of an operator's outputs depends on its data.
 template <class Op>
-inline constexpr bool has_dynamic_outputs = Op::signature.parameters.contains("capacity");
+inline constexpr bool has_dynamic_outputs = *Op::signature.capacity != '\0';
 
 }  // namespace tenon

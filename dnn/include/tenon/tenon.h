@@ -1,10 +1,12 @@
 #pragma once
 
-// The whole public API, less the checker (tenon/checker.h).
+// The whole C++ API, less the checker (tenon/checker.h) and own operators (tenon/extension.h).
 
+#include "tenon/any_operator.h"
 #include "tenon/buffer.h"
 #include "tenon/error.h"
 #include "tenon/handle.h"
+#include "tenon/hook.h"
 #include "tenon/layouts_of.h"
 #include "tenon/ops/argmax.h"
 #include "tenon/ops/attention.h"

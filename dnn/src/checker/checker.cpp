@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "checker/trial.h"
 #include "common/core/text.h"
@@ -16,7 +17,7 @@ Handle x86_like(const Handle& handle, int threads, Isa isa) {
                       .require_tuned = info.require_tuned});
 }
 
-void expect_same_outcome(const Signature& signature, const Outcome& got, const Outcome& want,
+void expect_same_outcome(const Schema& schema, const Outcome& got, const Outcome& want,
                          const std::optional<Tolerance>& tolerance) {
   const auto quoted = [](const std::string& error) {
     return error.empty() ? "no error" : text("'{}'", error);
@@ -25,10 +26,17 @@ void expect_same_outcome(const Signature& signature, const Outcome& got, const O
                         quoted(got.index_error), quoted(want.index_error));
   for (size_t field = 0; field < want.outputs.size(); ++field) {
     for (size_t i = 0; i < want.outputs[field].size(); ++i) {
-      expect_same(signature.outputs[field], got.outputs[field][i], want.outputs[field][i],
+      expect_same(schema.outputs[field].name, got.outputs[field][i], want.outputs[field][i],
                   tolerance);
     }
   }
+}
+
+bool is_finite(const HostTensor& tensor) {
+  for (int64_t i = 0; i < tensor.numel(); ++i) {
+    if (!std::isfinite(tensor.get(i))) return false;
+  }
+  return true;
 }
 
 /// One call of `check`.
@@ -38,7 +46,7 @@ class Check {
         const CheckSettings& settings, std::set<std::string>& reached)
       : subject_(subject),
         reference_(reference),
-        signature_(subject.signature()),
+        schema_(subject.schema()),
         handle_(handle),
         settings_(settings),
         reached_(reached),
@@ -60,6 +68,26 @@ class Check {
     }
     if (settings_.contract || settings_.images) check_channels_last(plain, want);
     if (!want.index_error.empty()) throw IndexError(want.index_error);
+  }
+
+  void run_for_range(const HostTensors& inputs) {
+    const Trial plain(subject_, handle_, inputs);
+    const Outcome want = expected(inputs, /*exact=*/false);
+    if (!want.index_error.empty()) return;
+    for (size_t field = 0; field < want.outputs.size(); ++field) {
+      for (size_t i = 0; i < want.outputs[field].size(); ++i) {
+        const DType dtype = plain.outputs[field][i].layout.dtype();
+        if (!is_finite(want.outputs[field][i].cast(dtype))) return;
+      }
+    }
+    for_each_kernel(plain, [&](const Target& target) {
+      const Outcome got = plain.run(subject_, target, {}, settings_.launcher);
+      for (size_t field = 0; field < got.outputs.size(); ++field) {
+        require<CheckFailure>(std::ranges::all_of(got.outputs[field], is_finite),
+                              "on large inputs, {} is not finite, though the reference's is",
+                              schema_.outputs[field].name);
+      }
+    });
   }
 
  private:
@@ -105,9 +133,10 @@ class Check {
   }
 
   void check_in_place(const Trial& plain, const Outcome& want) {
-    if (signature_.in_place.size() == 0) return;
+    const auto has_partner = [](const TensorSchema& output) { return output.in_place.has_value(); };
+    if (std::ranges::none_of(schema_.outputs, has_partner)) return;
     for (size_t field = 0; field < plain.outputs.size(); ++field) {
-      const std::optional<size_t> partner = signature_.partner_of(field);
+      const std::optional<size_t> partner = schema_.outputs[field].in_place;
       if (!partner || plain.outputs[field].empty() || plain.inputs[*partner].empty()) continue;
       // An output that was widened or broadcast cannot replace its partner.
       const TensorLayout& output = plain.outputs[field][0].layout;
@@ -117,7 +146,7 @@ class Check {
     for (Trial trial : {plain, restyled(plain, std::nullopt)}) {
       trial.in_place = true;
       for (size_t field = 0; field < trial.outputs.size(); ++field) {
-        const std::optional<size_t> partner = signature_.partner_of(field);
+        const std::optional<size_t> partner = schema_.outputs[field].in_place;
         if (!partner || trial.inputs[*partner].size() != trial.outputs[field].size()) continue;
         trial.outputs[field] = trial.inputs[*partner];
       }
@@ -142,20 +171,27 @@ class Check {
   }
 
   void check_kernels(const Trial& trial, const Outcome& want, bool repeat = false) {
+    for_each_kernel(trial, [&](const Target& target) {
+      const Outcome got = trial.run(subject_, target, {}, settings_.launcher);
+      if (repeat) check_repeats(trial, target, got, want);
+      expect_same_outcome(schema_, got, want, settings_.tolerance);
+    });
+  }
+
+  /// Calls `check` for each kernel that accepts the trial, on each instruction set.
+  void for_each_kernel(const Trial& trial, FunctionRef<void(const Target&)> check) {
     for (const Handle& handle : on_each_isa(handle_)) {
       const auto kernels =
           subject_.accepting(handle, trial.input_layouts(), trial.output_layouts());
-      require<UnsupportedError>(!kernels.empty(), "{}: no kernel of {} accepts {}",
-                                subject_.describe(), handle, trial.describe(signature_));
+      require<UnsupportedError>(!kernels.empty(), "{}: no kernel of {} accepts {}", subject_.op,
+                                handle, trial.describe(schema_));
       for (const std::string_view kernel : kernels) {
         const Target target{handle, kernel};
         try {
-          const Outcome got = trial.run(subject_, target, {}, settings_.launcher);
-          if (repeat) check_repeats(trial, target, got, want);
-          expect_same_outcome(signature_, got, want, settings_.tolerance);
+          check(target);
         } catch (const CheckFailure& failure) {
-          fail<CheckFailure>("{}: {}: {}\n  on {}, {}, seed {}", subject_.describe(), kernel,
-                             failure.what(), handle, trial.describe(signature_), settings_.seed);
+          fail<CheckFailure>("{}: {}: {}\n  on {}, {}, seed {}", subject_.op, kernel,
+                             failure.what(), handle, trial.describe(schema_), settings_.seed);
         }
         reached_.insert(kernel_label(target));
       }
@@ -170,10 +206,10 @@ class Check {
     const auto again = [&](const char* cause, const Target& on, const Conditions& conditions) {
       const Outcome got = trial.run(subject_, on, conditions, settings_.launcher);
       if (may_vary) {
-        return expect_same_outcome(signature_, got, want, settings_.tolerance);
+        return expect_same_outcome(schema_, got, want, settings_.tolerance);
       }
       try {
-        expect_same_outcome(signature_, got, first, std::nullopt);
+        expect_same_outcome(schema_, got, first, std::nullopt);
       } catch (const CheckFailure& difference) {
         fail<CheckFailure>("{}: {} as in the first run", cause, difference.what());
       }
@@ -194,7 +230,7 @@ class Check {
 
   const Subject& subject_;
   const Subject& reference_;
-  const Signature& signature_;
+  const Schema& schema_;
   const Handle& handle_;
   const CheckSettings& settings_;
   std::set<std::string>& reached_;
@@ -209,6 +245,12 @@ void check(const Subject& subject, const Subject& reference, const Handle& handl
   Check(subject, reference, handle, settings, reached).run(inputs);
 }
 
+void check_range(const Subject& subject, const Subject& reference, const Handle& handle,
+                 const CheckSettings& settings, const HostTensors& inputs) {
+  std::set<std::string> reached;
+  Check(subject, reference, handle, settings, reached).run_for_range(inputs);
+}
+
 HostTensors run(const Subject& subject, const Handle& handle, const HostTensors& inputs) {
   Trial trial(subject, handle, inputs);
   trial.exact = subject.has_exact_form();
@@ -217,17 +259,12 @@ HostTensors run(const Subject& subject, const Handle& handle, const HostTensors&
   return std::move(outcome.outputs);
 }
 
-OwnedFields<LayoutHint> copy_hints(Fields<LayoutHint> hints, bool in_f64) {
-  return map_items(hints, [&](LayoutHint hint) {
-    if (in_f64 && hint.dtype && is_float(*hint.dtype)) hint.dtype = DType::f64;
-    return hint;
-  });
-}
-
 std::vector<Handle> on_each_isa(const Handle& handle) {
   std::vector<Handle> handles = {handle};
   for (const Isa isa : {Isa::avx2, Isa::sse4}) {
-    if (isa < handle.info().isa) handles.push_back(x86_like(handle, handle.info().threads, isa));
+    if (isa >= handle.info().isa) continue;
+    const Handle lower = x86_like(handle, handle.info().threads, isa);
+    if (lower.info().isa == isa) handles.push_back(lower);  // The build may have left it out.
   }
   return handles;
 }

@@ -30,9 +30,9 @@ void with_flush_to_zero(const std::function<void()>& work) {
 /// The memory of one run.
 class Memory {
  public:
-  Memory(const Trial& trial, const Signature& signature, const Handle& handle,
+  Memory(const Trial& trial, const Schema& schema, const Handle& handle,
          const Conditions& conditions)
-      : signature_(signature), handle_(handle), conditions_(conditions) {
+      : schema_(schema), handle_(handle), conditions_(conditions) {
     for (size_t field = 0; field < trial.inputs.size(); ++field) {
       auto& items = inputs_.emplace_back();
       for (size_t i = 0; i < trial.inputs[field].size(); ++i) {
@@ -41,7 +41,7 @@ class Memory {
     }
     for (size_t field = 0; field < trial.outputs.size(); ++field) {
       auto& items = outputs_.emplace_back();
-      const std::optional<size_t> partner = signature.partner_of(field);
+      const std::optional<size_t> partner = schema.outputs[field].in_place;
       for (size_t i = 0; i < trial.outputs[field].size(); ++i) {
         const bool replaces = trial.in_place && partner && i < inputs_[*partner].size();
         if (replaces) {
@@ -75,14 +75,14 @@ class Memory {
     for (size_t field = 0; field < outputs_.size(); ++field) {
       for (const GuardedTensor* tensor : outputs_[field]) {
         require<CheckFailure>(tensor != nullptr, "it never allocated {}",
-                              signature_.outputs[field]);
-        results[field].push_back(tensor->read(signature_.outputs[field]));
+                              schema_.outputs[field].name);
+        results[field].push_back(tensor->read(schema_.outputs[field].name));
         written.insert(tensor);
       }
     }
     for (size_t field = 0; field < inputs_.size(); ++field) {
       for (const GuardedTensor* tensor : inputs_[field]) {
-        if (!written.contains(tensor)) tensor->expect_unchanged(signature_.inputs[field]);
+        if (!written.contains(tensor)) tensor->expect_unchanged(schema_.inputs[field].name);
       }
     }
     return results;
@@ -94,7 +94,7 @@ class Memory {
                                   values);
   }
 
-  const Signature& signature_;
+  const Schema& schema_;
   const Handle& handle_;
   const Conditions& conditions_;
   std::deque<GuardedTensor> tensors_;
@@ -115,23 +115,25 @@ Layouts Trial::input_layouts() const { return map_items(inputs, layout_of); }
 
 Layouts Trial::output_layouts() const { return map_items(outputs, layout_of); }
 
-std::string Trial::describe(const Signature& signature) const {
+std::string Trial::describe(const Schema& schema) const {
   std::string line = exact ? "exact form" : in_place ? "in place" : "out of place";
-  const auto add = [&](const Names& names, const OwnedFields<Placement>& fields) {
+  const auto add = [&](const std::vector<TensorSchema>& tensors,
+                       const OwnedFields<Placement>& fields) {
     for (size_t field = 0; field < fields.size(); ++field) {
       for (const auto& [layout, offset] : fields[field]) {
-        line += text(", {} {}{}", names[field], layout, offset == 0 ? "" : text(" at +{}", offset));
+        line += text(", {} {}{}", tensors[field].name, layout,
+                     offset == 0 ? "" : text(" at +{}", offset));
       }
     }
   };
-  add(signature.inputs, inputs);
-  if (!exact) add(signature.outputs, outputs);
+  add(schema.inputs, inputs);
+  if (!exact) add(schema.outputs, outputs);
   return line;
 }
 
 Outcome Trial::run(const Subject& subject, const Target& target, const Conditions& conditions,
                    const decltype(CheckSettings::launcher)& launcher) const {
-  Memory memory(*this, subject.signature(), target.handle, conditions);
+  Memory memory(*this, subject.schema(), target.handle, conditions);
   const size_t bytes = subject.workspace(target, input_layouts(), output_layouts());
   const GuardedTensor scratch(target.handle, {{{static_cast<int64_t>(bytes)}, DType::u8}, 1},
                               conditions.workspace_poison, conditions.guards);
@@ -140,7 +142,7 @@ Outcome Trial::run(const Subject& subject, const Target& target, const Condition
   const std::function<void()> enqueue = [&] {
     if (!exact) return subject.exec(target, memory.inputs(), memory.outputs(), workspace);
     const auto allocate = [&](const TensorLayout& layout) { return memory.allocate(layout); };
-    subject.exec_exact(target, memory.inputs(), allocate, workspace);
+    subject.on(target).exec(memory.inputs(), allocate, workspace, subject.hints);
   };
   Outcome outcome;
   try {

@@ -34,7 +34,7 @@ struct Trial {
 
   Layouts input_layouts() const;
   Layouts output_layouts() const;
-  std::string describe(const Signature& signature) const;
+  std::string describe(const Schema& schema) const;
 
   /// Runs with exactly the workspace asked for, at an odd address. Throws CheckFailure for a write
   /// to anything but the outputs' elements and the workspace.

@@ -139,10 +139,7 @@ const bool kRegistered = register_spec<GatherND>({
          {{},
           {kTable, i64({1, 1, 1, 1, 1, 1, 1, 0}, {})},
           "src f32[2,3] and index i64[1,1,1,1,1,1,1,0] give dst rank 9, which exceeds the limit of "
-          "8"},
-         {{.bounds = static_cast<Bounds>(7)},
-          {kTable, i64({1}, {0})},
-          "bounds = 7 is not a value of its enum"}},
+          "8"}},
     .index_errors = index_errors(),
     .laws = {{"gathers compose", gathers_compose}},
 });

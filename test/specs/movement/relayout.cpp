@@ -132,7 +132,7 @@ const bool kConcatRegistered = register_spec<Concat>({
                  {-1},
                  {{iota({2, 1}), zeros({2, 0}), iota({2, 2})}},
                  {f32({2, 3}, {0, 0, 1, 1, 2, 3})}}},
-    .layout_errors = {{{}, {}, "src must hold at least one tensor"},
+    .layout_errors = {{{}, {List<HostTensor>()}, "src must hold at least one tensor"},
                       {{2}, {{zeros({2, 3})}}, "axis 2 is out of range for src[0] f32[2,3]"},
                       {{},
                        {{zeros({2, 3}), zeros({2, 4})}},

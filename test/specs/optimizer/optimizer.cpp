@@ -149,9 +149,12 @@ void refuses_overlaps(const Handle& handle, Generator& random) {
     });
   };
   refuses(piece(8), "new_weights[1] f32[4] overlaps new_weights[0] f32[4]");
-  refuses(piece(16), "new_weights[1] f32[4] overlaps grads[1] f32[4]");
-  refuses(piece(24), "new_weights[1] f32[4] overlaps weights[2] f32[4]");
-  refuses(piece(21), "new_weights[1] f32[4] overlaps weights[2] f32[4]");
+  const std::string advice =
+      "; in place, it may only be weights[1] itself, with the same pointer, dtype, shape and "
+      "strides";
+  refuses(piece(16), "new_weights[1] f32[4] overlaps grads[1] f32[4]" + advice);
+  refuses(piece(24), "new_weights[1] f32[4] overlaps weights[2] f32[4]" + advice);
+  refuses(piece(21), "new_weights[1] f32[4] overlaps weights[2] f32[4]" + advice);
 }
 
 const HostTensor kRate = f32({}, {0.125});

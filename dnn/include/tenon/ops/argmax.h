@@ -22,7 +22,8 @@ struct TENON_API Argmax {
   static constexpr Signature signature{.name = "Argmax",
                                        .parameters = {"axis", "keepdims"},
                                        .inputs = {"src"},
-                                       .outputs = {"index"}};
+                                       .outputs = {"index"},
+                                       .family = "selection"};
 };
 
 /// The same for the first NaN, or else the first minimum.
@@ -41,7 +42,8 @@ struct TENON_API Argmin {
   static constexpr Signature signature{.name = "Argmin",
                                        .parameters = {"axis", "keepdims"},
                                        .inputs = {"src"},
-                                       .outputs = {"index"}};
+                                       .outputs = {"index"},
+                                       .family = "selection"};
 };
 
 }  // namespace tenon

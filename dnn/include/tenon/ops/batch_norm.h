@@ -11,6 +11,9 @@
 // Parameters, running statistics and parameter gradients are [C], and may be f32 beside a 16-bit
 // `src`. A parameter's gradient is given if a hint asks for it, or if its addend is there: then it
 // is added to that, and may replace it.
+//
+// Variances are taken about a nearby centre, so a large mean does no harm. The mean and the
+// variance of no elements are 0.
 
 namespace tenon {
 
@@ -40,7 +43,9 @@ struct TENON_API BatchNorm {
       .parameters = {"training", "momentum", "eps", "relu"},
       .inputs = {"src", "weight", "bias", "residual", "running_mean", "running_var"},
       .outputs = {"dst", "mean", "rstd", "new_running_mean", "new_running_var"},
-      .in_place = {"src", "", "", "running_mean", "running_var"}};
+      .in_place = {"src", "", "", "running_mean", "running_var"},
+      .backward = {"BatchNormBackward"},
+      .family = "normalization"};
 };
 
 /// `relu` needs the forward's `dst`. A hint asks for `grad_residual`, which without `relu` is just
@@ -65,7 +70,8 @@ struct TENON_API BatchNormBackward {
       .inputs = {"grad_dst", "src", "mean", "rstd", "weight", "dst", "weight_addend",
                  "bias_addend"},
       .outputs = {"grad_src", "grad_weight", "grad_bias", "grad_residual"},
-      .in_place = {"grad_dst", "weight_addend", "bias_addend"}};
+      .in_place = {"grad_dst", "weight_addend", "bias_addend"},
+      .family = "normalization"};
 };
 
 /// Each sample has statistics for each group of adjacent channels, [N, groups].
@@ -87,7 +93,9 @@ struct TENON_API GroupNorm {
                                        .parameters = {"groups", "eps", "relu"},
                                        .inputs = {"src", "weight", "bias", "residual"},
                                        .outputs = {"dst", "mean", "rstd"},
-                                       .in_place = {"src"}};
+                                       .in_place = {"src"},
+                                       .backward = {"GroupNormBackward"},
+                                       .family = "normalization"};
 };
 
 /// As BatchNormBackward.
@@ -103,7 +111,8 @@ struct TENON_API GroupNormBackward {
                                        .parameters = {"groups", "relu"},
                                        .inputs = BatchNormBackward::signature.inputs,
                                        .outputs = BatchNormBackward::signature.outputs,
-                                       .in_place = BatchNormBackward::signature.in_place};
+                                       .in_place = BatchNormBackward::signature.in_place,
+                                       .family = "normalization"};
 };
 
 }  // namespace tenon

@@ -25,7 +25,8 @@ struct TENON_API Bincount {
   static constexpr Signature signature{.name = "Bincount",
                                        .parameters = {"bins", "bounds"},
                                        .inputs = {"index", "weights"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .family = "indexing"};
 };
 
 }  // namespace tenon

@@ -26,7 +26,9 @@ struct TENON_API CondTake {
   static constexpr Signature signature{.name = "CondTake",
                                        .parameters = {"capacity", "fill_value"},
                                        .inputs = {"src", "mask"},
-                                       .outputs = {"values", "index", "count"}};
+                                       .outputs = {"values", "index", "count"},
+                                       .capacity = "capacity",
+                                       .family = "selection"};
 };
 
 }  // namespace tenon

@@ -6,7 +6,10 @@
 // then its window. Each list of parameters has a value for every spatial axis, or one for them all.
 //
 // An addend is like its output, which may replace it. Beside 16-bit images, `bias` may be f32, and
-// so may an output, by a hint or by its addend.
+// so may an output, by a hint or by its addend. The result is rounded once, after the ReLU.
+//
+// A sum of no terms is 0. Whether an infinite or NaN weight spreads through padding depends on the
+// kernel.
 
 namespace tenon {
 
@@ -33,14 +36,16 @@ struct TENON_API Convolution {
       .parameters = {"stride", "padding", "dilation", "groups", "relu"},
       .inputs = {"src", "weight", "bias", "addend"},
       .outputs = {"dst"},
-      .in_place = {"addend"}};
+      .in_place = {"addend"},
+      .backward = {"ConvolutionBackwardData", "ConvolutionBackwardFilter"},
+      .family = "convolution"};
 };
 
 /// The gradient of Convolution for `src`, which is also the transposed convolution. `bias`, [C], is
-/// for that use.
+/// for that use, and `weight` is in PyTorch's order.
 ///
 /// With a stride, several shapes of `grad_src` fit. It has that of `addend` or of a hint, or else
-/// the smallest.
+/// the smallest. That takes the place of PyTorch's `output_padding`.
 struct TENON_API ConvolutionBackwardData {
   Dims stride{};
   Dims padding{};
@@ -60,7 +65,9 @@ struct TENON_API ConvolutionBackwardData {
                                        .parameters = {"stride", "padding", "dilation", "groups"},
                                        .inputs = {"grad_dst", "weight", "bias", "addend"},
                                        .outputs = {"grad_src"},
-                                       .in_place = {"addend"}};
+                                       .in_place = {"addend"},
+                                       .backward = {"Convolution", "ConvolutionBackwardFilter"},
+                                       .family = "convolution"};
 };
 
 /// The gradients of Convolution for `weight` and `bias`. `weight_addend` or a hint gives the shape
@@ -86,7 +93,8 @@ struct TENON_API ConvolutionBackwardFilter {
       .parameters = ConvolutionBackwardData::signature.parameters,
       .inputs = {"grad_dst", "src", "weight_addend", "bias_addend"},
       .outputs = {"grad_weight", "grad_bias"},
-      .in_place = {"weight_addend", "bias_addend"}};
+      .in_place = {"weight_addend", "bias_addend"},
+      .family = "convolution"};
 };
 
 }  // namespace tenon

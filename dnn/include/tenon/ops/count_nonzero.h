@@ -23,7 +23,8 @@ struct TENON_API CountNonZero {
   static constexpr Signature signature{.name = "CountNonZero",
                                        .parameters = {"axes", "keepdims"},
                                        .inputs = {"src"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .family = "indexing"};
 };
 
 }  // namespace tenon

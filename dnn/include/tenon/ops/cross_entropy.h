@@ -19,6 +19,8 @@ constexpr std::array<std::string_view, 3> enum_names(LossReduction /*tag*/) {
 ///
 /// A hint asks for `grad_logits` from the same pass, and it may be `logits`. `grad_loss`, f32 or
 /// f64 in the shape of `loss`, multiplies that gradient alone: it is the place for a loss scale.
+/// No softmax is stored. There are no class weights: with `none`, pass each label's weight in
+/// `grad_loss`.
 struct TENON_API CrossEntropy {
   int axis = -1;
   int64_t ignore_index = -100;
@@ -40,7 +42,9 @@ struct TENON_API CrossEntropy {
       .parameters = {"axis", "ignore_index", "label_smoothing", "reduction"},
       .inputs = {"logits", "labels", "grad_loss"},
       .outputs = {"loss", "grad_logits"},
-      .in_place = {"", "logits"}};
+      .in_place = {"", "logits"},
+      .backward = {"CrossEntropyBackward"},
+      .family = "loss"};
 };
 
 /// The gradient of CrossEntropy alone. It needs nothing saved. `grad_logits` may be `logits`.
@@ -62,7 +66,8 @@ struct TENON_API CrossEntropyBackward {
                                        .parameters = CrossEntropy::signature.parameters,
                                        .inputs = {"grad_loss", "logits", "labels"},
                                        .outputs = {"grad_logits"},
-                                       .in_place = {"logits"}};
+                                       .in_place = {"logits"},
+                                       .family = "loss"};
 };
 
 }  // namespace tenon

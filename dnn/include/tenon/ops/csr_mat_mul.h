@@ -11,7 +11,7 @@ namespace tenon {
 /// floats, and `values` has its dtype; without `values`, every entry is 1. A malformed CSR matrix
 /// is an IndexError, as for CsrNnz, and dst is then all zeros.
 struct TENON_API CsrMatMul {
-  /// Or mean, which divides each row of the CSR matrix by its number of entries.
+  /// Or mean, which divides each row of the CSR matrix by its number of entries, if it has any.
   Reduction reduction = Reduction::add;
   /// Multiplies by the transpose of that matrix, which gives the gradient for `dense`.
   bool transpose = false;
@@ -31,7 +31,9 @@ struct TENON_API CsrMatMul {
   static constexpr Signature signature{.name = "CsrMatMul",
                                        .parameters = {"reduction", "transpose", "columns"},
                                        .inputs = {"indptr", "indices", "values", "dense"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .backward = {"CsrMatMul"},
+                                       .family = "sparse"};
 };
 
 }  // namespace tenon

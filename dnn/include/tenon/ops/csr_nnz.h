@@ -26,7 +26,8 @@ struct TENON_API CsrNnz {
   static constexpr Signature signature{.name = "CsrNnz",
                                        .parameters = {"axis", "columns"},
                                        .inputs = {"indptr", "indices"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .family = "sparse"};
 };
 
 }  // namespace tenon

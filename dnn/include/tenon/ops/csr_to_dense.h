@@ -22,7 +22,8 @@ struct TENON_API CsrToDense {
   static constexpr Signature signature{.name = "CsrToDense",
                                        .parameters = {"columns"},
                                        .inputs = {"indptr", "indices", "values"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .family = "sparse"};
 };
 
 }  // namespace tenon

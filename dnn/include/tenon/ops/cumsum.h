@@ -25,7 +25,9 @@ struct TENON_API Cumsum {
                                        .parameters = {"axis", "exclusive", "reverse"},
                                        .inputs = {"src"},
                                        .outputs = {"dst"},
-                                       .in_place = {"src"}};
+                                       .in_place = {"src"},
+                                       .backward = {"Cumsum"},
+                                       .family = "selection"};
 };
 
 }  // namespace tenon

@@ -25,7 +25,9 @@ struct TENON_API DenseToCsr {
   static constexpr Signature signature{.name = "DenseToCsr",
                                        .parameters = {"index_dtype", "capacity"},
                                        .inputs = {"src"},
-                                       .outputs = {"indptr", "indices", "values", "count"}};
+                                       .outputs = {"indptr", "indices", "values", "count"},
+                                       .capacity = "capacity",
+                                       .family = "sparse"};
 };
 
 }  // namespace tenon

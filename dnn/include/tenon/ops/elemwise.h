@@ -10,6 +10,8 @@ namespace tenon {
 /// The tensors broadcast to one shape by NumPy's rules, and have one dtype, the mask of `where`
 /// aside. `b` and `c` are each a tensor or a constant. A constant is not rounded to 16 bits, and
 /// must fit an integer dtype. `dst` may be `a`.
+///
+/// GELU, SiLU and their gradients take their limits at infinity, where PyTorch gives NaN.
 struct TENON_API Elemwise {
   enum class Mode : uint8_t {
     // All dtypes.
@@ -83,7 +85,9 @@ struct TENON_API Elemwise {
                                        .parameters = {"mode", "b", "c"},
                                        .inputs = {"a", "b", "c"},
                                        .outputs = {"dst"},
-                                       .in_place = {"a"}};
+                                       .in_place = {"a"},
+                                       .backward = {"Elemwise"},
+                                       .family = "elementwise"};
 };
 
 constexpr std::array<std::string_view, 47> enum_names(Elemwise::Mode /*tag*/) {

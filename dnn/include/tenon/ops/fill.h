@@ -18,7 +18,8 @@ struct TENON_API Fill {
   struct Outputs {
     T dst{};
   };
-  static constexpr Signature signature{.name = "Fill", .parameters = {"value"}, .outputs = {"dst"}};
+  static constexpr Signature signature{
+      .name = "Fill", .parameters = {"value"}, .outputs = {"dst"}, .family = "movement"};
 };
 
 /// dst[i] = start + i * step, for as long as that lies before `stop`.
@@ -36,8 +37,10 @@ struct TENON_API Arange {
   struct Outputs {
     T dst{};
   };
-  static constexpr Signature signature{
-      .name = "Arange", .parameters = {"start", "stop", "step"}, .outputs = {"dst"}};
+  static constexpr Signature signature{.name = "Arange",
+                                       .parameters = {"start", "stop", "step"},
+                                       .outputs = {"dst"},
+                                       .family = "movement"};
 };
 
 }  // namespace tenon

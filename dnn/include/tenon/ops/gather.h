@@ -8,6 +8,7 @@ namespace tenon {
 /// dst[a..., i..., b...] = src[a..., index[i...], b...]
 ///
 /// Take, index-select and embedding look-up. `index` has any rank, and its axes replace `axis`.
+/// `dst` is deduced row-major, whatever the order of `src`.
 struct TENON_API Gather {
   int axis = 0;
   Bounds bounds = Bounds::wrap;
@@ -23,7 +24,9 @@ struct TENON_API Gather {
   static constexpr Signature signature{.name = "Gather",
                                        .parameters = {"axis", "bounds"},
                                        .inputs = {"src", "index"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .backward = {"Scatter"},
+                                       .family = "indexing"};
 };
 
 /// dst[a..., i, b...] = src[a..., index[a..., i, b...], b...]
@@ -44,7 +47,9 @@ struct TENON_API GatherElements {
   static constexpr Signature signature{.name = "GatherElements",
                                        .parameters = {"axis", "bounds"},
                                        .inputs = {"src", "index"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .backward = {"ScatterElements"},
+                                       .family = "indexing"};
 };
 
 }  // namespace tenon

@@ -24,7 +24,9 @@ struct TENON_API GatherND {
   static constexpr Signature signature{.name = "GatherND",
                                        .parameters = {"batch_dims", "bounds"},
                                        .inputs = {"src", "index"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .backward = {"ScatterND"},
+                                       .family = "indexing"};
 };
 
 }  // namespace tenon

@@ -27,7 +27,8 @@ struct TENON_API GradNorm {
   static constexpr Signature signature{.name = "GradNorm",
                                        .parameters = {"max_norm"},
                                        .inputs = {"grads", "loss_scale"},
-                                       .outputs = {"norm", "clip", "non_finite"}};
+                                       .outputs = {"norm", "clip", "non_finite"},
+                                       .family = "optimizer"};
 };
 
 }  // namespace tenon

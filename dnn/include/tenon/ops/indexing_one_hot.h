@@ -23,7 +23,9 @@ struct TENON_API IndexingOneHot {
   static constexpr Signature signature{.name = "IndexingOneHot",
                                        .parameters = {"axis", "bounds"},
                                        .inputs = {"src", "index"},
-                                       .outputs = {"dst"}};
+                                       .outputs = {"dst"},
+                                       .backward = {"IndexingSetOneHot"},
+                                       .family = "indexing"};
 };
 
 /// dst = data, then dst[a..., index[a..., b...], b...] = sub[a..., 0, b...]
@@ -46,7 +48,9 @@ struct TENON_API IndexingSetOneHot {
                                        .parameters = {"axis", "bounds"},
                                        .inputs = {"data", "index", "sub"},
                                        .outputs = {"dst"},
-                                       .in_place = {"data"}};
+                                       .in_place = {"data"},
+                                       .backward = {"IndexingOneHot"},
+                                       .family = "indexing"};
 };
 
 }  // namespace tenon

@@ -7,6 +7,9 @@
 //
 // Parameters and their gradients may be f32 beside a 16-bit `src`. A parameter's gradient is given
 // if a hint asks for it, or if its addend is there: then it is added to that, and may replace it.
+//
+// Variances are taken about a nearby centre, so a large mean does no harm. The mean and the
+// variance of no elements are 0.
 
 namespace tenon {
 
@@ -32,7 +35,9 @@ struct TENON_API LayerNorm {
                                        .parameters = {"axis", "eps"},
                                        .inputs = {"src", "weight", "bias", "residual"},
                                        .outputs = {"dst", "mean", "rstd", "sum"},
-                                       .in_place = {"src", "", "", "residual"}};
+                                       .in_place = {"src", "", "", "residual"},
+                                       .backward = {"LayerNormBackward"},
+                                       .family = "normalization"};
 };
 
 /// After a forward call with a residual, `src` is its `sum`, `grad_sum` is the gradient that
@@ -55,7 +60,8 @@ struct TENON_API LayerNormBackward {
                                        .inputs = {"grad_dst", "src", "mean", "rstd", "weight",
                                                   "grad_sum", "weight_addend", "bias_addend"},
                                        .outputs = {"grad_src", "grad_weight", "grad_bias"},
-                                       .in_place = {"grad_dst", "weight_addend", "bias_addend"}};
+                                       .in_place = {"grad_dst", "weight_addend", "bias_addend"},
+                                       .family = "normalization"};
 };
 
 /// LayerNorm with the mean taken as 0.
@@ -74,7 +80,9 @@ struct TENON_API RmsNorm {
                                        .parameters = {"axis", "eps"},
                                        .inputs = LayerNorm::signature.inputs,
                                        .outputs = {"dst", "rstd", "sum"},
-                                       .in_place = {"src", "", "residual"}};
+                                       .in_place = {"src", "", "residual"},
+                                       .backward = {"RmsNormBackward"},
+                                       .family = "normalization"};
 };
 
 /// As LayerNormBackward.
@@ -93,7 +101,8 @@ struct TENON_API RmsNormBackward {
       .parameters = {"axis"},
       .inputs = {"grad_dst", "src", "rstd", "weight", "grad_sum", "weight_addend", "bias_addend"},
       .outputs = LayerNormBackward::signature.outputs,
-      .in_place = LayerNormBackward::signature.in_place};
+      .in_place = LayerNormBackward::signature.in_place,
+      .family = "normalization"};
 };
 
 }  // namespace tenon

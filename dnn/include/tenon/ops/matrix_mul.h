@@ -9,7 +9,8 @@ namespace tenon {
 /// The leading axes broadcast, and a transpose is a view. `bias` is [N]. `addend` is like `dst`,
 /// which may replace it. With K = 0 the product is 0.
 ///
-/// Beside 16-bit factors, `bias` may be f32, and so may `dst`, by a hint or by `addend`.
+/// Beside 16-bit factors, `bias` may be f32, and so may `dst`, by a hint or by `addend`. The
+/// result is rounded once, after the activation. The gradients are two more products.
 struct TENON_API MatrixMul {
   enum class Activation : uint8_t { none, relu, gelu, gelu_tanh };
 
@@ -28,7 +29,9 @@ struct TENON_API MatrixMul {
                                        .parameters = {"activation"},
                                        .inputs = {"a", "b", "bias", "addend"},
                                        .outputs = {"dst"},
-                                       .in_place = {"addend"}};
+                                       .in_place = {"addend"},
+                                       .backward = {"MatrixMul"},
+                                       .family = "matmul"};
 };
 
 constexpr std::array<std::string_view, 4> enum_names(MatrixMul::Activation /*tag*/) {

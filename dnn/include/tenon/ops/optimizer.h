@@ -17,7 +17,7 @@ namespace tenon {
 /// g += weight_decay * w;  m = momentum * m + g;  w -= learning_rate * m.
 ///
 /// With `nesterov`, g + momentum * m takes the place of the last m. `momenta` may be empty if
-/// `momentum` is 0.
+/// `momentum` is 0. There is no dampening.
 struct TENON_API Sgd {
   double momentum = 0;
   double weight_decay = 0;
@@ -39,7 +39,8 @@ struct TENON_API Sgd {
       .parameters = {"momentum", "weight_decay", "nesterov", "copy_dtype"},
       .inputs = {"weights", "grads", "momenta", "learning_rate", "loss_scale", "clip", "skip"},
       .outputs = {"new_weights", "new_momenta", "copies"},
-      .in_place = {"weights", "momenta"}};
+      .in_place = {"weights", "momenta"},
+      .family = "optimizer"};
 };
 
 /// m = beta1 * m + (1 - beta1) * g;  v = beta2 * v + (1 - beta2) * g^2;  t = step + 1;
@@ -72,7 +73,8 @@ struct TENON_API AdamW {
       .inputs = {"weights", "grads", "momenta", "variances", "learning_rate", "step", "loss_scale",
                  "clip", "skip"},
       .outputs = {"new_weights", "new_momenta", "new_variances", "new_step", "copies"},
-      .in_place = {"weights", "momenta", "variances", "step"}};
+      .in_place = {"weights", "momenta", "variances", "step"},
+      .family = "optimizer"};
 };
 
 }  // namespace tenon

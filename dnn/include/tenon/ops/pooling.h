@@ -41,7 +41,9 @@ struct TENON_API Pooling {
       .parameters = {"mode", "window", "stride", "padding", "dilation", "ceil_mode",
                      "count_padding", "output_size"},
       .inputs = {"src"},
-      .outputs = {"dst", "index"}};
+      .outputs = {"dst", "index"},
+      .backward = {"PoolingBackward"},
+      .family = "pooling"};
 };
 
 constexpr std::array<std::string_view, 2> enum_names(Pooling::Mode /*tag*/) {
@@ -74,7 +76,8 @@ struct TENON_API PoolingBackward {
   static constexpr Signature signature{.name = "PoolingBackward",
                                        .parameters = Pooling::signature.parameters,
                                        .inputs = {"grad_dst", "index"},
-                                       .outputs = {"grad_src"}};
+                                       .outputs = {"grad_src"},
+                                       .family = "pooling"};
 };
 
 }  // namespace tenon

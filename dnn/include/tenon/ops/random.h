@@ -4,11 +4,15 @@
 
 // These draw from Philox4x32-10. Its key is `seed`, and its counter is the 64-bit number of a block
 // and then `offset`: an i64 scalar, 0 if left out. So each offset has a stream of its own, and
-// adding 1 to it gives fresh numbers. Elements take their bits in row-major order, in any layout.
+// adding 1 to it gives fresh numbers. Elements take their bits in row-major order, in any layout,
+// so other layouts are repacked.
+//
+// Give each layer its own seed, and all of them the step as their offset. Masks are the same on
+// every backend. The numbers are not PyTorch's.
 
 namespace tenon {
 
-/// dst = random numbers, each from one 32-bit word.
+/// dst = random numbers, each from one 32-bit word, in f64 too.
 ///
 /// A hint gives the shape, by default a scalar, and a float dtype, by default f32.
 struct TENON_API Random {
@@ -35,7 +39,8 @@ struct TENON_API Random {
       .name = "Random",
       .parameters = {"distribution", "seed", "low", "high", "mean", "std"},
       .inputs = {"offset"},
-      .outputs = {"dst"}};
+      .outputs = {"dst"},
+      .family = "random"};
 };
 
 constexpr std::array<std::string_view, 3> enum_names(Random::Distribution /*tag*/) {
@@ -63,7 +68,9 @@ struct TENON_API Dropout {
                                        .parameters = {"probability", "seed"},
                                        .inputs = {"src", "offset"},
                                        .outputs = {"dst"},
-                                       .in_place = {"src"}};
+                                       .in_place = {"src"},
+                                       .backward = {"DropoutBackward"},
+                                       .family = "random"};
 };
 
 /// Makes the mask again from the same parameters and offset. `grad_src` may be `grad_dst`.
@@ -84,7 +91,8 @@ struct TENON_API DropoutBackward {
                                        .parameters = {"probability", "seed"},
                                        .inputs = {"grad_dst", "offset"},
                                        .outputs = {"grad_src"},
-                                       .in_place = {"grad_dst"}};
+                                       .in_place = {"grad_dst"},
+                                       .family = "random"};
 };
 
 }  // namespace tenon

@@ -10,6 +10,9 @@ namespace tenon {
 /// dst has the dtype of src, except that `any` and `all` give boolean, and sums and products of
 /// boolean give i64. A hint or `addend` can widen a 16-bit float to f32, or an integer to i64.
 /// `addend` is for the sums and the mean, and `dst` may be it.
+///
+/// Of no elements, the sums are 0, the product is 1, `log_sum_exp` is -inf, `any` is false and
+/// `all` is true.
 struct TENON_API Reduce {
   enum class Mode : uint8_t {
     sum,
@@ -40,7 +43,9 @@ struct TENON_API Reduce {
                                        .parameters = {"mode", "axes", "keepdims"},
                                        .inputs = {"src", "addend"},
                                        .outputs = {"dst"},
-                                       .in_place = {"addend"}};
+                                       .in_place = {"addend"},
+                                       .backward = {"ReduceBackward"},
+                                       .family = "reduction"};
 };
 
 constexpr std::array<std::string_view, 9> enum_names(Reduce::Mode /*tag*/) {
@@ -50,7 +55,8 @@ constexpr std::array<std::string_view, 9> enum_names(Reduce::Mode /*tag*/) {
 /// The gradient of Reduce, for floats. Ties for `max` or `min` share it equally.
 ///
 /// `grad_dst` may be f32 beside a 16-bit `src`. For `sum` and `mean` the values of `src` are not
-/// read, so any broadcast view of its shape will do.
+/// read, so any broadcast view of its shape will do. `max`, `min`, `product` and `log_sum_exp` take
+/// several passes.
 struct TENON_API ReduceBackward {
   Reduce::Mode mode = Reduce::Mode::sum;
   Axes axes = Axes::all();
@@ -67,7 +73,8 @@ struct TENON_API ReduceBackward {
   static constexpr Signature signature{.name = "ReduceBackward",
                                        .parameters = {"mode", "axes", "keepdims"},
                                        .inputs = {"grad_dst", "src"},
-                                       .outputs = {"grad_src"}};
+                                       .outputs = {"grad_src"},
+                                       .family = "reduction"};
 };
 
 }  // namespace tenon

@@ -25,7 +25,9 @@ struct TENON_API Relayout {
                                        .parameters = {"row_major"},
                                        .inputs = {"src"},
                                        .outputs = {"dst"},
-                                       .in_place = {"src"}};
+                                       .in_place = {"src"},
+                                       .backward = {"Relayout"},
+                                       .family = "movement"};
 };
 
 /// dst = one or more tensors joined along `axis`. They agree in dtype and in all other extents.
@@ -41,8 +43,11 @@ struct TENON_API Concat {
   struct Outputs {
     T dst{};
   };
-  static constexpr Signature signature{
-      .name = "Concat", .parameters = {"axis"}, .inputs = {"src"}, .outputs = {"dst"}};
+  static constexpr Signature signature{.name = "Concat",
+                                       .parameters = {"axis"},
+                                       .inputs = {"src"},
+                                       .outputs = {"dst"},
+                                       .family = "movement"};
 };
 
 }  // namespace tenon

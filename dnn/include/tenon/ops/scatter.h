@@ -10,6 +10,7 @@
 // - `reduction` is none, add, mul, max or min, and takes in the value from `data`. With none, the
 //   last of several updates wins. 16-bit data accumulates in f32 and rounds once.
 // - `dst` may be `data`, and then only the updated elements are touched.
+// - The workspace grows with the updates and not with `data`, whatever its layout.
 // - After an IndexError, dst equals data.
 
 namespace tenon {
@@ -32,7 +33,9 @@ struct TENON_API ScatterND {
                                        .parameters = {"batch_dims", "reduction", "bounds"},
                                        .inputs = {"data", "index", "updates"},
                                        .outputs = {"dst"},
-                                       .in_place = {"data"}};
+                                       .in_place = {"data"},
+                                       .backward = {"GatherND"},
+                                       .family = "indexing"};
 };
 
 /// dst = data, then dst[a..., index[i...], b...] op= updates[a..., i..., b...]
@@ -58,7 +61,9 @@ struct TENON_API Scatter {
       .parameters = {"axis", "reduction", "bounds", "padding_index"},
       .inputs = {"data", "index", "updates"},
       .outputs = {"dst"},
-      .in_place = {"data"}};
+      .in_place = {"data"},
+      .backward = {"Gather"},
+      .family = "indexing"};
 };
 
 /// dst = data, then dst[a..., index[a..., i, b...], b...] op= updates[a..., i, b...]
@@ -79,7 +84,9 @@ struct TENON_API ScatterElements {
                                        .parameters = {"axis", "reduction", "bounds"},
                                        .inputs = {"data", "index", "updates"},
                                        .outputs = {"dst"},
-                                       .in_place = {"data"}};
+                                       .in_place = {"data"},
+                                       .backward = {"GatherElements"},
+                                       .family = "indexing"};
 };
 
 }  // namespace tenon

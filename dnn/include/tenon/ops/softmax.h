@@ -23,7 +23,9 @@ struct TENON_API Softmax {
                                        .parameters = {"axis", "log"},
                                        .inputs = {"src"},
                                        .outputs = {"dst"},
-                                       .in_place = {"src"}};
+                                       .in_place = {"src"},
+                                       .backward = {"SoftmaxBackward"},
+                                       .family = "normalization"};
 };
 
 /// The gradient of Softmax, from its `dst`. `grad_src` may be `grad_dst`.
@@ -43,7 +45,8 @@ struct TENON_API SoftmaxBackward {
                                        .parameters = {"axis", "log"},
                                        .inputs = {"grad_dst", "dst"},
                                        .outputs = {"grad_src"},
-                                       .in_place = {"grad_dst"}};
+                                       .in_place = {"grad_dst"},
+                                       .family = "normalization"};
 };
 
 }  // namespace tenon

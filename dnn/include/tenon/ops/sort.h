@@ -23,7 +23,9 @@ struct TENON_API Sort {
   static constexpr Signature signature{.name = "Sort",
                                        .parameters = {"axis", "descending"},
                                        .inputs = {"src"},
-                                       .outputs = {"values", "index"}};
+                                       .outputs = {"values", "index"},
+                                       .backward = {"ScatterElements"},
+                                       .family = "selection"};
 };
 
 /// The first `k` along `axis` of what Sort gives, descending if `largest`.
@@ -43,7 +45,9 @@ struct TENON_API TopK {
   static constexpr Signature signature{.name = "TopK",
                                        .parameters = {"k", "axis", "largest"},
                                        .inputs = {"src"},
-                                       .outputs = {"values", "index"}};
+                                       .outputs = {"values", "index"},
+                                       .backward = {"ScatterElements"},
+                                       .family = "selection"};
 };
 
 }  // namespace tenon

@@ -25,7 +25,9 @@ struct TENON_API Unique {
   static constexpr Signature signature{.name = "Unique",
                                        .parameters = {"capacity"},
                                        .inputs = {"src"},
-                                       .outputs = {"values", "inverse", "counts", "count"}};
+                                       .outputs = {"values", "inverse", "counts", "count"},
+                                       .capacity = "capacity",
+                                       .family = "selection"};
 };
 
 }  // namespace tenon

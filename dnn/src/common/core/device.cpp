@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <string_view>
 
 #include "common/core/float_mode.h"
 #include "common/core/out_of_memory.h"
@@ -12,23 +11,22 @@
 #include "common/core/text.h"
 
 namespace tenon::detail {
-namespace {
-
-bool verbose_requested() {
-  const char* value = std::getenv("TENON_VERBOSE");
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-}
-
-}  // namespace
 
 Device::Device(const HandleInfo& resolved, std::shared_ptr<PlanCache> shared_plans)
     : info(resolved),
-      verbose(verbose_requested()),
       plans(shared_plans ? std::move(shared_plans) : std::make_shared<PlanCache>()) {}
 
-void Device::run(FunctionRef<void()> work) const {
+void Device::run(const char* /*name*/, FunctionRef<void()> work) const {
   const DefaultFloatMode mode;
   work();
+}
+
+void Device::run_chunks(int64_t size, int64_t chunk,
+                        FunctionRef<void(int, int64_t, int64_t)> body) const {
+  for (int64_t begin = 0; begin < size;) {
+    const int64_t end = begin + std::min(chunk, size - begin);
+    body(0, std::exchange(begin, end), end);
+  }
 }
 
 std::shared_ptr<const Device> Device::on_stream(CUstream_st* /*stream*/) const {

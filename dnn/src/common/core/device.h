@@ -10,23 +10,6 @@
 
 namespace tenon::detail {
 
-/// The best instruction set that this build has kernels for.
-#ifdef TENON_MAX_ISA
-inline constexpr Isa kMaxIsa = Isa::TENON_MAX_ISA;
-#else
-inline constexpr Isa kMaxIsa = Isa::avx512;
-#endif
-
-/// Calls `f` with `isa` as a compile-time constant. `baseline` has no code, and maps to `sse4`.
-template <class F>
-decltype(auto) visit_isa(Isa isa, F&& f) {
-  switch (isa) {
-    case Isa::avx512: return f(std::integral_constant<Isa, kMaxIsa>{});
-    case Isa::avx2: return f(std::integral_constant<Isa, std::min(Isa::avx2, kMaxIsa)>{});
-    default: return f(std::integral_constant<Isa, Isa::sse4>{});
-  }
-}
-
 class PlanCache;
 
 /// What a Handle points to: the services of a backend other than its kernels. The defaults are
@@ -40,11 +23,17 @@ class Device {
   virtual ~Device() = default;
 
   const HandleInfo info;
-  const bool verbose;  ///< TENON_VERBOSE, as it was when the handle was made.
   const std::shared_ptr<PlanCache> plans;
 
-  /// Runs `work` in the state that kernels assume, and then restores the caller's.
-  virtual void run(FunctionRef<void()> work) const;
+  /// Runs `work` in the state that kernels assume, and then restores the caller's. `name` labels it
+  /// for a profiler.
+  virtual void run(const char* name, FunctionRef<void()> work) const;
+  /// Calls `body(worker, begin, end)` for each chunk of 0..size-1, on the handle's threads. Chunks
+  /// start in order. `worker` tells the threads apart, and `body` must not throw.
+  virtual void run_chunks(int64_t size, int64_t chunk,
+                          FunctionRef<void(int worker, int64_t begin, int64_t end)> body) const;
+  /// Whether those threads come from the caller's pool.
+  virtual bool has_callers_pool() const { return false; }
   /// Copies between two disjoint layouts of one shape and dtype. Call it inside `run`.
   virtual void repack(const ConstTensorND& src, const TensorND& dst) const = 0;
 

@@ -1,7 +1,10 @@
 #include "tenon/handle.h"
 
+#include <cstdlib>
+
 #include "common/core/device.h"
 #include "common/core/text.h"
+#include "common/dispatch/report.h"
 
 namespace tenon {
 
@@ -11,6 +14,9 @@ namespace tenon {
 Handle Handle::x86(const X86Options& /*options*/) {
   throw UnsupportedError("Handle::x86: this build of Tenon has TENON_WITH_X86 off");
 }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+Handle Handle::x86(const X86Options& options, ParallelFor /*parallel_for*/) { return x86(options); }
 #endif
 
 #if !TENON_WITH_CUDA
@@ -19,9 +25,28 @@ Handle Handle::cuda(const CudaOptions& /*options*/) {
 }
 #endif
 
+Handle::Handle(std::shared_ptr<const detail::Device> device) : device_(std::move(device)) {
+  const char* const verbose = std::getenv("TENON_VERBOSE");
+  if (verbose != nullptr && *verbose != '\0' && std::string_view(verbose) != "0")
+    *this = with_hook(detail::log_call);
+}
+
+Handle Handle::with_hook(CallHook hook) const {
+  detail::require(hook != nullptr, "Handle::with_hook: the hook is empty");
+  auto hooks = std::make_shared<std::vector<CallHook>>(hooks_ ? *hooks_ : std::vector<CallHook>());
+  hooks->push_back(std::move(hook));
+  Handle hooked = *this;
+  hooked.hooks_ = std::move(hooks);
+  return hooked;
+}
+
 const HandleInfo& Handle::info() const { return device_->info; }
 
-Handle Handle::on_stream(CUstream_st* stream) const { return Handle(device_->on_stream(stream)); }
+Handle Handle::on_stream(CUstream_st* stream) const {
+  Handle moved = *this;
+  moved.device_ = device_->on_stream(stream);
+  return moved;
+}
 
 void Handle::check() const { device_->check(); }
 

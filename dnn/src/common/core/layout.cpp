@@ -82,9 +82,10 @@ TensorLayout::TensorLayout(const Shape& shape, const Strides& strides, DType dty
 
 Dims TensorLayout::axis_order() const {
   Dims order;
+  for (int axis = 0; axis < rank(); ++axis) order.push_back(axis);
+  if (contiguous_ && !empty()) return order;
   Dims movable;
   for (int axis = 0; axis < rank(); ++axis) {
-    order.push_back(axis);
     if (shape_[axis] > 1 && strides_[axis] != 0) movable.push_back(axis);
   }
   const auto place = [&](int i) -> int64_t& { return order[static_cast<int>(movable[i])]; };
@@ -177,8 +178,8 @@ LayoutSlice TensorLayout::slice(int axis, int64_t begin, int64_t end, int64_t st
 
 TensorLayout TensorLayout::dense_like(const Shape& shape, DType dtype) const {
   require(shape.size() == rank(), "shape {} and {} differ in rank", shape, *this);
-  const TensorLayout row_major(shape, dtype);
-  if (contiguous_) return row_major;
+  if (contiguous_) return {shape, dtype};
+  static_cast<void>(TensorLayout(shape, dtype));  // It refuses an overflow.
   const Dims order = axis_order();
   Strides strides = shape;
   int64_t stride = 1;

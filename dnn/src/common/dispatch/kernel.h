@@ -5,13 +5,13 @@
 
 #include "common/core/device.h"
 #include "common/dispatch/arena.h"
-#include "tenon/signature.h"
+#include "tenon/packing.h"
 
 // What a backend implements.
 
 namespace tenon::detail {
 
-/// An operator's analysis, specialised in its header under common/:
+/// An operator's analysis, specialised in its header under common/ops:
 ///
 ///   /// Checks the parameters and inputs, and gives dense outputs.
 ///   static OutputsOf<Op, TensorLayout> deduce(const Op&, const InputsOf<Op>&, const HintsOf<Op>&);
@@ -28,7 +28,7 @@ template <class Op, class... Ops>
 inline constexpr bool is_one_of = (std::is_same_v<Op, Ops> || ...);
 
 template <class Op>
-class Pipeline;
+class TableKernel;
 
 /// Arguments that have passed every check. Only the pipeline can make one, so no backend can run a
 /// kernel on anything else.
@@ -60,7 +60,7 @@ class Call {
   }
 
  private:
-  friend class Pipeline<Op>;
+  friend class TableKernel<Op>;
 
   Call(const Op& op, const InputsOf<Op>& inputs, const OutputsOf<Op>& outputs,
        const Problem<Op>& analysis, const Device& on, Arena arena,
@@ -77,19 +77,10 @@ class Call {
   const FunctionRef<void(int64_t)>* allocate_;
 };
 
-/// The layouts that a kernel needs, by tensor name. A tensor that has another is copied through the
-/// workspace, and the kernel sees only the copy.
-struct Packing {
-  Names contiguous{};  ///< Row-major.
-  Names dense{};       ///< Row-major under any order of the axes.
-  Names alike{};       ///< Dense, in the order of the first, which has their shape: item by item.
-  Names images{};      ///< All row-major or all channels-last, as the first that is only one is.
-};
-
 template <class Op>
 struct Kernel {
   std::string_view name;
-  Packing packing{};
+  Packing<Op> packing{};
   /// Why it cannot run this problem, or null if it can. Without one, it takes every problem.
   const char* (*declines)(const Problem<Op>&, const Device&) = nullptr;
   /// Takes from the arena what `run` will.
@@ -121,8 +112,9 @@ template <class Op>
 using KernelTable = std::span<const Kernel<Op>>;
 
 /// A backend's kernels for an operator, best first, specialised in that backend's file. These are
-/// plain symbol references: a static library keeps them, and a missing one fails to link.
-/// An x86 file is compiled once for each instruction set, and gives a table each time.
+/// plain symbol references, so a static library keeps them. If a backend has no file for an
+/// operator, the build gives it an empty table. An x86 file is compiled once for each instruction
+/// set, and gives a table each time.
 template <class Op, Backend kBackend, Isa kIsa = Isa::baseline>
 KernelTable<Op> kernel_table();
 

@@ -11,64 +11,50 @@ namespace tenon {
 namespace detail {
 namespace {
 
-std::string join(const std::vector<std::string_view>& names) {
-  std::string joined;
-  for (const std::string_view name : names) joined.append(joined.empty() ? "" : ", ").append(name);
-  return joined;
-}
-
 template <class Tensor>
-std::string describe(const Names& names, Fields<Tensor> fields) {
+std::string describe(const std::vector<TensorSchema>& names,
+                     const TensorArguments<Tensor>& fields) {
   std::string line;
-  for (size_t field = 0; field < fields.size(); ++field) {
+  for (size_t field = 0; field < names.size(); ++field) {
     const size_t items = fields[field].size();
-    for (size_t item = 0; item < items; ++item) {
-      line += text(" {}={}", item_name(names, field, item, items), fields[field][item].layout);
-    }
+    for (size_t item = 0; item < items; ++item)
+      line += text(" {}={}", item_name(names[field].name, item, items), fields[field][item].layout);
   }
   return line;
 }
 
 }  // namespace
 
-void run_logged(const Device& device, const Signature& signature, const std::string& param,
-                std::string_view kernel, Fields<ConstTensorND> in, Fields<TensorND> out,
-                FunctionRef<void()> work) {
+std::string join(const std::vector<std::string_view>& names) {
+  std::string joined;
+  for (const std::string_view name : names) joined.append(joined.empty() ? "" : ", ").append(name);
+  return joined;
+}
+
+void log_call(const CallEvent& event) {
+  const Device& device = Pipeline::device_of(event.op.handle());
   const auto log = [&](const std::string& outcome) {
-    const std::string line =
-        text("tenon: {}{} ->{} | {} | {}\n", param, describe(signature.inputs, in),
-             describe(signature.outputs, out), kernel, outcome);
-    std::fputs(line.c_str(), stderr);
+    std::fputs(text("tenon: {} | {}\n", event, outcome).c_str(), stderr);
   };
+  if (event.stage == CallEvent::Stage::failed) return log("failed");
+  const bool is_finished = event.stage == CallEvent::Stage::finished;
   if (device.is_capturing()) {
-    work();
-    log("captured");
+    if (is_finished) log("captured");
     return;
   }
-  device.wait();
   const auto start = std::chrono::steady_clock::now();
-  try {
-    work();
-  } catch (const Error&) {
-    log("failed");
-    throw;
-  }
   device.wait();
-  const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
-  log(text("{} ms", std::round(time.count()) / 1000));
-}
-
-void throw_no_kernel(const Signature& signature, const Explanation& explanation) {
-  fail<UnsupportedError>("{}: no kernel can run this call\n{}", signature.name, explanation);
-}
-
-void throw_unknown_kernel(const Signature& signature, std::string_view name,
-                          const std::vector<std::string_view>& known) {
-  fail<UnsupportedError>("{}: this handle has no kernel '{}'; it has {}", signature.name, name,
-                         join(known));
+  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+  if (is_finished) log(text("{} ms", std::round((event.seconds + waited.count()) * 1e6) / 1000));
 }
 
 }  // namespace detail
+
+std::string to_string(const CallEvent& event) {
+  const Schema& schema = event.op.schema();
+  return detail::text("{}{} ->{} | {}", event.op, detail::describe(schema.inputs, event.inputs),
+                      detail::describe(schema.outputs, event.outputs), event.kernel);
+}
 
 std::string to_string(const Explanation& explanation) {
   std::string lines;

@@ -2,23 +2,19 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "common/core/device.h"
-#include "tenon/detail/fields.h"
-#include "tenon/operator.h"
+#include "tenon/hook.h"
 
 // Telling the user what ran, or why nothing can.
 
 namespace tenon::detail {
 
-/// Runs `work`, waiting for it unless a graph is being captured, and logs a line to stderr.
-void run_logged(const Device& device, const Signature& signature, const std::string& param,
-                std::string_view kernel, Fields<ConstTensorND> in, Fields<TensorND> out,
-                FunctionRef<void()> work);
+/// As in "a, b, c".
+std::string join(const std::vector<std::string_view>& names);
 
-[[noreturn]] void throw_no_kernel(const Signature& signature, const Explanation& explanation);
-
-[[noreturn]] void throw_unknown_kernel(const Signature& signature, std::string_view name,
-                                       const std::vector<std::string_view>& known);
+/// The hook behind TENON_VERBOSE. It logs a line to stderr for each call, and unless a graph is
+/// being captured it waits for the device, so that the time is the call's own.
+void log_call(const CallEvent& event);
 
 }  // namespace tenon::detail

@@ -2,6 +2,7 @@
 
 #include "common/core/text.h"
 #include "common/dispatch/overlap.h"
+#include "common/dispatch/report.h"
 
 namespace tenon::detail {
 namespace {
@@ -17,7 +18,7 @@ struct Argument {
 };
 
 std::string to_string(const Argument& argument) {
-  return text("{} {}", item_name(argument.names, argument.field, argument.item, argument.items),
+  return text("{} {}", item_name(argument.names[argument.field], argument.item, argument.items),
               argument.layout);
 }
 
@@ -49,10 +50,22 @@ void check_disjoint(const Argument& written, const Argument& other) {
           "{} may overlap {}: their strides interleave too intricately to tell", written, other);
 }
 
-bool is_in_place(const Signature& signature, const Argument& output, const Argument& input) {
-  return output.data == input.data && output.item == input.item &&
-         signature.partner_of(output.field) == input.field &&
-         output.layout.is_equivalent(input.layout);
+/// An output and an input whose ranges of addresses meet.
+void check_against_input(const Signature& signature, const Argument& output,
+                         const Argument& input) {
+  const std::optional<size_t> partner = signature.partner_of(output.field);
+  if (partner == input.field && output.data == input.data && output.item == input.item &&
+      output.layout.is_equivalent(input.layout)) {
+    return;
+  }
+  try {
+    check_disjoint(output, input);
+  } catch (const LayoutError& error) {
+    if (!partner)
+      fail("{}; {} cannot be computed in place", error.what(), output.names[output.field]);
+    fail("{}; in place, it may only be {} itself, with the same pointer, dtype, shape and strides",
+         error.what(), item_name(signature.inputs[*partner], output.item, output.items));
+  }
 }
 
 bool comes_before(const Argument& a, const Argument& b) {
@@ -88,8 +101,8 @@ void check_overlaps_in_order(const Signature& signature, Fields<ConstTensorND> i
       const auto [first, second] = std::minmax(one->second, other->second);
       if (second < outputs) {
         check_disjoint(all[second], all[first]);
-      } else if (first < outputs && !is_in_place(signature, all[first], all[second])) {
-        check_disjoint(all[first], all[second]);
+      } else if (first < outputs) {
+        check_against_input(signature, all[first], all[second]);
       }
     }
   }
@@ -107,8 +120,9 @@ void check_workspace_pointer(const Device& device, Workspace workspace) {
 
 /// The workspace may lie in a gap of a strided tensor, so this too is a search.
 void check_outside_workspace(const Argument& tensor, Workspace workspace) {
+  static constexpr Names kName = {"the workspace"};
   const TensorLayout bytes({static_cast<int64_t>(workspace.size)}, DType::u8);
-  check_disjoint({workspace.data, bytes, {"the workspace"}, 0, 0, 1}, tensor);
+  check_disjoint({workspace.data, bytes, kName, 0, 0, 1}, tensor);
 }
 
 void check_item_count(const Signature& signature, size_t field, size_t deduced, size_t given) {
@@ -118,8 +132,28 @@ void check_item_count(const Signature& signature, size_t field, size_t deduced, 
 
 }  // namespace
 
-std::string item_name(const Names& names, size_t field, size_t item, size_t items) {
-  return items == 1 ? names[field] : text("{}[{}]", names[field], item);
+std::string item_name(std::string_view field, size_t item, size_t items) {
+  return items == 1 ? std::string(field) : text("{}[{}]", field, item);
+}
+
+size_t parameter_position(const Schema& schema, std::string_view name) {
+  for (size_t i = 0; i < schema.parameters.size(); ++i) {
+    if (schema.parameters[i].name == name) return i;
+  }
+  std::vector<std::string_view> known;
+  for (const ParameterSchema& parameter : schema.parameters) known.push_back(parameter.name);
+  fail("{}: it has no parameter '{}'; it has {}", schema.name, name,
+       known.empty() ? "none" : join(known));
+}
+
+void check_present(const Signature& signature, Fields<ConstTensorND> in, Fields<TensorND> out) {
+  const auto check = [&](const Argument& tensor) {
+    if (tensor.data != nullptr || !is_forgotten({tensor.data, tensor.layout})) return;
+    fail("{}: {} is missing", signature.name,
+         item_name(tensor.names[tensor.field], tensor.item, tensor.items));
+  };
+  for_each_argument(signature.inputs, in, check);
+  for_each_argument(signature.outputs, out, check);
 }
 
 void check_hints(const Signature& signature, Fields<TensorLayout> deduced,
@@ -132,7 +166,7 @@ void check_hints(const Signature& signature, Fields<TensorLayout> deduced,
       const DType dtype = hints[field][item].dtype.value_or(layout.dtype());
       const Shape shape = hints[field][item].shape.value_or(layout.shape());
       if (dtype == layout.dtype() && shape == layout.shape()) continue;
-      fail("{} must be {}{}, not the hinted {}{}", item_name(signature.outputs, field, item, items),
+      fail("{} must be {}{}, not the hinted {}{}", item_name(signature.outputs[field], item, items),
            layout.dtype(), layout.shape(), dtype, shape);
     }
   }
@@ -144,14 +178,59 @@ void check_outputs(const Signature& signature, Fields<TensorLayout> deduced, Fie
   }
   for_each_argument(signature.outputs, out, [&](const Argument& output) {
     const TensorLayout& wanted = deduced[output.field][output.item];
-    require(output.layout.dtype() == wanted.dtype() && output.layout.shape() == wanted.shape(),
-            "{} must be {}{}", output, wanted.dtype(), wanted.shape());
+    if (output.layout.dtype() != wanted.dtype() || output.layout.shape() != wanted.shape()) {
+      // Among layouts alone, a forgotten output cannot be told from an f32 scalar.
+      const bool may_be_missing = output.data == nullptr && output.layout == TensorLayout();
+      fail("{} must be {}{}{}", output, wanted.dtype(), wanted.shape(),
+           may_be_missing ? text("; {} is missing, if it was left out", output.names[output.field])
+                          : "");
+    }
     const Overlap overlap = find_self_overlap(output.layout);
     require(overlap != Overlap::yes, "{} is an output, but its elements are not distinct", output);
     require(overlap != Overlap::undecided,
             "{} is an output, but its strides are too intricate to show its elements distinct",
             output);
   });
+}
+
+bool is_plainly_usable(const Device& device, Fields<ConstTensorND> in, Fields<TensorND> out,
+                       Workspace workspace) {
+  if (device.info.backend == Backend::cuda) return false;  // Each pointer must be looked up.
+  struct Range {
+    uintptr_t begin, end;
+  };
+  std::array<Range, kFewOutputs + 1> written;
+  size_t count = 0;
+  if (workspace.size > 0) {
+    const ByteRange range(workspace.data, workspace.size);
+    if (range.begin == 0 || range.end <= range.begin || workspace.size > size_t{INT64_MAX})
+      return false;
+    written[count++] = {range.begin, range.end};
+  }
+  const auto is_apart = [&](const void* data, const TensorLayout& layout, bool is_written) {
+    if (layout.empty()) return true;
+    const ByteRange range(data, layout);
+    const uintptr_t address = address_of(data);
+    bool holds = address != 0 && (address & (layout.element_size() - 1)) == 0 &&
+                 range.begin <= address && range.begin < range.end;
+    for (size_t i = 0; i < count; ++i)
+      holds &= range.end <= written[i].begin || written[i].end <= range.begin;
+    if (!is_written) return holds;
+    if (count == written.size()) return false;
+    written[count++] = {range.begin, range.end};
+    return holds;
+  };
+  for (const std::span<const TensorND> items : out) {
+    for (const TensorND& tensor : items) {
+      if (!is_apart(tensor.data, tensor.layout, true)) return false;
+    }
+  }
+  for (const std::span<const ConstTensorND> items : in) {
+    for (const ConstTensorND& tensor : items) {
+      if (!is_apart(tensor.data, tensor.layout, false)) return false;
+    }
+  }
+  return true;
 }
 
 void check_memory(const Signature& signature, const Device& device, Fields<ConstTensorND> in,
@@ -169,9 +248,7 @@ void check_memory(const Signature& signature, const Device& device, Fields<Const
   for_each_argument(signature.outputs, out, [&](const Argument& output) {
     const ByteRange range = output.range();
     for_each_argument(signature.inputs, in, [&](const Argument& input) {
-      if (range.intersects(input.range()) && !is_in_place(signature, output, input)) {
-        check_disjoint(output, input);
-      }
+      if (range.intersects(input.range())) check_against_input(signature, output, input);
     });
     for_each_argument(signature.outputs, out, [&](const Argument& other) {
       if (comes_before(other, output) && range.intersects(other.range())) {

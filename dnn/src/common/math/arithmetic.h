@@ -49,6 +49,11 @@ constexpr uint64_t nonzero_bits(DType dtype) {
   return ~uint64_t{0} >> (64 - 8 * size_of(dtype) + (is_float(dtype) ? 1 : 0));
 }
 
+/// Ends a dispatch that has met a dtype for which it has no code. Only a fault in Tenon gets here.
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_unhandled_dtype() {
+  throw UnsupportedError("a kernel was given a dtype that it has no code for");
+}
+
 /// Calls `f(U{})` with the unsigned integer of `size` bytes. Kernels that only move or test bits
 /// are instantiated by size, not by dtype.
 template <class F>
@@ -57,13 +62,15 @@ decltype(auto) visit_size(int64_t size, F&& f) {
     case 1: return f(uint8_t{});
     case 2: return f(uint16_t{});
     case 4: return f(uint32_t{});
-    default: return f(uint64_t{});
+    case 8: return f(uint64_t{});
+    default: throw_unhandled_dtype();
   }
 }
 
 /// Calls `f(int32_t{})` or `f(int64_t{})`.
 template <class F>
 decltype(auto) visit_index(DType dtype, F&& f) {
+  if (!is_index(dtype)) throw_unhandled_dtype();
   return dtype == DType::i32 ? f(int32_t{}) : f(int64_t{});
 }
 

@@ -32,8 +32,15 @@ struct BasicFloatArray {
       case DType::f16: return widen(static_cast<const float16*>(data)[i]);
       case DType::bf16: return widen(static_cast<const bfloat16*>(data)[i]);
       case DType::f32: return static_cast<const float*>(data)[i];
-      default: return static_cast<W>(static_cast<const double*>(data)[i]);
+      case DType::f64: return static_cast<W>(static_cast<const double*>(data)[i]);
+      case DType::boolean:
+      case DType::u8:
+      case DType::i8:
+      case DType::i16:
+      case DType::i32:
+      case DType::i64: break;
     }
+    return otherwise;
   }
 
   /// Does nothing if there is no tensor.
@@ -44,7 +51,13 @@ struct BasicFloatArray {
       case DType::f16: static_cast<float16*>(data)[i] = cast<float16>(value); break;
       case DType::bf16: static_cast<bfloat16*>(data)[i] = cast<bfloat16>(value); break;
       case DType::f32: static_cast<float*>(data)[i] = static_cast<float>(value); break;
-      default: static_cast<double*>(data)[i] = value;
+      case DType::f64: static_cast<double*>(data)[i] = value; break;
+      case DType::boolean:
+      case DType::u8:
+      case DType::i8:
+      case DType::i16:
+      case DType::i32:
+      case DType::i64: break;
     }
   }
 };

@@ -156,7 +156,15 @@ TENON_FORMULA V evaluate(M mode, V a, V b, V c) {
       case Mode::gelu_tanh_backward: return a * gelu_tanh_slope(b);
       case Mode::silu_backward: return a * silu_slope(b);
       case Mode::swiglu_backward: return a * c * silu_slope(b);
-      default: break;
+      // The modes that integers have too are named, so that a new mode cannot be forgotten.
+      // clang-format off
+      case Mode::identity: case Mode::min: case Mode::max: case Mode::clamp: case Mode::where:
+      case Mode::equal: case Mode::not_equal: case Mode::less: case Mode::less_equal:
+      case Mode::greater: case Mode::greater_equal: case Mode::logical_not: case Mode::logical_and:
+      case Mode::logical_or: case Mode::logical_xor: case Mode::neg: case Mode::abs:
+      case Mode::relu: case Mode::add: case Mode::sub: case Mode::mul: case Mode::div:
+      case Mode::pow: case Mode::fma: break;
+        // clang-format on
     }
   }
   return evaluate_arithmetic(mode, a, b, c);

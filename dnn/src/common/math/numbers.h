@@ -30,8 +30,15 @@ decltype(auto) visit_float(DType dtype, F&& f) {
     case DType::f16: return f(float16{});
     case DType::bf16: return f(bfloat16{});
     case DType::f32: return f(float{});
-    default: return f(double{});
+    case DType::f64: return f(double{});
+    case DType::boolean:
+    case DType::u8:
+    case DType::i8:
+    case DType::i16:
+    case DType::i32:
+    case DType::i64: break;
   }
+  throw_unhandled_dtype();
 }
 
 template <class T>
@@ -99,8 +106,15 @@ decltype(auto) visit_compute(DType dtype, F&& f) {
     case DType::i32: return f(int32_t{});
     case DType::i64: return f(int64_t{});
     case DType::f32: return f(float{});
-    default: return f(double{});
+    case DType::f64: return f(double{});
+    case DType::boolean:
+    case DType::u8:
+    case DType::i8:
+    case DType::i16:
+    case DType::f16:
+    case DType::bf16: break;
   }
+  throw_unhandled_dtype();
 }
 
 /// Converts an element as Relayout does: floats round once, integers wrap, and float to integer

@@ -72,8 +72,13 @@ struct Ordering {
       case DType::bf16: return 0x7f81;
       case DType::f32: return 0x7f800001;
       case DType::f64: return 0x7ff0000000000001;
-      default: return 0;
+      case DType::u8:
+      case DType::i8:
+      case DType::i16:
+      case DType::i32:
+      case DType::i64: break;
     }
+    return 0;
   }
 };
 

@@ -1,29 +1,10 @@
 #pragma once
 
+#include "common/math/modes.h"
 #include "common/math/numbers.h"
 #include "common/plans/strided.h"
-#include "tenon/ops/elemwise.h"
 
 namespace tenon::detail {
-
-/// The operands that a mode has.
-constexpr int arity_of(Elemwise::Mode mode) {
-  using enum Elemwise::Mode;
-  if (mode == clamp || mode == where || mode == fma) return 3;
-  if (mode == leaky_relu_backward || mode == swiglu_backward) return 3;
-  const bool unary = mode == identity || mode == logical_not || (mode >= neg && mode <= relu) ||
-                     (mode >= reciprocal && mode <= silu);
-  return unary ? 1 : 2;
-}
-
-// The enum is in groups, by the dtypes that the modes take.
-constexpr bool gives_boolean(Elemwise::Mode mode) {
-  return mode >= Elemwise::Mode::equal && mode <= Elemwise::Mode::logical_xor;
-}
-constexpr bool takes_boolean(Elemwise::Mode mode) { return mode < Elemwise::Mode::neg; }
-constexpr bool takes_integers(Elemwise::Mode mode) { return mode < Elemwise::Mode::reciprocal; }
-
-inline constexpr size_t kElemwiseModes = enum_names(Elemwise::Mode{}).size();
 
 /// A tensor that broadcasts to the result, or a constant, or nothing.
 struct Operand {

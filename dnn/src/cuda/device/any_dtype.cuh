@@ -22,8 +22,9 @@ __device__ auto visit_any(DType dtype, const F& f) {
     case DType::f16: return f(float16{});
     case DType::bf16: return f(bfloat16{});
     case DType::f32: return f(float{});
-    default: return f(double{});
+    case DType::f64: break;
   }
+  return f(double{});
 }
 
 template <class W>

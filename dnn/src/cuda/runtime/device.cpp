@@ -1,5 +1,7 @@
 #include "cuda/runtime/device.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <map>
 #include <mutex>
 
@@ -8,6 +10,23 @@
 
 namespace tenon {
 namespace detail::cuda {
+namespace {
+
+/// An NVTX range for a scope. Without a profiler attached, each end costs one test of a pointer.
+class ProfilerRange {
+ public:
+  explicit ProfilerRange(const char* name) { nvtxRangePushA(name); }
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+  ~ProfilerRange() { nvtxRangePop(); }
+};
+
+void with_device(int device, FunctionRef<void()> work) {
+  const CurrentDevice current(device);
+  work();
+}
+
+}  // namespace
 
 class CudaDevice::Shared {
  public:
@@ -66,9 +85,9 @@ void CudaDevice::clear(void* dst, size_t bytes) const {
   if (bytes > 0) ensure(cudaMemsetAsync(dst, 0, bytes, stream()), "clearing memory");
 }
 
-void CudaDevice::run(FunctionRef<void()> work) const {
-  const CurrentDevice current(info.device);
-  work();
+void CudaDevice::run(const char* name, FunctionRef<void()> work) const {
+  const ProfilerRange range(name);
+  with_device(info.device, work);
 }
 
 const char* CudaDevice::rejects(const void* pointer) const {
@@ -99,18 +118,20 @@ bool CudaDevice::is_capturing() const {
 
 void CudaDevice::wait() const {
   require<UnsupportedError>(!is_capturing(), "cannot wait for a stream that is being captured");
-  run([&] { ensure(cudaStreamSynchronize(stream()), "waiting for the stream"); });
+  with_device(info.device,
+              [&] { ensure(cudaStreamSynchronize(stream()), "waiting for the stream"); });
 }
 
 void CudaDevice::check() const {
   FaultSlot* const slot = pending();
   if (slot != nullptr && !is_capturing())
-    run([&] { slot->throw_pending(stream(), /*wait=*/false); });
+    with_device(info.device, [&] { slot->throw_pending(stream(), /*wait=*/false); });
 }
 
 void CudaDevice::sync() const {
   wait();
-  if (FaultSlot* const slot = pending()) run([&] { slot->throw_pending(stream(), /*wait=*/true); });
+  if (FaultSlot* const slot = pending())
+    with_device(info.device, [&] { slot->throw_pending(stream(), /*wait=*/true); });
 }
 
 std::shared_ptr<const Device> CudaDevice::on_stream(CUstream_st* stream) const {
@@ -122,7 +143,7 @@ std::shared_ptr<const Device> CudaDevice::on_stream(CUstream_st* stream) const {
 void* CudaDevice::allocate(size_t bytes) const {
   const RelaxedCapture relaxed;
   void* pointer = nullptr;
-  run([&] {
+  with_device(info.device, [&] {
     const cudaError_t status = cudaMalloc(&pointer, bytes);
     if (status == cudaSuccess) return;
     std::string doing = text("allocating a Buffer of {} bytes on GPU {}", bytes, info.device);
@@ -140,7 +161,9 @@ void CudaDevice::release(void* pointer) const noexcept {
 
 void CudaDevice::transfer(void* dst, const void* src, size_t bytes) const {
   require<UnsupportedError>(!is_capturing(), "cannot wait for a copy that is being captured");
-  run([&] { ensure(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream()), "copying"); });
+  with_device(info.device, [&] {
+    ensure(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream()), "copying");
+  });
   wait();
 }
 

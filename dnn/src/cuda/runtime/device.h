@@ -31,7 +31,7 @@ class CudaDevice final : public Device {
   void clear(void* dst, size_t bytes) const;
   void clear(const TensorND& dense) const { clear(dense.data, dense.layout.span_bytes()); }
 
-  void run(FunctionRef<void()> work) const override;
+  void run(const char* name, FunctionRef<void()> work) const override;
   void repack(const ConstTensorND& src, const TensorND& dst) const override;
   const char* rejects(const void* pointer) const override;
   bool is_capturing() const override;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "common/core/isas.h"
 #include "common/core/text.h"
+#include "tenon/detail/pipeline.h"
 #include "x86/engines/repack/repack.h"
 #include "x86/runtime/parallel.h"
 
@@ -30,17 +32,32 @@ Isa best_isa() {
 
 class X86Device final : public Device {
  public:
-  using Device::Device;
+  X86Device(const HandleInfo& resolved, ParallelFor pool)
+      : Device(resolved), pool_(std::move(pool)) {}
+
+  void run_chunks(int64_t size, int64_t chunk,
+                  FunctionRef<void(int, int64_t, int64_t)> body) const override {
+    share_chunks(info.threads, pool_, size, chunk, body);
+  }
+
+  bool has_callers_pool() const override { return pool_ != nullptr; }
 
   void repack(const ConstTensorND& src, const TensorND& dst) const override {
+    if (info.isa == Isa::baseline) return Pipeline::device_of(naive_).repack(src, dst);
     visit_isa(info.isa, [&](auto isa) { x86::repack<isa>(*this, src, dst); });
   }
+
+ private:
+  ParallelFor pool_;
+  Handle naive_ = Handle::naive();  // It copies on a processor that can run none of our kernels.
 };
 
 }  // namespace
 }  // namespace detail::x86
 
-Handle Handle::x86(const X86Options& options) {
+Handle Handle::x86(const X86Options& options) { return x86(options, {}); }
+
+Handle Handle::x86(const X86Options& options, ParallelFor parallel_for) {
   using detail::x86::kMaxThreads;
   detail::require(options.threads >= 0 && options.threads <= kMaxThreads,
                   "Handle::x86: threads = {} must be from 1 to {}, or 0 for the default",
@@ -48,13 +65,15 @@ Handle Handle::x86(const X86Options& options) {
   detail::require(options.max_isa <= Isa::avx512, "Handle::x86: max_isa = {} is not an Isa",
                   options.max_isa);
   const int threads = options.threads > 0 ? options.threads : detail::x86::default_threads();
+  const Isa isa = std::min({options.max_isa, detail::kMaxIsa, detail::x86::best_isa()});
   return Handle(std::make_shared<detail::x86::X86Device>(
       HandleInfo{.backend = Backend::x86,
                  .threads = std::min(threads, kMaxThreads),
-                 .isa = std::min({options.max_isa, detail::kMaxIsa, detail::x86::best_isa()}),
+                 .isa = isa < detail::kMinIsa ? Isa::baseline : isa,
                  .allow_tf32 = options.allow_tf32,
                  .allow_nondeterministic = options.allow_nondeterministic,
-                 .require_tuned = options.require_tuned}));
+                 .require_tuned = options.require_tuned},
+      std::move(parallel_for)));
 }
 
 }  // namespace tenon

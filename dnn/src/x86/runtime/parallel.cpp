@@ -79,8 +79,8 @@ ExactTeam::~ExactTeam() {
   omp_set_dynamic(callers_dynamic_);
 }
 
-void run_chunks(const Device& device, int64_t size, int64_t chunk,
-                FunctionRef<void(int, int64_t, int64_t)> body) {
+void share_chunks(int threads, const ParallelFor& pool, int64_t size, int64_t chunk,
+                  FunctionRef<void(int, int64_t, int64_t)> body) {
   const int64_t chunks = ceil_div(size, chunk);
   std::atomic<int64_t> next = 0;
   std::atomic<int> workers = 0;
@@ -91,12 +91,22 @@ void run_chunks(const Device& device, int64_t size, int64_t chunk,
       body(worker, i * chunk, i * chunk + std::min(chunk, size - i * chunk));
     }
   };
-  if (device.info.threads == 1 || in_forked_child) return work();
-  start_team(device.info.threads);
+  if (threads == 1 || chunks <= 1 || in_forked_child) return work();
+  if (pool) {
+    // Any task takes chunks until none is left, so this is right however the pool runs them.
+    pool(static_cast<int>(std::min<int64_t>(threads, chunks)), [&work](int /*task*/) {
+      const DefaultFloatMode mode;
+      work();
+    });
+    require<DeviceError>(next >= chunks,
+                         "the handle's parallel_for returned without running a task");
+    return;
+  }
+  start_team(threads);
 
   // Always ask for the whole team: OpenMP ends and restarts threads when the count changes.
   // It may grant fewer, as inside a caller's parallel region.
-#pragma omp parallel num_threads(device.info.threads)
+#pragma omp parallel num_threads(threads)
   {
     const DefaultFloatMode mode;
     work();

@@ -31,8 +31,9 @@ class ExactTeam {
   int size_, callers_size_, callers_dynamic_;
 };
 
-void run_chunks(const Device& device, int64_t size, int64_t chunk,
-                FunctionRef<void(int worker, int64_t begin, int64_t end)> body);
+/// Device::run_chunks on up to `threads`: those of `pool`, or OpenMP's if it is empty.
+void share_chunks(int threads, const ParallelFor& pool, int64_t size, int64_t chunk,
+                  FunctionRef<void(int worker, int64_t begin, int64_t end)> body);
 
 /// The most threads that `parallel_work` gives any chunk to.
 inline int64_t workers_for(const Device& device, int64_t size, int64_t chunk) {
@@ -44,7 +45,7 @@ inline int64_t workers_for(const Device& device, int64_t size, int64_t chunk) {
 /// `worker` tells the threads apart, for their scratch memory. `body` must not throw.
 template <class Body>
 void parallel_work(const Device& device, int64_t size, int64_t chunk, const Body& body) {
-  if (size > chunk) return run_chunks(device, size, chunk, body);
+  if (size > chunk) return device.run_chunks(size, chunk, body);
   if (size > 0) body(0, int64_t{0}, size);
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 #include "common/dispatch/variants.h"
 
@@ -72,5 +72,5 @@ Problem<AttentionBackward>::Problem(const Op& op, const InputsOf<Op>& in, const 
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Attention>;
-template class tenon::Operator<tenon::AttentionBackward>;
+template struct tenon::detail::Defined<tenon::Attention>;
+template struct tenon::detail::Defined<tenon::AttentionBackward>;

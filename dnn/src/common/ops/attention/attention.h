@@ -5,7 +5,8 @@
 
 namespace tenon::detail {
 
-inline constexpr Packing kAttentionPacking{.contiguous = {"lse", "q_lengths", "kv_lengths"}};
+inline constexpr Packing<Attention, AttentionBackward> kAttentionPacking{
+    .contiguous = {"lse", "q_lengths", "kv_lengths"}};
 
 template <>
 struct Problem<Attention> : Attending {

@@ -1,6 +1,6 @@
 #include "common/ops/convolution/convolution.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 #include "common/plans/spatial.h"
 
@@ -87,15 +87,14 @@ void require_bias(const std::optional<ConstTensorND>& bias, int64_t channels, DT
   require_like("bias", bias, {channels}, {dtype, wide_dtype(dtype)});
 }
 
-/// For arguments that have been checked.
+}  // namespace
+
 Convolving convolving(Direction direction, const Convolution& op, const Contraction& tensors) {
   Convolving problem(direction, sliding_of(op, "", tensors.left.layout, "", tensors.right.layout),
                      tensors);
   if (op.relu) problem.activation = Elemwise::Mode::relu;
   return problem;
 }
-
-}  // namespace
 
 auto Problem<Convolution>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& hints)
     -> OutputsOf<Op, TensorLayout> {
@@ -166,6 +165,6 @@ Problem<ConvolutionBackwardFilter>::Problem(const Op& op, const InputsOf<Op>& in
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Convolution>;
-template class tenon::Operator<tenon::ConvolutionBackwardData>;
-template class tenon::Operator<tenon::ConvolutionBackwardFilter>;
+template struct tenon::detail::Defined<tenon::Convolution>;
+template struct tenon::detail::Defined<tenon::ConvolutionBackwardData>;
+template struct tenon::detail::Defined<tenon::ConvolutionBackwardFilter>;

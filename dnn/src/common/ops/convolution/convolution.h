@@ -7,6 +7,9 @@
 
 namespace tenon::detail {
 
+/// The problem in any direction, for arguments that have been checked.
+Convolving convolving(Direction direction, const Convolution& op, const Contraction& tensors);
+
 template <>
 struct Problem<Convolution> : Convolving {
   using Op = Convolution;
@@ -35,9 +38,9 @@ struct Problem<ConvolutionBackwardFilter> : Convolving {
 
 /// What a Reducer needs for the gradient of the bias.
 template <class Op>
-inline constexpr Packing kConvolutionPacking{};
+inline constexpr Packing<Op> kConvolutionPacking{};
 template <>
-inline constexpr Packing kConvolutionPacking<ConvolutionBackwardFilter>{
+inline constexpr Packing<ConvolutionBackwardFilter> kConvolutionPacking<ConvolutionBackwardFilter>{
     .contiguous = {"bias_addend", "grad_bias"}, .dense = {"grad_dst"}};
 
 /// A row of a kernel table, for any direction. `Engine` is a scratch struct with `declines` and

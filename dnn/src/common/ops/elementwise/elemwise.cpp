@@ -1,6 +1,6 @@
 #include "common/ops/elementwise/elemwise.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
 namespace tenon::detail {
 namespace {
@@ -86,4 +86,4 @@ Mapping mapping_of(const Call<Elemwise>& call) {
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Elemwise>;
+template struct tenon::detail::Defined<tenon::Elemwise>;

@@ -1,6 +1,6 @@
 #include "common/ops/indexing/bincount.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -27,4 +27,4 @@ Problem<Bincount>::Problem(const Bincount& op, const InputsOf<Bincount>& in,
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Bincount>;
+template struct tenon::detail::Defined<tenon::Bincount>;

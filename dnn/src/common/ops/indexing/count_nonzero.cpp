@@ -1,6 +1,6 @@
 #include "common/ops/indexing/count_nonzero.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
 namespace tenon::detail {
 
@@ -15,4 +15,4 @@ Problem<CountNonZero>::Problem(const Op& op, const InputsOf<Op>& in, const Outpu
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::CountNonZero>;
+template struct tenon::detail::Defined<tenon::CountNonZero>;

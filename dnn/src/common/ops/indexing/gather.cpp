@@ -1,7 +1,7 @@
 #include "common/ops/indexing/gather.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
-template class tenon::Operator<tenon::GatherND>;
-template class tenon::Operator<tenon::Gather>;
-template class tenon::Operator<tenon::GatherElements>;
+template struct tenon::detail::Defined<tenon::GatherND>;
+template struct tenon::detail::Defined<tenon::Gather>;
+template struct tenon::detail::Defined<tenon::GatherElements>;

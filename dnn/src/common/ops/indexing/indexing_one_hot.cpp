@@ -1,6 +1,6 @@
 #include "common/ops/indexing/indexing_one_hot.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -58,5 +58,5 @@ Problem<IndexingSetOneHot>::Problem(const Op& op, const InputsOf<Op>& in, const 
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::IndexingOneHot>;
-template class tenon::Operator<tenon::IndexingSetOneHot>;
+template struct tenon::detail::Defined<tenon::IndexingOneHot>;
+template struct tenon::detail::Defined<tenon::IndexingSetOneHot>;

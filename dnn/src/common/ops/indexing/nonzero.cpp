@@ -1,6 +1,6 @@
 #include "common/ops/indexing/nonzero.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -26,4 +26,4 @@ OutputsOf<NonZero, TensorLayout> Problem<NonZero>::deduce(const NonZero& op,
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::NonZero>;
+template struct tenon::detail::Defined<tenon::NonZero>;

@@ -1,6 +1,6 @@
 #include "common/ops/indexing/scatter.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -50,6 +50,6 @@ ScatterProblem<Op>::ScatterProblem(const Op& op, const InputsOf<Op>& in, const O
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::ScatterND>;
-template class tenon::Operator<tenon::Scatter>;
-template class tenon::Operator<tenon::ScatterElements>;
+template struct tenon::detail::Defined<tenon::ScatterND>;
+template struct tenon::detail::Defined<tenon::Scatter>;
+template struct tenon::detail::Defined<tenon::ScatterElements>;

@@ -1,7 +1,8 @@
 #include "common/ops/loss/cross_entropy.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
+#include "common/math/numbers.h"
 
 namespace tenon::detail {
 
@@ -36,5 +37,5 @@ Classification::Classification(const CrossEntropy& op, const char* name,
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::CrossEntropy>;
-template class tenon::Operator<tenon::CrossEntropyBackward>;
+template struct tenon::detail::Defined<tenon::CrossEntropy>;
+template struct tenon::detail::Defined<tenon::CrossEntropyBackward>;

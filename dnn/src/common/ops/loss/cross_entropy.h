@@ -52,7 +52,7 @@ struct Problem<Op> : Classification {
   }
 };
 
-inline constexpr Packing kCrossEntropyPacking{
+inline constexpr Packing<CrossEntropy, CrossEntropyBackward> kCrossEntropyPacking{
     .contiguous = {"logits", "labels", "grad_loss", "loss", "grad_logits"}};
 
 }  // namespace tenon::detail

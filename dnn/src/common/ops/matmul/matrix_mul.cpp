@@ -1,6 +1,6 @@
 #include "common/ops/matmul/matrix_mul.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -55,4 +55,4 @@ Problem<MatrixMul>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsO
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::MatrixMul>;
+template struct tenon::detail::Defined<tenon::MatrixMul>;

@@ -1,6 +1,6 @@
 #include "common/ops/movement/fill.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
 namespace tenon::detail {
 namespace {
@@ -58,5 +58,5 @@ auto Problem<Arange>::deduce(const Op& op, const InputsOf<Op>& /*in*/, const Hin
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Fill>;
-template class tenon::Operator<tenon::Arange>;
+template struct tenon::detail::Defined<tenon::Fill>;
+template struct tenon::detail::Defined<tenon::Arange>;

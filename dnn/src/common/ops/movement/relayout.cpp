@@ -1,6 +1,6 @@
 #include "common/ops/movement/relayout.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -64,5 +64,5 @@ void concat_by_repacking(const Call<Concat>& call) {
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Relayout>;
-template class tenon::Operator<tenon::Concat>;
+template struct tenon::detail::Defined<tenon::Relayout>;
+template struct tenon::detail::Defined<tenon::Concat>;

@@ -1,8 +1,8 @@
 #include "common/ops/normalization/batch_norm.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
-template class tenon::Operator<tenon::BatchNorm>;
-template class tenon::Operator<tenon::BatchNormBackward>;
-template class tenon::Operator<tenon::GroupNorm>;
-template class tenon::Operator<tenon::GroupNormBackward>;
+template struct tenon::detail::Defined<tenon::BatchNorm>;
+template struct tenon::detail::Defined<tenon::BatchNormBackward>;
+template struct tenon::detail::Defined<tenon::GroupNorm>;
+template struct tenon::detail::Defined<tenon::GroupNormBackward>;

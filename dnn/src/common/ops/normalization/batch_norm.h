@@ -31,11 +31,11 @@ struct Problem<Op> : ChannelNorm {
   }
 };
 
-inline constexpr Packing kChannelNormPacking{
+inline constexpr Packing<BatchNorm, GroupNorm> kChannelNormPacking{
     .contiguous = {"weight", "bias", "running_mean", "running_var", "mean", "rstd",
                    "new_running_mean", "new_running_var"},
     .images = {"src", "residual", "dst"}};
-inline constexpr Packing kChannelNormBackwardPacking{
+inline constexpr Packing<BatchNormBackward, GroupNormBackward> kChannelNormBackwardPacking{
     .contiguous = {"mean", "rstd", "weight", "weight_addend", "bias_addend", "grad_weight",
                    "grad_bias"},
     .images = {"src", "grad_dst", "dst", "grad_src", "grad_residual"}};

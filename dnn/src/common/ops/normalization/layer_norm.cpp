@@ -1,6 +1,6 @@
 #include "common/ops/normalization/layer_norm.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
 namespace tenon::detail {
 namespace {
@@ -59,7 +59,7 @@ OutputsOf<LayerNormBackward, TensorLayout> RowNorm::deduce_backward(
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::LayerNorm>;
-template class tenon::Operator<tenon::LayerNormBackward>;
-template class tenon::Operator<tenon::RmsNorm>;
-template class tenon::Operator<tenon::RmsNormBackward>;
+template struct tenon::detail::Defined<tenon::LayerNorm>;
+template struct tenon::detail::Defined<tenon::LayerNormBackward>;
+template struct tenon::detail::Defined<tenon::RmsNorm>;
+template struct tenon::detail::Defined<tenon::RmsNormBackward>;

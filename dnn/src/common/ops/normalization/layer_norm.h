@@ -60,9 +60,9 @@ struct Problem<Op> : RowNorm {
   }
 };
 
-inline constexpr Packing kRowNormPacking{
+inline constexpr Packing<LayerNorm, RmsNorm> kRowNormPacking{
     .contiguous = {"src", "weight", "bias", "residual", "dst", "mean", "rstd", "sum"}};
-inline constexpr Packing kRowNormBackwardPacking{
+inline constexpr Packing<LayerNormBackward, RmsNormBackward> kRowNormBackwardPacking{
     .contiguous = {"grad_dst", "src", "mean", "rstd", "weight", "grad_sum", "weight_addend",
                    "bias_addend", "grad_src", "grad_weight", "grad_bias"}};
 

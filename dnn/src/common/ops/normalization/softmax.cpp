@@ -1,6 +1,6 @@
 #include "common/ops/normalization/softmax.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -42,5 +42,5 @@ auto Problem<SoftmaxBackward>::deduce(const Op& op, const InputsOf<Op>& in,
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Softmax>;
-template class tenon::Operator<tenon::SoftmaxBackward>;
+template struct tenon::detail::Defined<tenon::Softmax>;
+template struct tenon::detail::Defined<tenon::SoftmaxBackward>;

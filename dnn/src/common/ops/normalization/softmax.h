@@ -19,7 +19,7 @@ struct SoftmaxShape {
 template <>
 struct Problem<Softmax> : SoftmaxShape {
   using Op = Softmax;
-  static constexpr Packing kPacking{.alike = {"src", "dst"}};
+  static constexpr Packing<Softmax> kPacking{.alike = {"src", "dst"}};
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
@@ -29,7 +29,7 @@ struct Problem<Softmax> : SoftmaxShape {
 template <>
 struct Problem<SoftmaxBackward> : SoftmaxShape {
   using Op = SoftmaxBackward;
-  static constexpr Packing kPacking{.alike = {"dst", "grad_dst", "grad_src"}};
+  static constexpr Packing<SoftmaxBackward> kPacking{.alike = {"dst", "grad_dst", "grad_src"}};
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)

@@ -1,6 +1,6 @@
 #include "common/ops/optimizer/grad_norm.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -17,4 +17,4 @@ auto Problem<GradNorm>::deduce(const Op& op, const InputsOf<Op>& in, const Hints
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::GradNorm>;
+template struct tenon::detail::Defined<tenon::GradNorm>;

@@ -1,6 +1,6 @@
 #include "common/ops/optimizer/optimizer.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -96,5 +96,5 @@ StepScalars::StepScalars(const Optimizer& optimizer, const Tensors<AdamW>& tenso
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Sgd>;
-template class tenon::Operator<tenon::AdamW>;
+template struct tenon::detail::Defined<tenon::Sgd>;
+template struct tenon::detail::Defined<tenon::AdamW>;

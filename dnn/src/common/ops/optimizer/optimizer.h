@@ -37,9 +37,9 @@ struct Problem<Op> : Optimizer {
 };
 
 /// Then the tensors of an item can be walked as flat arrays.
-inline constexpr Packing kOptimizerPacking{.alike = {"weights", "grads", "momenta", "variances",
-                                                     "new_weights", "new_momenta", "new_variances",
-                                                     "copies"}};
+inline constexpr Packing<Sgd, AdamW> kOptimizerPacking{
+    .alike = {"weights", "grads", "momenta", "variances", "new_weights", "new_momenta",
+              "new_variances", "copies"}};
 
 /// The scalars of one step, to be read where they lie: on the device.
 class StepScalars {

@@ -1,6 +1,6 @@
 #include "common/ops/pooling/pooling.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -59,5 +59,5 @@ Problem<PoolingBackward>::Problem(const Op& op, const InputsOf<Op>& in, const Ou
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Pooling>;
-template class tenon::Operator<tenon::PoolingBackward>;
+template struct tenon::detail::Defined<tenon::Pooling>;
+template struct tenon::detail::Defined<tenon::PoolingBackward>;

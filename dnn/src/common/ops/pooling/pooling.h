@@ -5,7 +5,8 @@
 
 namespace tenon::detail {
 
-inline constexpr Packing kPoolingPacking{.images = {"src", "grad_src", "dst", "grad_dst", "index"}};
+inline constexpr Packing<Pooling, PoolingBackward> kPoolingPacking{
+    .images = {"src", "grad_src", "dst", "grad_dst", "index"}};
 
 template <>
 struct Problem<Pooling> : PoolingShape {

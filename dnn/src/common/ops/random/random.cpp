@@ -1,6 +1,6 @@
 #include "common/ops/random/random.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -74,6 +74,6 @@ TensorLayout Dropping::deduce(double probability, const char* name, const Tensor
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Random>;
-template class tenon::Operator<tenon::Dropout>;
-template class tenon::Operator<tenon::DropoutBackward>;
+template struct tenon::detail::Defined<tenon::Random>;
+template struct tenon::detail::Defined<tenon::Dropout>;
+template struct tenon::detail::Defined<tenon::DropoutBackward>;

@@ -72,8 +72,8 @@ struct Dropping {
 template <class Op>
 requires is_one_of<Op, Dropout, DropoutBackward>
 struct Problem<Op> : Dropping {
-  static const ConstTensorND& source(const InputsOf<Op>& in) { return std::get<0>(tie<2>(in)); }
-  static const TensorND& result(const OutputsOf<Op>& out) { return std::get<0>(tie<1>(out)); }
+  static const ConstTensorND& source(const InputsOf<Op>& in) { return input_fields<Op>(in)[0][0]; }
+  static const TensorND& result(const OutputsOf<Op>& out) { return output_fields<Op>(out)[0][0]; }
 
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& /*hints*/) {
@@ -85,7 +85,8 @@ struct Problem<Op> : Dropping {
 };
 
 /// Elements draw in row-major order.
-inline constexpr Packing kRandomPacking{.contiguous = {"src", "dst", "grad_dst", "grad_src"}};
+inline constexpr Packing<Random, Dropout, DropoutBackward> kRandomPacking{
+    .contiguous = {"src", "dst", "grad_dst", "grad_src"}};
 
 template <class Op>
 PhiloxSource philox_of(const Call<Op>& call) {

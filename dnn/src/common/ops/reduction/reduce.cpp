@@ -1,6 +1,6 @@
 #include "common/ops/reduction/reduce.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
 namespace tenon::detail {
 namespace {
@@ -71,5 +71,5 @@ Problem<ReduceBackward>::Problem(const Op& op, const InputsOf<Op>& in, const Out
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Reduce>;
-template class tenon::Operator<tenon::ReduceBackward>;
+template struct tenon::detail::Defined<tenon::Reduce>;
+template struct tenon::detail::Defined<tenon::ReduceBackward>;

@@ -13,7 +13,7 @@ struct Problem<Reduce> : Reducing {
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
 };
 
-inline constexpr Packing kReducePacking{.dense = {"src"}, .alike = {"dst", "addend"}};
+inline constexpr Packing<Reduce> kReducePacking{.dense = {"src"}, .alike = {"dst", "addend"}};
 
 template <>
 struct Problem<ReduceBackward> {

@@ -1,6 +1,6 @@
 #include "common/ops/selection/argmax.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -24,5 +24,5 @@ ArgmaxProblem<Op>::ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const Out
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Argmax>;
-template class tenon::Operator<tenon::Argmin>;
+template struct tenon::detail::Defined<tenon::Argmax>;
+template struct tenon::detail::Defined<tenon::Argmin>;

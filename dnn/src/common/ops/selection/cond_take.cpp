@@ -1,6 +1,6 @@
 #include "common/ops/selection/cond_take.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -42,4 +42,4 @@ ConstTensorND whole_mask(const Call<CondTake>& call, void* room) {
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::CondTake>;
+template struct tenon::detail::Defined<tenon::CondTake>;

@@ -1,6 +1,6 @@
 #include "common/ops/selection/cumsum.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -26,4 +26,4 @@ Problem<Cumsum>::Problem(const Cumsum& op, const InputsOf<Cumsum>& in, const Out
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Cumsum>;
+template struct tenon::detail::Defined<tenon::Cumsum>;

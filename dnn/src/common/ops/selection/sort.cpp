@@ -1,6 +1,6 @@
 #include "common/ops/selection/sort.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -39,5 +39,5 @@ SortProblem<Op>::SortProblem(const Op& op, const InputsOf<Op>& in, const Outputs
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Sort>;
-template class tenon::Operator<tenon::TopK>;
+template struct tenon::detail::Defined<tenon::Sort>;
+template struct tenon::detail::Defined<tenon::TopK>;

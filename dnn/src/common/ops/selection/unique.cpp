@@ -1,6 +1,6 @@
 #include "common/ops/selection/unique.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -22,4 +22,4 @@ Problem<Unique>::Problem(const Unique& /*op*/, const InputsOf<Unique>& in,
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::Unique>;
+template struct tenon::detail::Defined<tenon::Unique>;

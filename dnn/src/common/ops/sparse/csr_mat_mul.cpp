@@ -1,6 +1,6 @@
 #include "common/ops/sparse/csr_mat_mul.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -44,4 +44,4 @@ Problem<CsrMatMul>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsO
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::CsrMatMul>;
+template struct tenon::detail::Defined<tenon::CsrMatMul>;

@@ -1,6 +1,6 @@
 #include "common/ops/sparse/csr_nnz.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -36,4 +36,4 @@ Problem<CsrNnz>::Problem(const CsrNnz& op, const InputsOf<CsrNnz>& in,
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::CsrNnz>;
+template struct tenon::detail::Defined<tenon::CsrNnz>;

@@ -1,6 +1,6 @@
 #include "common/ops/sparse/csr_to_dense.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 
 namespace tenon::detail {
 
@@ -18,4 +18,4 @@ Problem<CsrToDense>::Problem(const Op& op, const InputsOf<Op>& in, const Outputs
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::CsrToDense>;
+template struct tenon::detail::Defined<tenon::CsrToDense>;

@@ -1,6 +1,6 @@
 #include "common/ops/sparse/dense_to_csr.h"
 
-#include "common/dispatch/operator_impl.h"
+#include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
 
 namespace tenon::detail {
@@ -23,4 +23,4 @@ auto Problem<DenseToCsr>::deduce(const Op& op, const InputsOf<Op>& in, const Hin
 
 }  // namespace tenon::detail
 
-template class tenon::Operator<tenon::DenseToCsr>;
+template struct tenon::detail::Defined<tenon::DenseToCsr>;

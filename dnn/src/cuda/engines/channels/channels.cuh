@@ -97,7 +97,7 @@ class ChannelPlan {
   }
 };
 
-template <class Op, void (*kRun)(const Call<Op>&), const Packing& kPacking>
+template <class Op, void (*kRun)(const Call<Op>&), const auto& kPacking>
 inline constexpr Kernel<Op> kChannelKernels[] = {
     {.name = "cuda.sweep", .packing = kPacking, .workspace = reserve<ChannelPlan>, .run = kRun}};
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/core/device.h"
+#include "common/dispatch/arena.h"
 #include "common/plans/reducing.h"
 #include "cuda/runtime/device.h"
 

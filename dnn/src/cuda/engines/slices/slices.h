@@ -55,7 +55,7 @@ void run_gather(const Call<Op>& call) {
 /// The kernels of a gather whose tensors are `src`, `index` and `dst`.
 template <class Op>
 KernelTable<Op> gather_kernels() {
-  static constexpr Packing kPacking{.contiguous = {"index", "dst"}};
+  static constexpr Packing<Op> kPacking{.contiguous = {"index", "dst"}};
   static constexpr Kernel<Op> kTable[] = {
       {"cuda.gather32", kPacking, moves_too_much<Op>, nullptr, run_gather<Op, uint32_t>},
       {"cuda.gather64", kPacking, nullptr, nullptr, run_gather<Op, uint64_t>}};

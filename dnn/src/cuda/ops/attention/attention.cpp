@@ -48,7 +48,7 @@ void attend(const Call<Op>& call) {
 template <class Op>
 using Fused = WithFallback<CudnnAttention<Op>, TiledAttention>;
 
-constexpr Packing kAllPacked{
+constexpr Packing<Attention, AttentionBackward> kAllPacked{
     .contiguous = {"q", "k", "v", "dst", "lse", "grad_q", "grad_k", "grad_v", "grad_dst"}};
 
 template <class Op>

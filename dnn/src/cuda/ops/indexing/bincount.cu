@@ -45,7 +45,7 @@ const char* cannot_sum(const Problem<Bincount>& problem, const Device& device) {
 template <>
 KernelTable<Bincount> kernel_table<Bincount, Backend::cuda>() {
   using namespace cuda;
-  static constexpr Packing kPacking{.contiguous = {"index", "weights", "dst"}};
+  static constexpr Packing<Bincount> kPacking{.contiguous = {"index", "weights", "dst"}};
   static constexpr Kernel<Bincount> kTable[] = {
       {"cuda.shared_histogram", kPacking, bins_unsuited_to_shared, reserve<FailureScratch>,
        count_bins<count_in_shared>},

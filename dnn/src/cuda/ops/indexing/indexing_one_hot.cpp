@@ -23,7 +23,7 @@ KernelTable<IndexingOneHot> kernel_table<IndexingOneHot, Backend::cuda>() {
 
 template <>
 KernelTable<IndexingSetOneHot> kernel_table<IndexingSetOneHot, Backend::cuda>() {
-  static constexpr Packing kPacking{.contiguous = {"index", "sub"}};
+  static constexpr Packing<IndexingSetOneHot> kPacking{.contiguous = {"index", "sub"}};
   static constexpr Kernel<IndexingSetOneHot> kTable[] = {
       {"cuda.scatter32", kPacking, cuda::moves_too_much, reserve<cuda::ScatterScratch>,
        cuda::set_one_hot<uint32_t>},

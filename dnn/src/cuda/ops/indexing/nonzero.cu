@@ -77,7 +77,7 @@ const char* too_large(const Problem<NonZero>& problem, const Device& /*device*/)
 
 template <>
 KernelTable<NonZero> kernel_table<NonZero, Backend::cuda>() {
-  static constexpr Packing kPacking{.contiguous = {"src", "index"}};
+  static constexpr Packing<NonZero> kPacking{.contiguous = {"src", "index"}};
   static constexpr Kernel<NonZero> kTable[] = {
       {"cuda.bitmask32", kPacking, cuda::too_large, reserve<cuda::Scratch>,
        cuda::nonzero<uint32_t>},

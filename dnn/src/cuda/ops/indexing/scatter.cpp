@@ -14,7 +14,7 @@ void scatter_with(const Call<Op>& call) {
 
 template <class Op>
 KernelTable<Op> scatter_kernels() {
-  static constexpr Packing kPacking{.contiguous = {"index", "updates"}};
+  static constexpr Packing<Op> kPacking{.contiguous = {"index", "updates"}};
   static constexpr Kernel<Op> kTable[] = {
       {"cuda.atomic_scatter", kPacking, decline_if<Op, AtomicScatter::declines>,
        reserve<AtomicScatter>, scatter_with<AtomicScatter>},

@@ -209,7 +209,7 @@ void scan_lines(const Call<Cumsum>& call) {
 
 template <>
 KernelTable<Cumsum> kernel_table<Cumsum, Backend::cuda>() {
-  static constexpr Packing kPacking{.contiguous = {"src", "dst"}};
+  static constexpr Packing<Cumsum> kPacking{.contiguous = {"src", "dst"}};
   static constexpr Kernel<Cumsum> kTable[] = {
       {"cuda.scan_tiles", kPacking, decline_if<Cumsum, cuda::unsuited_to_tiles>,
        cuda::reserve_tiles, cuda::scan_tiles},

@@ -173,7 +173,7 @@ const char* too_many_to_sort(const Ranking& problem) {
   return RadixSort::declines(keys_to_sort(problem));
 }
 
-constexpr Packing kSortPacking{.contiguous = {"src", "values", "index"}};
+constexpr Packing<Sort, TopK> kSortPacking{.contiguous = {"src", "values", "index"}};
 
 template <class Op>
 constexpr Kernel<Op> kBlockSort{"cuda.block_sort", kSortPacking,

@@ -55,7 +55,7 @@ void csr_nnz(const Call<CsrNnz>& call) {
 
 template <>
 KernelTable<CsrNnz> kernel_table<CsrNnz, Backend::cuda>() {
-  static constexpr Packing kPacking{.contiguous = {"indptr", "indices", "dst"}};
+  static constexpr Packing<CsrNnz> kPacking{.contiguous = {"indptr", "indices", "dst"}};
   static constexpr Kernel<CsrNnz> kTable[] = {
       {"cuda.csr_shared", kPacking, cuda::columns_unsuited_to_shared, reserve<cuda::FailureScratch>,
        cuda::csr_nnz<cuda::count_in_shared>},

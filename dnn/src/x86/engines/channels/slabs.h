@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/core/device.h"
+#include "common/dispatch/arena.h"
 #include "common/plans/channel_norm.h"
 #include "x86/simd/runs.h"
 

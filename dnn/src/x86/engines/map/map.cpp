@@ -29,8 +29,7 @@ HWY_FLATTEN void mode_loop(const W* a, const W* b, const W* c, int64_t count, W*
   };
   const Sink<W> sink{dst, true};
   Whole at{0, stream};
-  // The long formulas wait on themselves, unless two are under way together.
-  if constexpr (std::is_same_v<W, float> && kMode >= Elemwise::Mode::tanh) {
+  if constexpr (std::is_same_v<W, float> && traits_of(kMode).runs_in_pairs) {
     for (; at.i + kLanes<W> < count; at.i += 2 * kLanes<W>) {
       const Whole next{at.i + kLanes<W>, stream};
       const std::array pair = {result(at), result(next)};
@@ -41,14 +40,22 @@ HWY_FLATTEN void mode_loop(const W* a, const W* b, const W* c, int64_t count, W*
   for (; at.i < count; at.i += kLanes<W>) sink.put(at, result(at));
 }
 
+/// Null for a mode that does not take such numbers.
+template <class W, Elemwise::Mode kMode>
+constexpr ModeLoop<W> loop_if_any() {
+  if constexpr (std::is_floating_point_v<W> || takes_integers(kMode)) {
+    return mode_loop<W, kMode>;
+  } else {
+    return nullptr;
+  }
+}
+
 template <class W>
 ModeLoop<W> loop_of(Elemwise::Mode mode) {
-  constexpr size_t kModes =
-      std::is_integral_v<W> ? static_cast<size_t>(Elemwise::Mode::reciprocal) : kElemwiseModes;
   static constexpr auto kLoops = []<size_t... kI>(std::index_sequence<kI...>) {
-    return std::array<ModeLoop<W>, kModes>{mode_loop<W, static_cast<Elemwise::Mode>(kI)>...};
+    return std::array{loop_if_any<W, static_cast<Elemwise::Mode>(kI)>()...};
   }
-  (std::make_index_sequence<kModes>());
+  (std::make_index_sequence<kElemwiseModes>());
   return kLoops[static_cast<size_t>(mode)];
 }
 
@@ -140,8 +147,12 @@ class Mapper {
   }
 
   void run(int64_t begin, int64_t end) const {
-    std::array<std::optional<Feed<W>>, 3> feeds;
-    for (int i = 0; i < arity_; ++i) feeds[i].emplace(mapping_.operands[i], spaces_[i], begin, end);
+    // An operand that the mode lacks has a feed of no elements. GCC would clear an optional one,
+    // buffer and all.
+    const auto feed = [&](int i) {
+      return Feed<W>(mapping_.operands[i], spaces_[i], begin, i < arity_ ? end : begin);
+    };
+    std::array<Feed<W>, 3> feeds = {feed(0), feed(1), feed(2)};
     alignas(kLine) std::array<W, kMapBlock> results;
     const Run whole = run_of(mapping_.dst, dst_space_.inner_stride());
     const bool only_casts = mapping_.mode == Elemwise::Mode::identity;
@@ -149,11 +160,11 @@ class Mapper {
     for (int64_t left = end - begin, count = 0; left > 0; left -= count) {
       const Run dst = whole.at(cursor.offset());
       count = std::min(left, block_at(dst, cursor.run()));
-      const auto next = [&](int i) { return i < arity_ ? feeds[i]->next(count) : nullptr; };
+      const auto next = [&](int i) { return i < arity_ ? feeds[i].next(count) : nullptr; };
       W* const direct = dst.as<W>();
       if (direct != nullptr && count <= cursor.run() && count % kLanes<W> == 0) {
         const bool lines = (address_of(direct) | count * sizeof(W)) % kLine == 0;
-        if (!only_casts || !feeds[0]->cast_into(direct, count, stream_)) {
+        if (!only_casts || !feeds[0].cast_into(direct, count, stream_)) {
           loop_(next(0), next(1), next(2), count, direct, stream_ && lines);
         }
         cursor.advance(count);

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "common/core/device.h"
+#include "common/dispatch/arena.h"
 #include "common/plans/pooling_shape.h"
 #include "x86/runtime/parallel.h"
 

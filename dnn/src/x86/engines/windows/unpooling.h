@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/core/device.h"
+#include "common/dispatch/arena.h"
 #include "common/plans/pooling_shape.h"
 #include "x86/simd/casts.h"
 

@@ -63,7 +63,7 @@ void scatter_weights(const Call<Bincount>& call) {
 template <>
 KernelTable<Bincount> kernel_table<Bincount, Backend::x86, x86::simd::kIsa>() {
   using namespace x86::simd;
-  static constexpr Packing kPacking{.contiguous = {"index", "weights", "dst"}};
+  static constexpr Packing<Bincount> kPacking{.contiguous = {"index", "weights", "dst"}};
   static constexpr Kernel<Bincount> kTable[] = {
       {"x86.histogram", kPacking, unsuited_to_tables, reserve_tables, count_in_tables},
       {"x86.scatter_buckets", kPacking, unsuited_to_scatter, reserve<BucketScatter>,

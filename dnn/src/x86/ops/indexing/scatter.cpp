@@ -27,7 +27,7 @@ void scatter_buckets(const Call<Op>& call) {
 
 template <class Op>
 KernelTable<Op> scatter_kernels() {
-  static constexpr Packing kPacking{.contiguous = {"index", "updates"}};
+  static constexpr Packing<Op> kPacking{.contiguous = {"index", "updates"}};
   static constexpr Kernel<Op> kTable[] = {
       {"x86.scatter_batches", kPacking, unsuited_to_batches<Op>, nullptr, scatter_batches<Op>},
       {"x86.scatter_buckets", kPacking, decline_if<Op, cannot_scatter>, reserve<BucketScatter>,

@@ -1,0 +1,1 @@
+"""A function for each operator, in a module for each family."""
