@@ -20,19 +20,23 @@ function(tenon_configure target)
   endif()
 endfunction()
 
+# A call copies and clears many layouts. GCC would do that with `rep` instructions, each of which
+# takes longer to start than the whole copy should.
+function(tenon_copy_by_vectors target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+    set(strategy vector_loop:1024:noalign,libcall:-1:noalign)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-mmemset-strategy=${strategy};-mmemcpy-strategy=${strategy}>")
+  endif()
+endfunction()
+
 # One part of the library, as objects, which see the private headers.
 function(tenon_add_part target)
   add_library(${target} OBJECT ${ARGN})
   tenon_configure(${target})
   target_include_directories(${target} PUBLIC
     ${Tenon_SOURCE_DIR}/dnn/include ${Tenon_SOURCE_DIR}/dnn/src)
-  # A call copies and clears many layouts. GCC would do that with `rep` instructions, each of which
-  # takes longer to start than the whole copy should.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-    set(strategy vector_loop:1024:noalign,libcall:-1:noalign)
-    target_compile_options(${target} PRIVATE
-      "$<$<COMPILE_LANGUAGE:CXX>:-mmemset-strategy=${strategy};-mmemcpy-strategy=${strategy}>")
-  endif()
+  tenon_copy_by_vectors(${target})
   target_compile_definitions(${target} PUBLIC
     TENON_MIN_ISA=${TENON_MIN_ISA} TENON_MAX_ISA=${TENON_MAX_ISA})
 endfunction()

@@ -7,7 +7,6 @@
 
 #include "arguments.h"
 #include "gil.h"
-#include "parameters.h"
 
 namespace tenon::python {
 namespace {
@@ -54,12 +53,12 @@ nb::object python_explanation(const Explanation& explanation) {
 
 class Invocation {
  public:
-  explicit Invocation(const Request& request)
+  Invocation(const Request& request, OperatorMaker& maker)
       : request_(request),
         schema_(request.schema),
         results_(request),
         arguments_(request, results_),
-        op_(make_operator(arguments_.handle(), schema_, request.parameters)),
+        op_(maker.make(arguments_.handle(), request.parameters)),
         inputs_(arguments_.inputs().size()),
         input_layouts_(arguments_.inputs().size()),
         hints_(schema_.outputs.size()) {
@@ -221,6 +220,8 @@ class Invocation {
 
 }  // namespace
 
-nb::object invoke(const Request& request) { return Invocation(request).run(); }
+nb::object invoke(const Request& request, OperatorMaker& maker) {
+  return Invocation(request, maker).run();
+}
 
 }  // namespace tenon::python

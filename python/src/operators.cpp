@@ -50,13 +50,15 @@ nb::tuple kernels_of(std::string_view name, const nb::tuple& parameters, const P
 }
 
 void define(nb::module_& module, const Schema* schema) {
-  const auto call = [schema](const nb::tuple& inputs, const nb::tuple& parameters,
-                             nb::handle handle, nb::handle out, nb::handle returns,
-                             nb::handle dtype, nb::handle shape, nb::handle hints, nb::handle like,
-                             Name kernel, Name query) {
+  auto* const maker = new OperatorMaker(*schema);  // It holds objects, so it must outlast Python.
+  const auto call = [schema, maker](const nb::tuple& inputs, const nb::tuple& parameters,
+                                    nb::handle handle, nb::handle out, nb::handle returns,
+                                    nb::handle dtype, nb::handle shape, nb::handle hints,
+                                    nb::handle like, Name kernel, Name query) {
     if (!hints.is_none() && !nb::isinstance<nb::dict>(hints)) throw nb::type_error("wrong hints");
     return invoke({*schema, inputs, parameters, handle, out, returns, dtype, shape, hints, like,
-                   kernel, query});
+                   kernel, query},
+                  *maker);
   };
   const auto optional = [](const char* name) { return nb::arg(name).none() = nb::none(); };
   module.def(schema->name.data(), call, "inputs"_a, "parameters"_a, "handle"_a.none(),

@@ -51,6 +51,12 @@ ParameterValue value_of(const ParameterSchema& parameter, const Parameter& given
   return parameter.choices[given.choice(parameter.choices)];
 }
 
+bool cannot_change(nb::handle value) {
+  PyObject* const object = value.ptr();
+  return value.is_none() || PyBool_Check(object) || PyLong_CheckExact(object) ||
+         PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
+}
+
 }  // namespace
 
 int64_t Parameter::integer() const { return exact_integer<int64_t>(*this); }
@@ -142,6 +148,21 @@ AnyOperator make_operator(const Handle& handle, const Schema& schema, const nb::
     given.push_back({std::string(parameter.name), value_of(parameter, value)});
   }
   return handle.create_operator(schema.name, given);
+}
+
+AnyOperator OperatorMaker::make(const Handle& handle, const nb::tuple& values) {
+  const auto is_same = [](nb::handle a, nb::handle b) { return a.is(b); };
+  if (last_ && values.size() == last_values_.size() &&
+      std::equal(values.begin(), values.end(), last_values_.begin(), is_same)) {
+    return last_->on(handle);
+  }
+  AnyOperator made = make_operator(handle, schema_, values);
+  if (std::all_of(values.begin(), values.end(), cannot_change)) {
+    static const Handle kNaive = Handle::naive();  // So that the caller's handle is not kept alive.
+    last_ = made.on(kNaive);
+    last_values_ = values;
+  }
+  return made;
 }
 
 nb::object python_value(const ParameterSchema& parameter, const ParameterValue& value) {

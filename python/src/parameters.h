@@ -33,7 +33,21 @@ struct Parameter {
 /// The operator with these values for its parameters, which follow the schema's order.
 AnyOperator make_operator(const Handle& handle, const Schema& schema, const nb::tuple& values);
 
-/// The reverse: a value as Python spells it.
+/// Makes one operator again and again. A loop mostly passes the very same objects as parameters,
+/// and then they are not converted again. The GIL guards it.
+class OperatorMaker {
+ public:
+  explicit OperatorMaker(const Schema& schema) : schema_(schema) {}
+
+  AnyOperator make(const Handle& handle, const nb::tuple& values);
+
+ private:
+  const Schema& schema_;
+  nb::tuple last_values_;
+  std::optional<AnyOperator> last_;
+};
+
+/// A value as Python spells it.
 nb::object python_value(const ParameterSchema& parameter, const ParameterValue& value);
 
 /// The class tenon.Layout.

@@ -52,6 +52,14 @@ def test_deduction_needs_no_memory():
     assert [x.shape for x in step.new_weights] == [(2, 3), (7,)]
 
 
+def test_a_parameter_that_changes_between_calls_is_read_again():
+    axes = [0]
+    assert tenon.reduce(X, axes=axes).shape == (3,)
+    axes[0] = 1
+    assert tenon.reduce(X, axes=axes).shape == (2,)
+    assert [tenon.reduce(X, axes=axis).shape for axis in (0, 0, 1)] == [(3,), (3,), (2,)]
+
+
 def test_explain_and_pins():
     softmax = tenon.create_operator("Softmax", handle=tenon.Handle.x86())
     choice = softmax.explain(Layout((4, 9), strides=(18, 2)))
