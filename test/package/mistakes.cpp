@@ -16,7 +16,7 @@ using namespace tenon;
 #define CAPACITY "capacity"
 #endif
 #ifndef PACKED
-#define PACKED "dst"
+#define PACKED "src"
 #endif
 #ifndef SCALE_TYPE
 #define SCALE_TYPE float
