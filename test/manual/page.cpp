@@ -113,6 +113,25 @@ std::string tensors_section(const Schema& schema, const AnySpec& spec) {
   return section + '\n';
 }
 
+/// Those of the spec, which tests the dtypes of inputs. An operator that needs no input takes its
+/// dtype from a hint, so it is asked which it can make.
+std::vector<DType> dtypes_of(const Schema& schema, const AnySpec& spec) {
+  const auto is_optional = [](const TensorSchema& input) {
+    return input.kind == TensorKind::optional;
+  };
+  if (!std::ranges::all_of(schema.inputs, is_optional)) return spec.dtypes;
+  std::vector<DType> accepted;
+  for (const DType dtype : kAllDTypes) {
+    try {
+      Handle::naive().create_operator(schema.name).deduce_layout({}, {LayoutHint{dtype}});
+      accepted.push_back(dtype);
+    } catch (const LayoutError&) {
+      continue;
+    }
+  }
+  return accepted;
+}
+
 std::string kernels_section(const Schema& schema, const AnySpec& spec) {
   const auto kernels = [&](const Handle& handle) {
     return listed(handle.create_operator(schema.name).kernels(), ", ", code);
@@ -120,7 +139,7 @@ std::string kernels_section(const Schema& schema, const AnySpec& spec) {
   return text(
       "## Dtypes and kernels\n\n| | |\n|---|---|\n| Dtypes | {} |\n| x86 | {}{} |\n| CUDA | {} "
       "|\n\n",
-      listed(spec.dtypes, ", ", [](DType dtype) { return code(to_string(dtype)); }),
+      listed(dtypes_of(schema, spec), ", ", [](DType dtype) { return code(to_string(dtype)); }),
       kernels(Handle::x86()), spec.tuned_f64 ? "" : ", and `naive` for `f64`",
       kernels(Handle::cuda()));
 }
