@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def test_each_listing_is_in_the_example():
+def test_each_listing_is_in_the_example() -> None:
     page = (ROOT / "docs/own-operator.md").read_text()
     listings = re.findall(r"Write `([^`]+)`.*?```[\w+]+\n(.*?)```", page, re.DOTALL)
     assert len(listings) == 4
