@@ -9,7 +9,7 @@ namespace emulator {
 /// What a kernel's parameters take, each aligned after the one before.
 template <class... Params>
 constexpr size_t parameter_bytes() {
-  size_t bytes = 0;
+  size_t bytes = 0;  // NOLINTNEXTLINE(bugprone-sizeof-expression): a parameter may be a pointer.
   ((bytes = (bytes + alignof(Params) - 1) / alignof(Params) * alignof(Params) + sizeof(Params)),
    ...);
   return bytes;

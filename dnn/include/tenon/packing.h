@@ -12,7 +12,7 @@ template <class... Ops>
 class TensorNames : public Names {
  public:
   constexpr TensorNames() = default;
-  consteval TensorNames(std::initializer_list<const char*> names) : Names(names) {
+  TENON_CONSTEVAL TensorNames(std::initializer_list<const char*> names) : Names(names) {
     for (const char* name : names) {
       if (!(... || (Ops::signature.inputs.contains(name) || Ops::signature.outputs.contains(name))))
         throw LayoutError("the operator has no tensor of this name");
