@@ -173,9 +173,9 @@ nb::object python_value(const ParameterSchema& parameter, const ParameterValue& 
       return tuple_of(held);
     } else if constexpr (std::is_same_v<T, std::string>) {
       if (parameter.type == ParameterType::axes) return nb::none();
-      const nb::str text(held.c_str());
-      if (parameter.type != ParameterType::dtype) return text;
-      return nb::str(kDTypeNames[static_cast<size_t>(Parameter{"", "", text}.dtype())]);
+      if (parameter.type != ParameterType::dtype) return nb::str(held.c_str());
+      const DType dtype = Parameter{"", "", nb::str(held.c_str())}.dtype();
+      return nb::str(kDTypeNames[static_cast<size_t>(dtype)]);
     } else {
       return nb::cast(held);
     }
