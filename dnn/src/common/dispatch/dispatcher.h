@@ -68,7 +68,7 @@ class Dispatcher {
   Workspace workspace_;
   /// A call without elements has nothing to do, though its other extents may be astronomical.
   bool is_idle_ = true;
-  /// Whether every tensor is, which suits every kernel.
+  /// Row-major tensors suit every kernel, so a call that has no others needs no repacking.
   bool is_row_major_ = true;
 };
 
