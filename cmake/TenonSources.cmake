@@ -11,13 +11,13 @@ endfunction()
 # A unit is a generated file that includes several sources, so that their headers are parsed once.
 # Each folder makes a unit, except that the families and engines on one line here share theirs.
 function(tenon_unit_of result folder)
-  set(group_dense matmul convolution attention tiles vendor)
+  set(group_dense matmul convolution attention tiles vendor winograd stencil thin)
   set(group_elementwise elementwise movement random optimizer map)
   set(group_indexing indexing slices scattering compaction histogram)
   set(group_normalization normalization loss rows channels)
   set(group_reduction reduction pooling reducer windows)
   set(group_selection selection ranking)
-  set(group_device runtime device simd repack)
+  set(group_device runtime device simd repack boxes)
 
   string(REGEX MATCH "^[^/]+" top ${folder})
   cmake_path(GET folder FILENAME name)

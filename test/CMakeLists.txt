@@ -28,7 +28,7 @@ endif()
 tenon_find_sources(specs specs)
 set(of_x86)
 if(TENON_WITH_X86)
-  set(of_x86 x86/onednn_faults_test.cpp)
+  set(of_x86 x86/onednn_faults_test.cpp x86/winograd_test.cpp)
 endif()
 tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   checker/broken_kernels_test.cpp
@@ -38,6 +38,7 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   contract/environment_test.cpp
   contract/exhaustion_test.cpp
   contract/large_test.cpp
+  contract/numerics_test.cpp
   contract/scatter_test.cpp
   contract/selection_test.cpp
   core/dtype_test.cpp
@@ -104,7 +105,7 @@ if(TENON_TEST_EMULATOR)
     ${common} ${cpu_parts} tenon_cuda_emulated ${cpu_libraries})
 
   if(TENON_BUILD_EXAMPLES)
-    foreach(name byte_gpt fashion_resnet)
+    foreach(name byte_gpt fashion_resnet moe_decoder)
       add_example(${name}_emulated ${name} ${common} ${cpu_parts} tenon_cuda_emulated ${cpu_libraries})
       set_target_properties(${name}_emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
     endforeach()
@@ -133,8 +134,9 @@ endif()
 if(TENON_WITH_CUDA)
   add_test_program(tenon_gpu_tests BACKEND tenon_cuda tenon_cuda_vendors CUDA::cudart_static
     SOURCES cuda/no_driver_test.cpp cuda/vendors_test.cpp)
-  gtest_discover_tests(tenon_gpu_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-                       TEST_PREFIX gpu. TEST_FILTER "*cuda*:Cuda*")
+  # One process runs them all, since opening a GPU takes longer than most of these tests do.
+  add_test(NAME on_this_gpu COMMAND tenon_gpu_tests --gtest_brief=1 "--gtest_filter=*cuda*:Cuda*")
+  set_tests_properties(on_this_gpu PROPERTIES TIMEOUT 7200)
 endif()
 
 if(TENON_WITH_X86)

@@ -65,8 +65,9 @@ TEST(AnyProcessor, AnX86HandleRunsNaiveBelowSse4) {
   EXPECT_EQ(old.run({f32({3}, {0, 5, 0})}).index, i64({1, 1}, {1}));
   EXPECT_EQ(Checker<Fill>(Handle::x86()).set_param({2.5}).run({}).dst, f32({}, {2.5}));
   const auto op = Handle::x86({.max_isa = Isa::baseline}).create_operator<NonZero>();
-  EXPECT_THAT(to_string(op.explain({kMatrix})),
-              HasSubstr("x86.bitmask: declines: it needs SSE4.2"));
+  EXPECT_THAT(
+      to_string(op.explain({kMatrix})),
+      testing::ContainsRegex("x86.bitmask: declines: it needs (SSE4.2|the instruction set)"));
 }
 
 TEST_F(X86Selection, HasAvx512ToTest) {

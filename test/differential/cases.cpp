@@ -136,6 +136,15 @@ Sketch any_sketch(Generator& random) {
     sketch.groups = 1 + any_size(random, 31);
     if (random.chance(0.4)) sketch.channels = sketch.filters = one_of(random, {2, 4, 8, 16, 32});
   }
+  if (random.chance(0.1)) {  // The window of Winograd's method, and of most depthwise layers.
+    for (int axis = 0; axis < 2; ++axis) {
+      sketch.axes.push_back({.side = 2 + any_size(random, 64),
+                             .taps = 3,
+                             .before = random.between(0, 3),
+                             .after = random.between(0, 3)});
+    }
+    return sketch;
+  }
   const auto axes = static_cast<int>(one_of(random, {1, 1, 1, 2, 2, 2, 2, 2, 3, 3}));
   const bool is_pointwise = random.chance(0.2);
   const bool is_square = random.chance(0.5);

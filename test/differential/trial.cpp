@@ -23,15 +23,30 @@ void fill_with_small_integers(const TensorND& tensor, Generator& random) {
   });
 }
 
+/// Winograd's method rounds even on integers. A wrong or missing product would be off by at
+/// least 1.
+void expect_nearly_same(const HostTensor& got, const HostTensor& want) {
+  const double rounding = want.layout().dtype() == DType::f32 ? 0 : 0x1p-7;
+  for (int64_t i = 0; i < want.numel(); ++i) {
+    detail::require<CheckFailure>(
+        std::abs(got.get(i) - want.get(i)) <= 0.1 + rounding * std::abs(want.get(i)),
+        "element {} is {}, not {}", i, got.get(i), want.get(i));
+  }
+}
+
 /// Throws CheckFailure unless the two hold the same results, and the same bytes around them.
-void expect_same_memory(const FencedMemory& got, const FencedMemory& want) {
+void expect_same_memory(const FencedMemory& got, const FencedMemory& want, bool is_exact) {
   const auto same_bytes = [&] {
     return std::memcmp(got.bytes().data(), want.bytes().data(), want.bytes().size()) == 0;
   };
   if (same_bytes()) return;
   const HostTensor right(want.tensor());
-  expect_same("the result", HostTensor(got.tensor()), right, Tolerance{.ulps = 0});
-  right.copy_to(got.tensor());  // Only the signs of zeros may have differed.
+  if (is_exact) {
+    expect_same("the result", HostTensor(got.tensor()), right, Tolerance{.ulps = 0});
+  } else {
+    expect_nearly_same(HostTensor(got.tensor()), right);
+  }
+  right.copy_to(got.tensor());  // The signs of zeros may have differed too.
   detail::require<CheckFailure>(same_bytes(), "it wrote outside the elements of the result");
 }
 
@@ -53,7 +68,10 @@ class Trial {
     observer.starting("naive");
     run(Handle::naive().create_operator(param), want, 0);
 
-    const auto op = Handle::x86({.threads = call_.threads, .max_isa = isa, .require_tuned = true})
+    const auto op = Handle::x86({.threads = call_.threads,
+                                 .max_isa = isa,
+                                 .require_tuned = true,
+                                 .allow_winograd = true})
                         .create_operator(param);
     observer.starting("explain");
     const std::optional<TensorLayout> addend =
@@ -69,7 +87,7 @@ class Trial {
       try {
         const FencedMemory got(call_.result, side_);
         run(op.pinned(kernel.name), got, kernel.workspace_bytes);
-        expect_same_memory(got, want);
+        expect_same_memory(got, want, kernel.name != "x86.winograd.4x4");
       } catch (const Error& error) {
         observer.failed(error.what());
       }

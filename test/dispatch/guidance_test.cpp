@@ -34,12 +34,10 @@ TEST_P(Guidance, AForgottenTensorIsMissing) {
 TEST_P(Guidance, AnOverlapNamesTheLegalPartner) {
   const DeviceTensor a(handle(), zeros({4}));
   const DeviceTensor b(handle(), zeros({4}));
-  const auto add = handle().create_operator<Elemwise>({Elemwise::Mode::add});
-  EXPECT_THAT(
-      [&] {
-        add.exec({a.tensor(), b.tensor()}, {b.tensor()});
-      },
-      throws<LayoutError>("dst f32[4] overlaps b f32[4]; in place, it may only be a itself"));
+  const auto backward = handle().create_operator<SoftmaxBackward>();
+  EXPECT_THAT([&] { backward.exec({.grad_dst = a.tensor(), .dst = b.tensor()}, {b.tensor()}); },
+              throws<LayoutError>(
+                  "grad_src f32[4] overlaps dst f32[4]; in place, it may only be grad_dst itself"));
   const DeviceTensor index(handle(), zeros({4}, DType::i64));
   EXPECT_THAT(
       [&] {

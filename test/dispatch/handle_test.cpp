@@ -91,7 +91,7 @@ TEST_F(CallersPool, KeepsOneDnnFromStartingThreadsOfItsOwn) {
   const Explanation choice = pooled.create_operator<Convolution>().explain(
       {{{2, 16, 20, 20}, DType::f32}, {{16, 16, 3, 3}, DType::f32}});
   EXPECT_EQ(choice.kernel, "x86.tiles");
-  EXPECT_THAT(choice.candidates.at(0).declined, testing::HasSubstr("OpenMP"));
+  EXPECT_THAT(to_string(choice), testing::HasSubstr("x86.onednn: declines: oneDNN runs on OpenMP"));
 }
 
 }  // namespace

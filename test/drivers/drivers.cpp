@@ -8,6 +8,7 @@
 #include "drivers/spec.h"
 #include "support/backends.h"
 #include "support/graph.h"
+#include "tenon/ops/matrix_mul.h"
 
 // Each driver is one test for each operator and backend, named like GatherND.check/x86.
 // TENON_SEED changes the random data, TENON_CASES the number of generated cases, TENON_CALLS
@@ -26,6 +27,13 @@ uint64_t seed_of(const std::string& name) {
   return hash;
 }
 
+/// Whether the handle's processor has the instructions that this kernel of products needs.
+bool multiplies_bf16(const Handle& handle, std::string_view kernel) {
+  const TensorLayout square({64, 64}, DType::bf16);
+  const auto op = handle.create_operator<MatrixMul>().pinned(kernel);
+  return !op.explain({square, square}).kernel.empty();
+}
+
 class Driver : public WithHandle {
  public:
   using Body = void (Driver::*)();
@@ -40,8 +48,14 @@ class Driver : public WithHandle {
   void check() {
     check_all_cases(handle());
     if (only_ != nullptr) return;
+    std::vector<Handle> handles = {handle()};
     if (backend_ == Backend::cuda && !unreached().empty()) {
-      check_all_cases(Handle::cuda({.allow_nondeterministic = true}));
+      check_all_cases(handles.emplace_back(Handle::cuda({.allow_nondeterministic = true})));
+    }
+    // Some kernels are only for layouts that the contract brings, such as a broadcast index.
+    for (const AnyCase& given : generated_cases(8 * kCases)) {
+      if (unreached().empty()) break;
+      for (const Handle& on : handles) check_case(given, one_dtype_of(given), on, {});
     }
     // Otherwise a fallback could pass for a kernel, and naive be compared with naive.
     EXPECT_THAT(unreached(), testing::IsEmpty()) << "no case reached these kernels";
@@ -162,6 +176,9 @@ class Driver : public WithHandle {
         if ((kernel.starts_with("cuda.cublaslt") || kernel.starts_with("cuda.cudnn")) &&
             !is_emulated())
           continue;
+        // These need an option, and a tolerance. See x86/winograd_test.cpp.
+        if (kernel.starts_with("x86.winograd")) continue;
+        if (kernel.starts_with("x86.pairs") && !multiplies_bf16(each, kernel)) continue;
         if (!reached_.contains(label)) labels.push_back(label);
       }
     }
@@ -212,7 +229,6 @@ class Driver : public WithHandle {
 
   void check_case(const AnyCase& given, DType dtype, const Handle& on,
                   detail::CheckSettings settings) {
-    if (backend_ == Backend::x86 && dtype == DType::f64 && !spec_->tuned_f64) return;
     attempt(given.name + " in " + to_string(dtype), [&](Generator& random) {
       settings.seed = random.bits();
       const detail::HostTensors inputs = make(given, dtype, random);
@@ -226,7 +242,7 @@ class Driver : public WithHandle {
     const auto in = detail::map_items(inputs, [](const HostTensor& x) { return x.layout(); });
     const auto out = given.subject->deduce(Handle::naive(), in, /*in_f64=*/false);
     const bool plans_each_count =
-        given.subject->op.on(handle()).kernels().at(0).starts_with("x86.onednn");
+        std::ranges::count(given.subject->op.on(handle()).kernels(), "x86.onednn") > 0;
     size_t for_fewer = 0;
     for (const int threads : {1, 2, 3, 4, 7, 16, plans_each_count ? 17 : 200}) {
       const size_t bytes = given.subject->workspace({Handle::x86({.threads = threads})}, in, out);

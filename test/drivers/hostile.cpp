@@ -161,7 +161,7 @@ class DisturbedCall {
       return detail::place(plain.layout, static_cast<detail::Style>(style), random_);
     };
     detail::Trial trial(subject(), handle, values);
-    trial.exact = subject().has_exact_form() && random_.chance(0.5);
+    trial.exact = subject().has_exact_form() && random_.chance(0.5) && has_small_count(trial);
     const detail::Outcome want = trial.run(subject(), {naive_});
     trial.inputs = map_items(trial.inputs, place);
     if (!trial.exact) trial.outputs = map_items(trial.outputs, place);
@@ -171,6 +171,12 @@ class DisturbedCall {
     trace("  on " + to_string(on) + ", " + trial.describe(subject().schema()));
     // Guard zones show stray writes. Without them, a sanitizer sees stray reads.
     compare(trial.run(subject(), {on}, {.guards = random_.chance(0.5)}), want, precision);
+  }
+
+  /// Where nothing bounds the count, a wild value could make the exact form of any size.
+  bool has_small_count(const detail::Trial& bounded) const {
+    const HostTensors outputs = bounded.run(subject(), {naive_}).outputs;
+    return subject().schema().outputs.back().name != "count" || outputs.back().at(0).get(0) <= 1024;
   }
 
   void compare(const detail::Outcome& got, const detail::Outcome& want, double precision) const {

@@ -105,9 +105,8 @@ struct Spec {
   std::vector<Refusal<Op>> index_errors{};
   std::vector<Law> laws{};
   std::vector<Law> gradients{};  ///< Calls of check_gradient with the backward operator.
-  bool tuned_f64 = true;  ///< Off, x86 leaves f64 to the reference, and is not checked in it.
-  bool images = false;    ///< On, channels-last is checked as fully as row-major.
-  bool refuses = true;    ///< Off for an operator to which all inputs are valid.
+  bool images = false;           ///< On, channels-last is checked as fully as row-major.
+  bool refuses = true;           ///< Off for an operator to which all inputs are valid.
 };
 
 /// A case, answer or refusal without its operator's type.
@@ -126,7 +125,7 @@ struct AnySpec {
   std::optional<Tolerance> tolerance;
   std::function<AnyCase(Generator&)> generate;
   std::vector<Law> laws, gradients;
-  bool tuned_f64, images, refuses;
+  bool images, refuses;
   Record record;
   std::vector<AnyCase> cases{}, answers{}, layout_errors{}, index_errors{};
 };
@@ -160,7 +159,6 @@ bool register_spec(const Spec<Op>& spec) {
       [=, generate = spec.generate](Generator& random) { return erase_case(generate(random)); },
       spec.laws,
       spec.gradients,
-      spec.tuned_f64,
       spec.images,
       spec.refuses,
       record_of<Op>()};

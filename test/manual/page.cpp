@@ -137,11 +137,10 @@ std::string kernels_section(const Schema& schema, const AnySpec& spec) {
     return listed(handle.create_operator(schema.name).kernels(), ", ", code);
   };
   return text(
-      "## Dtypes and kernels\n\n| | |\n|---|---|\n| Dtypes | {} |\n| x86 | {}{} |\n| CUDA | {} "
+      "## Dtypes and kernels\n\n| | |\n|---|---|\n| Dtypes | {} |\n| x86 | {} |\n| CUDA | {} "
       "|\n\n",
       listed(dtypes_of(schema, spec), ", ", [](DType dtype) { return code(to_string(dtype)); }),
-      kernels(Handle::x86()), spec.tuned_f64 ? "" : ", and `naive` for `f64`",
-      kernels(Handle::cuda()));
+      kernels(Handle::x86()), kernels(Handle::cuda()));
 }
 
 /// As a C++ expression for a ParameterValue.

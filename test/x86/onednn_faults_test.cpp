@@ -79,6 +79,18 @@ TEST(OneDnnFaults, AStrideMayStepOverEveryWindowThatIsInsideTheImage) {
   }
 }
 
+TEST(OneDnnFaults, TheAvx512GradientsFailOnAWideWindowThatSpansTheImage) {
+  const auto takes = [](Direction direction, int64_t taps, int64_t side) {
+    const Layer layer{{1, 64, side, side}, {32, 64, taps, taps}};
+    return fault_of("jit:avx512_core", direction, kF32, layer).empty();
+  };
+  for (const Direction direction : {data, filter}) {
+    EXPECT_FALSE(takes(direction, 14, 14) || takes(direction, 19, 19));
+    EXPECT_TRUE(takes(direction, 13, 13) && takes(direction, 20, 20) && takes(direction, 14, 15));
+  }
+  EXPECT_TRUE(takes(forward, 14, 14));
+}
+
 TEST(OneDnnFaults, The16BitKernelsHaveSomeOfTheirOwn) {
   const char* const plain = "jit_bf16:avx512_core_bf16";
   EXPECT_THAT(fault_of(plain, filter, kBf16, {{1, 8, 10, 1}, {8, 8, 3, 4}, {{2}, {1, 3}}}),
@@ -161,7 +173,9 @@ TEST_F(OneDnnDeclines, PaddingThatOverflowsItsOffsets) {
   const Explanation explanation =
       handle().create_operator(param).explain({{{1, 16, 8}, kF32}, {{16, 16, 3}, kF32}});
   EXPECT_EQ(explanation.kernel, "x86.tiles");
-  EXPECT_EQ(explanation.candidates.at(0).declined, "an image with its padding has 2 GiB or more");
+  EXPECT_THAT(
+      to_string(explanation),
+      testing::HasSubstr("x86.onednn: declines: an image with its padding has 2 GiB or more"));
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ struct X86Options {
   bool allow_tf32 = false;
   bool allow_nondeterministic = false;
   bool require_tuned = false;  ///< Throw UnsupportedError instead of running a naive kernel.
+  /// Lets 3 x 3 convolutions use Winograd's method, which is about twice as fast. It rounds
+  /// differently, and spreads a NaN or an infinity further: see docs/accuracy.md.
+  bool allow_winograd = false;
 };
 
 /// A caller's thread pool. It calls `task(i)` once for each i in 0..count-1, on any threads and in
@@ -72,6 +75,7 @@ struct HandleInfo {
   bool allow_tf32 = false;
   bool allow_nondeterministic = false;
   bool require_tuned = false;
+  bool allow_winograd = false;
 };
 
 /// A backend with its options. Copies are cheap and share state; any thread may use any of them.

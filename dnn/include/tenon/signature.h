@@ -54,11 +54,19 @@ struct Signature {
   Names backward{};
   /// The group under which the manual lists it, such as "indexing".
   const char* family = "";
+  /// Whether an output that has a partner may just as well replace any other input. That is safe if
+  /// each of its elements depends only on the inputs' elements at the same position.
+  bool replaces_any_input = false;
 
   /// The position among the inputs of the in-place partner of an output.
   constexpr std::optional<size_t> partner_of(size_t output) const {
     if (output >= in_place.size() || !inputs.contains(in_place[output])) return std::nullopt;
     return inputs.find(in_place[output]);
+  }
+
+  constexpr bool may_replace(size_t output, size_t input) const {
+    const std::optional<size_t> partner = partner_of(output);
+    return partner && (replaces_any_input || *partner == input);
   }
 };
 

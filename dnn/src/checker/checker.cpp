@@ -14,7 +14,8 @@ Handle x86_like(const Handle& handle, int threads, Isa isa) {
                       .max_isa = isa,
                       .allow_tf32 = info.allow_tf32,
                       .allow_nondeterministic = info.allow_nondeterministic,
-                      .require_tuned = info.require_tuned});
+                      .require_tuned = info.require_tuned,
+                      .allow_winograd = info.allow_winograd});
 }
 
 void expect_same_outcome(const Schema& schema, const Outcome& got, const Outcome& want,
@@ -99,7 +100,11 @@ class Check {
     const Handle naive = Handle::naive();
     Trial trial(reference_, naive, wide, settings_.tolerance.has_value());
     trial.exact = exact;
-    return trial.run(reference_, {naive});
+    Outcome outcome = trial.run(reference_, {naive});
+    // A message names the dtypes of the tensors as they were given.
+    if (settings_.tolerance && !outcome.index_error.empty())
+      outcome.index_error = Trial(reference_, naive, inputs).run(reference_, {naive}).index_error;
+    return outcome;
   }
 
   /// With every tensor in one style, or else each in a style of its own.

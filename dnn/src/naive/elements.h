@@ -102,7 +102,9 @@ inline void check_all(const IndexRule& rule, const ConstTensorND& index) {
   for_each_index(index.layout.shape(), [&](const Dims& at) {
     const int64_t value = load_index(index, at);
     if (!rule.allows(position, value, previous)) {
-      throw_index_error({rule, position, value, previous});
+      IndexFault fault{rule, position, value, previous};
+      if (rule.kind == IndexRule::Kind::coordinates) fault.rule.shape = index.layout.shape();
+      throw_index_error(fault);
     }
     previous = value;
     ++position;

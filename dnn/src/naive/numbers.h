@@ -54,19 +54,32 @@ class Totals {
 
   void fold(const Dims& at, Number value) {
     const Total first{at, load_as<Number>(tensor_, at)};
-    Number& total = totals_.try_emplace(tensor_.layout.offset_of(at), first).first->second.value;
-    total = combine(reduction_, total, value);
+    Total& total = totals_.try_emplace(tensor_.layout.offset_of(at), first).first->second;
+    total.value = combine(reduction_, total.value, value);
+    if (reduction_ == Reduction::mean) ++total.divisor;
   }
 
   void store() const {
-    for (const auto& [offset, total] : totals_) store_as(tensor_, total.at, total.value);
+    for (const auto& [offset, total] : totals_) store_as(tensor_, total.at, quotient(total));
   }
 
  private:
   struct Total {
     Dims at;
     Number value;
+    Number divisor = 1;
   };
+
+  /// A sum of integers first wraps as the tensor's do, and then rounds down.
+  Number quotient(const Total& total) const {
+    if constexpr (std::is_integral_v<Number>) {
+      const Number sum =
+          tensor_.layout.dtype() == DType::i32 ? static_cast<int32_t>(total.value) : total.value;
+      return sum / total.divisor - (sum % total.divisor < 0 ? 1 : 0);
+    } else {
+      return total.value / total.divisor;
+    }
+  }
 
   const TensorND& tensor_;
   Reduction reduction_;

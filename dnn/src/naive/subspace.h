@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/dispatch/rules.h"
+#include "common/math/moments.h"
 #include "naive/numbers.h"
 
 namespace tenon::detail::naive {
@@ -44,10 +45,10 @@ struct Subspace {
     return size() == 0 ? 0 : sum(term) / static_cast<double>(size());
   }
 
-  /// The same, corrected for the rounding of a large sum.
-  double refined_mean(FunctionRef<double(const Dims&)> term) const {
-    const double rough = mean(term);
-    return rough + mean([&](const Dims& at) { return term(at) - rough; });
+  Moments moments(FunctionRef<double(const Dims&)> term, bool centered) const {
+    return Moments::of_elements(static_cast<double>(size()), centered, [&](const auto& take) {
+      for_each([&](const Dims& at) { take(term(at)); });
+    });
   }
 };
 

@@ -5,7 +5,20 @@
 namespace tenon::test::attention {
 namespace {
 
-enum Option : unsigned { kCausal = 1, kMask = 2, kQueryLengths = 4, kKeyLengths = 8 };
+enum Option : unsigned {
+  kCausal = 1,
+  kMask = 2,
+  kQueryLengths = 4,
+  kKeyLengths = 8,
+  kBottomRight = 16,
+  kWindow = 32,
+  kSoftcap = 64,
+  kAlibi = 128,
+  kSinks = 256,
+  kDropout = 512,
+  kPacked = 1024,  ///< It needs a batch of 1, and no lengths.
+  kScoreOptions = kSoftcap | kAlibi | kSinks | kDropout,
+};
 
 struct Sizes {
   int64_t batch, heads, kv_heads, queries, keys, width, value_width;
@@ -47,43 +60,80 @@ Case<Attention> forward(const Sizes& s) {
         mask(s.has(kCausal) ? Shape{s.queries, s.keys} : Shape{s.batch, 1, s.queries, s.keys});
   if (s.has(kQueryLengths)) made.inputs.q_lengths = indices({s.batch}, 0, s.queries);
   if (s.has(kKeyLengths)) made.inputs.kv_lengths = indices({s.batch}, 0, s.keys);
+  if (s.has(kBottomRight)) made.param.alignment = Attention::Alignment::bottom_right;
+  if (s.has(kWindow)) {
+    made.param.window_left = s.keys / 3;
+    made.param.window_right = s.keys / 5;
+  }
+  if (s.has(kSoftcap)) made.param.softcap = 3;
+  if (s.has(kAlibi)) made.inputs.alibi_slopes = widened(data({s.heads}, uniform(0, 0.02)));
+  if (s.has(kSinks)) made.inputs.sinks = data({s.heads}, uniform(1, 3));
+  if (s.has(kDropout)) {
+    made.param.dropout = 0.25;
+    made.param.seed = s.keys;
+    made.inputs.offset = i64({}, {s.queries});
+  }
+  if (s.has(kPacked)) {
+    made.inputs.q_offsets = indptr(3, s.queries / 9, s.queries - s.queries / 7);
+    if (s.keys != s.queries) made.inputs.kv_offsets = indptr(3, s.keys / 9, s.keys);
+  }
   return made;
+}
+
+AttentionBackward backward_of(const Attention& op) {
+  return {op.scale,        op.causal,  op.alignment, op.window_left,
+          op.window_right, op.softcap, op.dropout,   op.seed};
 }
 
 /// With a negative dst, nothing cancels here either.
 Case<AttentionBackward> backward(const Sizes& s) {
   const Case<Attention> given = forward(s);
-  const auto& [q, k, v, its_mask, q_lengths, kv_lengths] = given.inputs;
+  const InputsOf<Attention, Input>& in = given.inputs;
   const Shape dst = s.of_queries(s.value_width);
-  return {given.name,
-          {given.param.scale, given.param.causal},
-          {data(dst, uniform(0.25, 1)), q, k, v, data(dst, uniform(-1, -0.25)),
-           widened(data(dst.without(3), uniform(4, 5))), its_mask, q_lengths, kv_lengths},
-          given.dtypes,
-          given.tolerance};
+  Case<AttentionBackward> made{
+      given.name,
+      backward_of(given.param),
+      {data(dst, uniform(0.25, 1)), in.q, in.k, in.v, data(dst, uniform(-1, -0.25)),
+       widened(data(dst.without(3), uniform(4, 5))), in.mask, in.q_lengths, in.kv_lengths,
+       in.q_offsets, in.kv_offsets, in.alibi_slopes, in.sinks, in.offset},
+      given.dtypes,
+      given.tolerance};
+  if (in.mask && s.keys % 2 == 0) made.hints.grad_mask = LayoutHint{};
+  if (in.sinks) made.hints.grad_sinks = LayoutHint{};
+  return made;
 }
 
 template <class Op>
 std::vector<Case<Op>> cases(Case<Op> (*make)(const Sizes&)) {
   const DTypes one = {DType::f32};
-  const std::vector<Sizes> sizes = {{1, 1, 1, 1, 1, 1, 1},
-                                    {2, 2, 1, 5, 7, 8, 16, kCausal},
-                                    {1, 4, 2, 7, 3, 8, 8},
-                                    {2, 2, 2, 3, 1, 8, 8, 0, {DType::bf16}},
-                                    {3, 2, 2, 6, 5, 3, 5, kMask | kQueryLengths | kKeyLengths},
-                                    {0, 2, 2, 3, 3, 4, 4, kKeyLengths},
-                                    {1, 0, 1, 3, 3, 4, 4},
-                                    {1, 0, 0, 3, 3, 4, 4},
-                                    {1, 1, 1, 0, 3, 4, 4},
-                                    {1, 1, 1, 3, 0, 4, 4},
-                                    {1, 1, 1, 3, 3, 0, 4},
-                                    {1, 1, 1, 3, 3, 4, 0},
-                                    {9, 2, 2, 2, 2, 2, 2, kKeyLengths, one},
-                                    {1, 1, 1, 135, 133, 2, 3, kCausal, one},
-                                    {1, 2, 1, 130, 50, 1, 2, kCausal | kMask, {DType::bf16}},
-                                    {2, 1, 1, 18, 100, 2, 2, kMask | kKeyLengths, one},
-                                    {2, 1, 1, 140, 4, 2, 2, kQueryLengths, one},
-                                    {1, 1, 1, 3, 4, 70, 67, 0, {DType::f16, DType::f32}}};
+  const std::vector<Sizes> sizes = {
+      {1, 1, 1, 1, 1, 1, 1},
+      {2, 2, 1, 5, 7, 8, 16, kCausal},
+      {1, 4, 2, 7, 3, 8, 8},
+      {2, 2, 2, 3, 1, 8, 8, 0, {DType::bf16}},
+      {3, 2, 2, 6, 5, 3, 5, kMask | kQueryLengths | kKeyLengths},
+      {0, 2, 2, 3, 3, 4, 4, kKeyLengths},
+      {1, 0, 1, 3, 3, 4, 4},
+      {1, 0, 0, 3, 3, 4, 4},
+      {1, 1, 1, 0, 3, 4, 4},
+      {1, 1, 1, 3, 0, 4, 4},
+      {1, 1, 1, 3, 3, 0, 4},
+      {1, 1, 1, 3, 3, 4, 0},
+      {9, 2, 2, 2, 2, 2, 2, kKeyLengths, one},
+      {1, 1, 1, 135, 133, 2, 3, kCausal, one},
+      {1, 2, 1, 130, 50, 1, 2, kCausal | kMask, {DType::bf16}},
+      {2, 1, 1, 18, 100, 2, 2, kMask | kKeyLengths, one},
+      {2, 1, 1, 140, 4, 2, 2, kQueryLengths, one},
+      {2, 4, 2, 1, 600, 4, 19, kKeyLengths, {DType::bf16, DType::f64}},
+      {2, 3, 1, 2, 530, 9, 2, kMask | kQueryLengths, one},
+      {1, 2, 1, 7, 6, 4, 3, kMask | kScoreOptions | kWindow | kBottomRight},
+      {1, 1, 1, 70, 66, 2, 2, kMask | kDropout, one},
+      {1, 2, 1, 200, 200, 2, 3, kPacked | kCausal | kScoreOptions, one},
+      {1, 1, 1, 150, 330, 2, 2, kPacked | kWindow | kBottomRight, {DType::bf16}},
+      {1, 1, 1, 300, 300, 1, 2, kCausal | kWindow, one},
+      {2, 2, 1, 1, 600, 4, 3, kCausal | kBottomRight | kWindow | kKeyLengths | kScoreOptions, one},
+      {1, 2, 2, 3, 0, 4, 4, kSinks},
+      {1, 1, 1, 3, 4, 70, 67, 0, {DType::f16, DType::f32}}};
   std::vector<Case<Op>> all;
   all.reserve(sizes.size());
   for (const Sizes& each : sizes) all.push_back(make(each));
@@ -109,38 +159,65 @@ std::vector<Case<AttentionBackward>> backward_cases() {
 Sizes random_sizes(Generator& random) {
   const int64_t kv_heads = random.between(1, 2);
   const auto width = [&] { return random.chance(0.5) ? 8 : random.between(1, 9); };
-  return {random.between(1, 2),
+  auto options =
+      static_cast<unsigned>(random.bits() % one_of<unsigned>(random, {2, 16, 2 * kPacked}));
+  if ((options & kPacked) != 0) options &= ~(kQueryLengths | kKeyLengths);
+  return {(options & kPacked) != 0 ? 1 : random.between(1, 2),
           kv_heads * (kv_heads == 1 ? random.between(1, 2) : 1),
           kv_heads,
           random.between(1, 9),
           random.between(1, 9),
           width(),
           width(),
-          static_cast<unsigned>(random.bits() % (random.chance(0.5) ? 2 : 16))};
+          options};
 }
 
-void gradient(const Handle& handle, Generator& random) {
-  HostTensor q = sample({1, 2, 3, 2}, random);
-  HostTensor k = sample({1, 1, 4, 2}, random);
-  HostTensor v = sample({1, 1, 4, 1}, random);
-  const HostTensor bias = sample({3, 4}, random);
-  const HostTensor q_lengths = i32({1}, {2});
-  const bool causal = random.chance(0.5);
-  const auto attend = [&] {
-    return run(handle, Attention{{}, causal}, {q, k, v, bias, q_lengths});
+Law gradient(const std::string& name, const Attention& op, bool is_packed) {
+  const auto check = [=](const Handle& handle, Generator& random) {
+    InputsOf<Attention, HostTensor> in{sample({1, 2, 3, 2}, random), sample({1, 1, 4, 2}, random),
+                                       sample({1, 1, 4, 1}, random), sample({3, 4}, random)};
+    if (is_packed) {
+      in.q_offsets = i32({3}, {0, 1, 3});
+      in.kv_offsets = i32({3}, {0, 1, 4});
+      in.alibi_slopes = sample({2}, random);
+      in.sinks = sample({2}, random);
+    } else {
+      in.q_lengths = i32({1}, {2});
+    }
+    const auto dst = [&] { return run(handle, op, in).dst; };
+    const auto all = [&](const HostTensor& grad) {
+      const auto saved = run(handle, op, in);
+      return run(handle, backward_of(op),
+                 {grad,
+                  in.q,
+                  in.k,
+                  in.v,
+                  saved.dst,
+                  saved.lse,
+                  in.mask,
+                  in.q_lengths,
+                  {},
+                  in.q_offsets,
+                  in.kv_offsets,
+                  in.alibi_slopes,
+                  in.sinks},
+                 {.grad_mask = LayoutHint{},
+                  .grad_sinks = in.sinks ? std::optional(LayoutHint{}) : std::nullopt});
+    };
+    using Grad = const HostTensor&;
+    check_gradient_by(
+        in.q, dst, [&](Grad grad) { return all(grad).grad_q; }, random);
+    check_gradient_by(
+        in.k, dst, [&](Grad grad) { return all(grad).grad_k; }, random);
+    check_gradient_by(
+        in.v, dst, [&](Grad grad) { return all(grad).grad_v; }, random);
+    check_gradient_by(
+        in.mask.value(), dst, [&](Grad grad) { return all(grad).grad_mask.value(); }, random);
+    if (in.sinks)
+      check_gradient_by(
+          *in.sinks, dst, [&](Grad grad) { return all(grad).grad_sinks.value(); }, random);
   };
-  const auto dst = [&] { return attend().dst; };
-  const auto all = [&](const HostTensor& grad) {
-    const auto saved = attend();
-    return run(handle, AttentionBackward{{}, causal},
-               {grad, q, k, v, saved.dst, saved.lse, bias, q_lengths});
-  };
-  check_gradient_by(
-      q, dst, [&](const HostTensor& grad) { return all(grad).grad_q; }, random);
-  check_gradient_by(
-      k, dst, [&](const HostTensor& grad) { return all(grad).grad_k; }, random);
-  check_gradient_by(
-      v, dst, [&](const HostTensor& grad) { return all(grad).grad_v; }, random);
+  return {name, check};
 }
 
 HostTensor column(const std::vector<double>& values) {
@@ -152,8 +229,11 @@ HostTensor per_query(const std::vector<double>& values) {
 
 const HostTensor kOnes = column({1, 1});
 const HostTensor kValues = column({2, 4});
+const HostTensor kFlat = column({0, 0, 0, 0, 0});
+const HostTensor kPowers = column({1, 2, 4, 8, 16});
 const HostTensor kSecondMasked = f32({2, 1}, {0, -kInf});
-const double kTwoOnes = 1 + std::log(2.0);
+const double kTwoZeros = std::log(2.0);
+const double kTwoOnes = 1 + kTwoZeros;
 
 const bool kRegistered = register_spec<Attention>({
     .dtypes = kFloats,
@@ -173,6 +253,34 @@ const bool kRegistered = register_spec<Attention>({
                  {column({1, kNaN}), column({1, kNaN}), column({2, kNaN}), std::nullopt,
                   i32({1}, {1}), i32({1}, {1})},
                  {column({2, 0}), per_query({1, -kInf})}},
+                {"a window includes its ends",
+                 {.causal = true, .window_left = 1},
+                 {kFlat, kFlat, kPowers},
+                 {column({1, 1.5, 3, 6, 12}),
+                  per_query({0, kTwoZeros, kTwoZeros, kTwoZeros, kTwoZeros})}},
+                {"a cache",
+                 {.causal = true, .alignment = Attention::Alignment::bottom_right},
+                 {.q = column({0}), .k = kFlat, .v = kPowers, .kv_lengths = i32({1}, {4})},
+                 {column({3.75}), per_query({std::log(4)})}},
+                {"documents",
+                 {.causal = true},
+                 {.q = kFlat,
+                  .k = kFlat,
+                  .v = column({1, 2, 4, 8, kNaN}),
+                  .q_offsets = i64({4}, {0, 2, 2, 4})},
+                 {column({1, 1.5, 4, 6, 0}), per_query({0, kTwoZeros, 0, kTwoZeros, -kInf})}},
+                {"a sink",
+                 {},
+                 {.q = column({1}), .k = column({1}), .v = column({6}), .sinks = f32({1}, {1})},
+                 {column({3}), per_query({kTwoOnes})}},
+                {"a cap comes before the mask and ALiBi",
+                 {.softcap = 2},
+                 {.q = column({1}),
+                  .k = column({1000, 2000}),
+                  .v = kValues,
+                  .mask = f32({2}, {0, 5}),
+                  .alibi_slopes = f32({}, {5})},
+                 {column({3}), per_query({2 + kTwoZeros})}},
                 {"large scores",
                  {1},
                  {column({100, -100}), column({10, 20}), kValues},
@@ -196,17 +304,22 @@ const bool kRegistered = register_spec<Attention>({
           {zeros({1, 3, 1, 1}), zeros({1, 2, 1, 1}), zeros({1, 2, 1, 1})},
           "the 2 heads of k f32[1,2,1,1] do not divide the 3 of q f32[1,3,1,1]"},
          {{}, {kOnes, kOnes, kOnes, zeros({3})}, "mask f32[3] does not broadcast to [1,1,2,2]"},
+         {{}, {kOnes, kOnes, kOnes, zeros({2}, DType::boolean)}, "mask boolean[2] must be f32[2]"},
+         {{.window_left = -1}, {kOnes, kOnes, kOnes}, "window_left = -1 is negative"},
+         {{.softcap = 0}, {kOnes, kOnes, kOnes}, "softcap = 0 must be finite and more than 0"},
          {{},
-          {kOnes, kOnes, kOnes, zeros({2}, DType::boolean)},
-          "mask boolean[2] must be a float like q or lse"},
+          {.q = kOnes, .k = kFlat, .v = kFlat, .q_offsets = i32({2}, {0, 2})},
+          "q f32[1,1,2,1] and k f32[1,1,5,1] differ in time, so kv_offsets is needed"},
          {{kInf}, {kOnes, kOnes, kOnes}, "scale = inf must be finite"}},
     .index_errors = {{{},
                       {kOnes, kOnes, kValues, std::nullopt, i32({1}, {-1})},
                       "q_lengths[0] = -1 is negative"},
                      {{},
                       {kOnes, kOnes, kValues, std::nullopt, std::nullopt, i32({1}, {3})},
-                      "kv_lengths[0] = 3 exceeds the 2 positions"}},
-    .tuned_f64 = false,
+                      "kv_lengths[0] = 3 exceeds the 2 positions"},
+                     {{},
+                      {.q = kOnes, .k = kOnes, .v = kValues, .q_offsets = i32({3}, {0, 2, 1})},
+                      "q_offsets[2] = 1 is less than q_offsets[1] = 2"}},
 });
 
 const HostTensor kMaskedLse = f32({1, 1, 2}, {kTwoOnes, -kInf});
@@ -236,8 +349,10 @@ const bool kBackwardRegistered = register_spec<AttentionBackward>({
                       {kOnes, kOnes, kOnes, kValues, column({1, 0}), kMaskedLse, std::nullopt,
                        i32({1}, {3})},
                       "q_lengths[0] = 3 exceeds the 2 positions"}},
-    .gradients = {{"q, k and v", gradient}},
-    .tuned_f64 = false,
+    .gradients = {gradient("causal", {.causal = true}, false),
+                  gradient("with every option",
+                           {{}, false, Attention::Alignment::bottom_right, 1, 1, 0.5, 0.25, 7},
+                           true)},
 });
 
 }  // namespace

@@ -95,6 +95,21 @@ std::vector<Layer> layers() {
           {{{}, {}, {}, 1, true}, {2, 0, 4, 4}, {2, 0, 3, 3}, kBias | kAddend},
           {{}, {2, 3, 4}, {0, 3, 3}},
           {{{}, {2}}, {2, 3, 0}, {2, 3, 3}, kBias},
+          // Depthwise: several blocks of channels, several pieces of a plane, and long windows.
+          {{{1}, {1}, {}, 70, true},
+           {2, 70, 3, 4},
+           {70, 1, 3, 3},
+           kBias | kAddend,
+           {DType::bf16, DType::f64}},
+          {{{2}, {1}, {}, 32}, {2, 32, 7, 20}, {32, 1, 3, 3}, kBias | kWideBias | kAddend},
+          {{{1, 3}, {2}, {2}, 59}, {1, 59, 3, 9}, {59, 1, 2, 3}, kBias | kAddend | kWideOutput},
+          {{{}, {3, 0}, {}, 40, true}, {1, 40, 90}, {40, 1, 4}, kBias | kWideOutput},
+          {{{1}, {3}, {}, 5}, {1, 5, 19, 37}, {5, 1, 7, 7}, kBias, one},
+          {{{2}, {2}, {}, 4}, {2, 4, 17, 35}, {4, 1, 5, 5}, kAddend, {DType::f16, DType::f32}},
+          {{{1}, {2}, {2}, 4}, {1, 4, 18, 20}, {4, 1, 3, 3}, 0, one},
+          {{{1, 3}, {1}}, {1, 1, 40, 300}, {1, 1, 2, 3}, kBias, one},
+          {{{}, {15}, {}, 4}, {1, 4, 300}, {4, 1, 31}, kBias, one},
+          {{{1}, {1}, {}, 2}, {1, 8, 9, 10}, {6, 4, 3, 3}, kBias | kAddend, one},
           // Each side of a product in turn has several tiles, or parts.
           {{}, {3, 2, 400}, {2, 2, 2}, kBias, one},
           {{{2, 1}, {1}}, {1, 70, 3, 2}, {3, 70, 3, 3}, kAddend, one},
@@ -207,7 +222,6 @@ const bool kRegistered = register_spec<Convolution>({
           {kRamp, zeros({1, 1, 1, 1})},
           "weight f32[1,1,1,1] must have the dtype and the rank of src f32[1,1,5]"},
          {{}, {kRamp, kTaps, zeros({2})}, "bias f32[2] must be f32[1]"}},
-    .tuned_f64 = false,
     .images = true,
 });
 
@@ -231,7 +245,6 @@ const bool kDataRegistered = register_spec<Data>({
                        {zeros({1, 1, 4}), kTaps, zeros({2}), kRamp},
                        "bias f32[2] must be f32[1]"}},
     .gradients = {{"src", gradient<true>}},
-    .tuned_f64 = false,
     .images = true,
 });
 
@@ -253,7 +266,6 @@ const bool kFilterRegistered = register_spec<Filter>({
                        {zeros({1, 1, 3}), kRamp, kTaps},
                        "grad_dst f32[1,1,3] must be f32[1,1,4]"}},
     .gradients = {{"weight and bias", gradient<false>}},
-    .tuned_f64 = false,
     .images = true,
 });
 

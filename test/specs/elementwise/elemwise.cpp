@@ -1,5 +1,6 @@
 #include "common/plans/mapping.h"
 #include "specs/elementwise/elemwise_answers.h"
+#include "support/backends.h"
 
 namespace tenon::test::elemwise {
 namespace {
@@ -138,6 +139,15 @@ std::vector<Case<Elemwise>> cases() {
               return data({9, 24}, uniform_int(-9, 9));
             }),
   };
+  for (const Mode mode : {Mode::add, Mode::swiglu}) {
+    for (const DType of_dst : {DType::bf16, DType::f32}) {
+      Case<Elemwise>& mixed = all.emplace_back(plain({mode}, {Shape{9, 72}, {72}}, {DType::bf16}));
+      mixed.name += ", mixed to " + to_string(of_dst);
+      mixed.inputs.b = widened(mixed.inputs.b.value());
+      mixed.hints.dst.dtype = of_dst;
+      mixed.tolerance = relative(of_dst == DType::bf16 ? 0.51 : 6);
+    }
+  }
   for (const double exponent : {-1.0, -0.5, 0.0, 0.5, 2.0}) {
     all.push_back(apply("specials to " + to_string(Scalar(exponent)), {Mode::pow, exponent},
                         [](int) { return specials({3 * kSpecials}); }));
@@ -190,6 +200,36 @@ Law gradient(Mode forward, Mode backward) {
   return {to_string(backward), check};
 }
 
+/// The drivers run an operator in place only on its first partner. This tries the other operands,
+/// and one tensor as all of them.
+void replaces_any_operand(const Handle& handle, Generator& random) {
+  const Shape shape = {random.between(1, 70), random.between(1, 900)};
+  const DType dtype = one_of(random, kFloats);
+  const auto draw = [&] { return quarters(-2, 2).make(shape, dtype, random); };
+  const std::array<HostTensor, 3> values = {draw(), draw(), draw()};
+  const auto op = handle.create_operator<Elemwise>({Mode::fma});
+  for (const auto [a, b, c] : {std::array{1, 0, 2}, {1, 2, 0}, {0, 0, 1}, {0, 0, 0}}) {
+    const std::array<DeviceTensor, 3> x = {DeviceTensor(handle, values[0]),
+                                           DeviceTensor(handle, values[1]),
+                                           DeviceTensor(handle, values[2])};
+    op.exec({x[a].tensor(), x[b].tensor(), x[c].tensor()}, {x[0].tensor()});
+    const HostTensor want = run(handle, Elemwise{Mode::fma}, {values[a], values[b], values[c]}).dst;
+    expect_that(x[0].read() == want, "the result in place is the result out of place");
+  }
+}
+
+void mixes_only_on_request(const Handle& handle, Generator& /*random*/) {
+  const auto add = [&](DType a, DType b, std::optional<DType> dst) {
+    run(handle, Elemwise{Mode::add}, {zeros({2}, a), zeros({2}, b)}, {{dst}});
+  };
+  expect_refusal(
+      "Elemwise: b f32[2] must be f16, as the other operands are; to mix precisions, name the "
+      "dtype of dst",
+      [&] { add(DType::f16, DType::f32, {}); });
+  expect_refusal("Elemwise: b bf16[2] must be f16, as the other operands are",
+                 [&] { add(DType::f16, DType::bf16, DType::f32); });
+}
+
 std::vector<Refusal<Elemwise>> refusals() {
   const HostTensor x = zeros({2, 3});
   const HostTensor bytes = zeros({2}, DType::u8);
@@ -212,6 +252,8 @@ const bool kRegistered = register_spec<Elemwise>({
     .generate = generate,
     .answers = answers(),
     .layout_errors = refusals(),
+    .laws = {{"dst may be any operand", replaces_any_operand},
+             {"precisions mix only on request", mixes_only_on_request}},
     .gradients = {gradient(Mode::relu, Mode::relu_backward),
                   gradient(Mode::leaky_relu, Mode::leaky_relu_backward),
                   gradient(Mode::sigmoid, Mode::sigmoid_backward),

@@ -34,7 +34,16 @@ Case<Converse<Form>> scatter(Reduction reduction, const Lookup<Form>& lookup,
 }
 
 template <class Form>
+Case<Converse<Form>> averaged(const Lookup<Form>& lookup) {
+  Case<Converse<Form>> given = scatter(
+      mean, lookup, {DType::f16, DType::bf16, DType::f32, DType::f64, DType::i32, DType::i64});
+  given.tolerance = Tolerance{.ulps = 0.51, .terms = 0};
+  return given;
+}
+
+template <class Form>
 Case<Converse<Form>> generate(Generator& random) {
+  if (random.chance(0.15)) return averaged(random_lookup<Form>(random));
   return scatter(kReductions[random.between(0, 4)], random_lookup<Form>(random));
 }
 
@@ -91,6 +100,7 @@ std::vector<Case<Scatter>> row_cases() {
   all.push_back(scatter<Gather>(add, {{}, {2, 8203}, {5}}, both));  // Slices that are split.
   all.push_back(scatter<Gather>(add, {{}, {1}, {kPastGridLimit}}, f32_only));
   all.push_back(mixed(add, {{}, {99, 2}, {25001}, 0.5}));
+  all.push_back(averaged<Gather>({{1, Bounds::skip}, {3, 9, 19}, {5, 8}}));
   all.push_back(padded({{}, {7, 5}, {60}}, -1));
   all.push_back(padded({{1}, {3, 50}, {9000}, 0.5}, 0));
   all.push_back(rounding({{}, {500, 4}, {25001}, 0.7}, both));
@@ -115,6 +125,14 @@ std::vector<Answer<Scatter>> row_answers() {
        {1, mul},
        {iota({2, 3}), i32({2}, {-1, 2}), f32({2, 2}, {2, 3, 4, 5})},
        {f32({2, 3}, {0, 1, 12, 3, 4, 100})}},
+      {"a mean takes in data",
+       {0, mean},
+       {fives, pairs, f32({5}, {1, 1, 7, 7, 6})},
+       {f32({3}, {-1, 3, 0.5})}},
+      {"a mean of integers rounds down",
+       {0, mean},
+       {i32({3}, {-1, 1, INT32_MIN}), pairs, i32({5}, {0, 0, 2, 2, 1})},
+       {i32({3}, {-1, 1, INT32_MIN / 2})}},
       {"NaN in max", {0, max}, {fives, pairs, nans}, {f32({3}, {kNaN, kNaN, -0.0})}},
       {"NaN in min", {0, min}, {fives, pairs, nans}, {f32({3}, {kNaN, kNaN, -5})}},
       {"padding",
@@ -150,6 +168,9 @@ std::vector<Refusal<Scatter>> row_index_errors() {
           {{0, add},
            {iota({2}), late, iota({30000})},
            "index[29000] = 2 is out of range for axis 0 of data f32[2]"},
+          {{0, mean},
+           {iota({2}, DType::f16), i64({2}, {1, 2}), iota({2}, DType::f16)},
+           "index[1] = 2 is out of range for axis 0 of data f16[2]"},
           {{1, add},
            {zeros({0, 3}), i64({1}, {3}), zeros({0, 1})},
            "index[0] = 3 is out of range for axis 1 of data f32[0,3]"},
@@ -220,8 +241,8 @@ const bool kNdRegistered = register_spec<ScatterND>({
                        {kZeros, kTuples, zeros({2})},
                        "updates f32[2] must have shape [3] for data f32[2,3] and index i64[3,2]"},
                       {{0, mean},
-                       {kZeros, kTuples, zeros({3})},
-                       "reduction = mean must be none, add, mul, max or min"}},
+                       {zeros({2, 3}, DType::u8), kTuples, zeros({3}, DType::u8)},
+                       "a mean needs data u8[2,3] to be a float, i32 or i64"}},
     .index_errors = {{{0, add},
                       {iota({2, 3}), i64({2, 2}, {0, 0, 0, 4}), f32({2}, {1, 2})},
                       "index[1, 1] = 4 is out of range for axis 1 of data f32[2,3]"}},

@@ -7,7 +7,7 @@ namespace {
 
 using Reduced = LossReduction;
 
-enum Option : unsigned { kGradient = 1, kScaled = 2 };
+enum Option : unsigned { kGradient = 1, kScaled = 2, kWeighted = 4, kSoft = 8 };
 
 const HintsOf<CrossEntropy> kWithGradient = {.grad_logits = LayoutHint{}};
 
@@ -43,6 +43,8 @@ Case<CrossEntropy> score(CrossEntropy param, const Shape& shape, unsigned option
        labels(lines, classes, param.ignore_index)},
       dtypes,
       rounded_once(1, 100 + classes + (each ? 0 : count_of(lines)))};
+  if ((options & kWeighted) != 0) made.inputs.weight = widened(data({classes}, uniform(0.5, 2)));
+  if ((options & kSoft) != 0) made.inputs.labels = data(shape, uniform(0.25, 1));
   if ((options & kGradient) != 0) made.hints = kWithGradient;
   if ((options & kScaled) != 0)
     made.inputs.grad_loss = widened(data(each ? lines : Shape(), uniform(1, 100)));
@@ -50,10 +52,10 @@ Case<CrossEntropy> score(CrossEntropy param, const Shape& shape, unsigned option
 }
 
 Case<CrossEntropyBackward> backward(const Case<CrossEntropy>& forward) {
-  const auto& [logits, classes, grad_loss] = forward.inputs;
+  const auto& [logits, classes, grad_loss, weight] = forward.inputs;
   return {forward.name,
           backward_of(forward.param),
-          {grad_loss.value(), logits, classes},
+          {grad_loss.value(), logits, classes, weight},
           forward.dtypes,
           forward.tolerance};
 }
@@ -70,6 +72,16 @@ std::vector<Case<CrossEntropy>> cases(unsigned always) {
     all.push_back(score({0, -100, 0, reduction}, {19}, always | kGradient));
     all.push_back(score({1, 255, 0.125, reduction}, {2, 21, 5, 7}, kGradient | kScaled));
     all.push_back(score({1, 255, 0, reduction}, {0, 21, 5}, always | kGradient));
+  }
+  for (const Shape& shape : {Shape{5, 37}, {2, 19, 35}, {2, 0}, {1, 9000}}) {
+    const auto reduction = static_cast<Reduced>(all.size() % 3);
+    const DTypes dtypes = shape[1] > 1000 ? DTypes{DType::f32} : DTypes{};
+    for (const double smoothing : {0.0, 0.125})
+      all.push_back(
+          score({1, -100, smoothing, reduction}, shape, kGradient | kScaled | kWeighted, dtypes));
+    // A broadcast would make the gradient of soft labels all cancellation, so its law tests that.
+    if (always == 0)
+      all.push_back(score({1, -100, 0.125, reduction}, shape, kSoft | kWeighted, dtypes));
   }
   all.push_back(score({}, {2, 20001}, always, {DType::bf16}));
   all.push_back(score({1}, {2, 3, 5000}, always | kGradient, {DType::f32}));
@@ -98,13 +110,26 @@ Case<CrossEntropy> generate(Generator& random, unsigned always) {
   const CrossEntropy param{random_axis(random, shape), random.chance(0.5) ? -100 : 1,
                            random.chance(0.5) ? 0 : 0.25,
                            static_cast<Reduced>(random.between(0, 2))};
-  return score(param, shape, always | static_cast<unsigned>(random.between(0, 3)));
+  const auto options = static_cast<unsigned>(random.between(0, 7));
+  return score(
+      param, shape,
+      always | (always == 0 && random.chance(0.2) ? kSoft | (options & kWeighted) : options));
 }
 
 std::vector<Answer<CrossEntropy>> answers() {
   const HostTensor flat = zeros({2, 3});
   return {
       {"nothing to average", {}, {flat, i64({2}, {-100, -100})}, {zeros({}), flat}, kWithGradient},
+      {"class weights divide the mean",
+       {},
+       {zeros({2, 2}), i64({2}, {0, 1}), {}, f32({2}, {1, 3})},
+       {precisely({}, {std::log(2)}), f32({2, 2}, {-0.125, 0.125, 0.375, -0.375})},
+       kWithGradient},
+      {"soft labels beside a masked logit",
+       {},
+       {f32({3}, {30000, 30000, -kInf}), f32({3}, {0.25, 0.75, 0})},
+       {precisely({}, {std::log(2)}), f32({3}, {0.25, -0.25, 0})},
+       kWithGradient},
       {"an ignored label",
        {-1, 255, 0, Reduced::none},
        {flat, i64({2}, {255, 1})},
@@ -143,13 +168,18 @@ void gradient(const Handle& handle, Generator& random) {
   for (const Reduced reduction : {Reduced::mean, Reduced::sum, Reduced::none}) {
     const CrossEntropy param{1, -100, random.chance(0.5) ? 0 : 0.2, reduction};
     HostTensor logits = sample({2, 4, 3}, random);
-    const HostTensor classes = labels({2, 3}, 4, -100)(DType::f64, random);
-    const auto loss = [&] { return run(handle, param, {logits, classes}).loss; };
+    const HostTensor classes = random.chance(0.5)
+                                   ? labels({2, 3}, 4, -100)(DType::f64, random)
+                                   : uniform(0, 1).make(logits.shape(), DType::f64, random);
+    const auto weight = random.chance(0.5)
+                            ? std::optional(uniform(0.5, 2).make({4}, DType::f64, random))
+                            : std::nullopt;
+    const auto loss = [&] { return run(handle, param, {logits, classes, {}, weight}).loss; };
     const auto alone = [&](const HostTensor& grad) {
-      return run(handle, backward_of(param), {grad, logits, classes}).grad_logits;
+      return run(handle, backward_of(param), {grad, logits, classes, weight}).grad_logits;
     };
     const auto fused = [&](const HostTensor& grad) {
-      return run(handle, param, {logits, classes, grad}, kWithGradient).grad_logits.value();
+      return run(handle, param, {logits, classes, grad, weight}, kWithGradient).grad_logits.value();
     };
     check_gradient_by(logits, loss, alone, random);
     check_gradient_by(logits, loss, fused, random);
@@ -202,7 +232,6 @@ const bool kRegistered = register_spec<CrossEntropy>({
           {zeros({5000, 2}), late_bad_label()},
           "labels[4001] = 2 is out of range for 2 classes"}},
     .laws = {{"a bad label, with the gradient", bad_label_with_gradient}},
-    .tuned_f64 = false,
 });
 
 const bool kBackwardRegistered = register_spec<CrossEntropyBackward>({
@@ -225,7 +254,6 @@ const bool kBackwardRegistered = register_spec<CrossEntropyBackward>({
                       {f32({}, {1}), wave({2, 3}), i64({2}, {0, 3})},
                       "labels[1] = 3 is out of range for 3 classes"}},
     .gradients = {{"logits, alone and with the loss", gradient}},
-    .tuned_f64 = false,
 });
 
 }  // namespace

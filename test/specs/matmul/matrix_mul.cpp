@@ -34,23 +34,22 @@ Case<MatrixMul> product(const Shape& a, const Shape& b, unsigned extras = 0,
 std::vector<Case<MatrixMul>> cases() {
   const DTypes one = {DType::f32};
   std::vector<Case<MatrixMul>> all = {
-      product({2, 3}, {3, 3}),
-      product({1, 1}, {1, 1}, kBias | kAddend),
-      product({1, 40}, {40, 33}),
+      product({2, 3}, {3, 3}), product({1, 1}, {1, 1}, kBias | kAddend), product({1, 40}, {40, 33}),
       product({33, 40}, {40, 1}, kAddend),
-      product({3, 0}, {0, 5}, kBias | kAddend, Activation::relu),
-      product({2, 3, 0}, {0, 5}),
-      product({0, 4}, {4, 5}, kBias),
-      product({0, 3, 4}, {1, 4, 5}, kAddend),
-      product({4, 5, 6}, {6, 7}, kBias | kAddend),
-      product({5, 6}, {4, 6, 7}, kBias),
-      product({2, 1, 3, 4}, {3, 4, 5}, kAddend),
-      product({2, 3, 7, 8}, {2, 3, 8, 9}, kWideOutput),
+      product({3, 0}, {0, 5}, kBias | kAddend, Activation::relu), product({2, 3, 0}, {0, 5}),
+      product({0, 4}, {4, 5}, kBias), product({0, 3, 4}, {1, 4, 5}, kAddend),
+      product({4, 5, 6}, {6, 7}, kBias | kAddend), product({5, 6}, {4, 6, 7}, kBias),
+      product({2, 1, 3, 4}, {3, 4, 5}, kAddend), product({2, 3, 7, 8}, {2, 3, 8, 9}, kWideOutput),
       product({7, 9}, {9, 19}, kBias, Activation::gelu),
       product({7, 9}, {9, 19}, kBias, Activation::gelu_tanh),
       product({390, 3}, {3, 70}, kBias, Activation::none, one),
       product({13, 5}, {5, 400}, kAddend, Activation::none, {DType::bf16}),
       product({3, 1100}, {1100, 17}, kBias | kAddend, Activation::relu, {DType::f16, DType::f32}),
+      // Thin products, whose depth or columns are cut for the threads.
+      product({1, 2100}, {2100, 37}, kBias, Activation::none, {DType::bf16, DType::f64}),
+      product({2, 8, 300}, {2, 300, 21}, kAddend, Activation::none, one),
+      product({2, 70, 35}, {2, 35, 5}, kBias | kAddend, Activation::relu),
+      product({5, 17}, {17, 1100}, 0, Activation::none, one),
       product({700, 2, 2}, {700, 2, 2}, 0, Activation::none, one)};
   for (const unsigned extras : {1U, 2U, 5U, 7U, 9U, 10U, 15U}) {
     all.push_back(
@@ -133,7 +132,6 @@ const bool kRegistered = register_spec<MatrixMul>({
          {{}, {zeros({1, 1}, DType::i32), zeros({1, 1}, DType::i32)}, "a i32[1,1] must be a float"},
          {{}, {zeros({1, 1}), zeros({1, 2}), zeros({3})}, "bias f32[3] must be f32[2]"}},
     .gradients = {{"a and b", gradient}},
-    .tuned_f64 = false,
 });
 
 }  // namespace

@@ -166,7 +166,6 @@ const bool kBatchRegistered = register_spec<BatchNorm>({
                       {{},
                        {zeros({1, 2}), {}, {}, {}, kScale, kScale},
                        "src f32[1,2] has one value for each channel, and so no unbiased variance"}},
-    .tuned_f64 = false,
     .images = true,
 });
 
@@ -181,7 +180,6 @@ const bool kBatchBackwardRegistered = register_spec<BatchNormBackward>({
                       {{}, {kGrad, kSrc, zeros({3}), kScale}, "mean f32[3] must be f32[2]"}},
     .gradients = {batch_gradient(true, false), batch_gradient(true, true),
                   batch_gradient(false, true)},
-    .tuned_f64 = false,
     .images = true,
 });
 
@@ -196,7 +194,6 @@ const bool kGroupRegistered = register_spec<GroupNorm>({
          {{3}, {kSrc}, "groups = 3 must be positive and divide the channels of src f32[2,2,3]"},
          {{1, -1}, {kSrc}, "eps = -1 must be finite and at least 0"},
          {{}, {kSrc, {}, {}, kScale}, "residual f32[2] must be f32[2,2,3]"}},
-    .tuned_f64 = false,
     .images = true,
 });
 
@@ -209,7 +206,6 @@ const bool kGroupBackwardRegistered = register_spec<GroupNormBackward>({
     .layout_errors = {{{}, {kGrad, kSrc, kScale, kScale}, "mean f32[2] must be f32[2,1]"},
                       {{}, {kScale, kSrc, kScale, kScale}, "grad_dst f32[2] must be f32[2,2,3]"}},
     .gradients = {group_gradient(2, false), group_gradient(1, true)},
-    .tuned_f64 = false,
     .images = true,
 });
 

@@ -27,9 +27,24 @@ Case<Op> make(int axis, const Shape& shape, unsigned options, const DTypes& dtyp
   }
 }
 
+/// The sum, and what goes with it, is f32 beside 16-bit data.
+template <class Op>
+Case<Op> with_wide_sum(const Shape& shape, const DTypes& dtypes) {
+  Case<Op> made = make<Op>(-1, shape, kAll & ~kWide, dtypes);
+  made.name += ", with a wide sum";
+  if constexpr (Op::signature.outputs.contains("dst")) {
+    made.inputs.residual = widened(made.inputs.residual.value());
+  } else {
+    made.inputs.src = widened(made.inputs.src);
+    made.inputs.grad_sum = widened(made.inputs.grad_sum.value());
+  }
+  return made;
+}
+
 template <class Op>
 std::vector<Case<Op>> cases() {
-  std::vector<Case<Op>> all;
+  std::vector<Case<Op>> all = {with_wide_sum<Op>({5, 37}, kHalves),
+                               with_wide_sum<Op>({1, 20000}, {DType::bf16})};
   for (const auto& [shape, dtypes] : rows_of_each_size()) {
     all.push_back(make<Op>(-1, shape, options_in_turn(all.size()), dtypes));
   }
@@ -98,7 +113,7 @@ std::vector<Refusal<Op>> forward_refusals() {
           {{}, {zeros({3}, DType::i32)}, "src i32[3] must be a float"},
           {{}, {x, zeros({2})}, "weight f32[2] must be f16[3] or f32[3]"},
           {{}, {x, {}, zeros({3}, DType::bf16)}, "bias bf16[3] must be f16[3] or f32[3]"},
-          {{}, {x, {}, {}, zeros({2, 3})}, "residual f32[2,3] must be f16[2,3]"}};
+          {{}, {x, {}, {}, zeros({3})}, "residual f32[3] must be f16[2,3] or f32[2,3]"}};
 }
 
 void sum_needs_a_residual(const Handle& handle, Generator& /*random*/) {
@@ -165,7 +180,6 @@ const bool kLayerRegistered = register_spec<LayerNorm>({
     .answers = layer_answers(),
     .layout_errors = forward_refusals<LayerNorm>(),
     .laws = {{"sum needs a residual", sum_needs_a_residual}},
-    .tuned_f64 = false,
 });
 
 const bool kLayerBackwardRegistered = register_spec<LayerNormBackward>({
@@ -181,7 +195,6 @@ const bool kLayerBackwardRegistered = register_spec<LayerNormBackward>({
           {kGrad, kSrc, zeros({2, 1}), zeros({2, 1}), {}, {}, zeros({2})},
           "weight_addend f32[2] must be f32[4]"}},
     .gradients = {{"every input", gradient<LayerNorm, LayerNormBackward>}},
-    .tuned_f64 = false,
 });
 
 const bool kRmsRegistered = register_spec<RmsNorm>({
@@ -205,7 +218,6 @@ const bool kRmsRegistered = register_spec<RmsNorm>({
                  {filled({5000}, 512, DType::f16)},
                  {filled({5000}, 1), f32({1}, {0x1p-9})}}},
     .layout_errors = forward_refusals<RmsNorm>(),
-    .tuned_f64 = false,
 });
 
 const bool kRmsBackwardRegistered = register_spec<RmsNormBackward>({
@@ -225,7 +237,6 @@ const bool kRmsBackwardRegistered = register_spec<RmsNormBackward>({
                        {kGrad, kSrc, zeros({2, 1}), {}, kScale},
                        "grad_sum f32[4] must be f32[2,4]"}},
     .gradients = {{"every input", gradient<RmsNorm, RmsNormBackward>}},
-    .tuned_f64 = false,
 });
 
 }  // namespace

@@ -128,7 +128,6 @@ const bool kRegistered = register_spec<Softmax>({
     .layout_errors = {{{2}, {zeros({2, 3})}, "axis 2 is out of range for src f32[2,3]"},
                       {{}, {zeros({})}, "axis -1 is out of range for src f32[]"},
                       {{}, {zeros({2}, DType::i32)}, "src i32[2] must be a float"}},
-    .tuned_f64 = false,
 });
 
 const bool kBackwardRegistered = register_spec<SoftmaxBackward>({
@@ -151,7 +150,6 @@ const bool kBackwardRegistered = register_spec<SoftmaxBackward>({
     .layout_errors = {{{}, {zeros({3}), zeros({2})}, "grad_dst f32[3] must be f32[2]"},
                       {{1}, {zeros({2}), zeros({2})}, "axis 1 is out of range for dst f32[2]"}},
     .gradients = {{"src", gradient}},
-    .tuned_f64 = false,
 });
 
 }  // namespace

@@ -93,7 +93,6 @@ const bool kRegistered = register_spec<GradNorm>({
                       {{}, {{zeros({2})}, zeros({1})}, "loss_scale f32[1] must be f32[] or f64[]"}},
     .laws = {{"one bad element is found", finds_one_bad_element},
              {"a norm that overflows", flags_a_norm_that_overflows}},
-    .tuned_f64 = false,
 });
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "drivers/floats.h"
 
 namespace tenon::test::optimizer {
@@ -11,6 +13,7 @@ enum Option : unsigned {
   kMasterWeights = 4,  ///< f32 weights beside 16-bit gradients.
   kMixed = 8,          ///< Every second item is all f32.
   kUncounted = 16,     ///< Without `new_step`.
+  kNarrowState = 32,   ///< The state has the dtype under test.
 };
 
 /// Four or five operations in f32. The reference rounds `copies` itself, so those may be a ULP off.
@@ -41,9 +44,12 @@ Case<Op> update(const Op& param, const Shapes& shapes, unsigned options = 0,
                                                   : values(shapes[i], i, 0.25, 1);
     in.weights.push_back(wide || (options & kMasterWeights) != 0 ? widened(weights) : weights);
     in.grads.push_back(wide ? widened(grads) : grads);
-    in.momenta.push_back(widened(values(shapes[i], i, 0.25, 1)));
-    if constexpr (std::is_same_v<Op, AdamW>) {
-      in.variances.push_back(widened(data(shapes[i], uniform(0.25, 1))));
+    const auto state = [&](const Input& input) {
+      return (options & kNarrowState) != 0 ? input : widened(input);
+    };
+    in.momenta.push_back(state(values(shapes[i], i, 0.25, 1)));
+    if constexpr (!std::is_same_v<Op, Sgd>) {
+      in.variances.push_back(state(data(shapes[i], uniform(0.25, 1))));
     }
   }
   in.learning_rate = f32({}, {0.1});
@@ -52,7 +58,7 @@ Case<Op> update(const Op& param, const Shapes& shapes, unsigned options = 0,
     in.clip = precisely({}, {0.75});
   }
   if ((options & (kScaled | kSkipped)) != 0) in.skip = flag((options & kSkipped) != 0);
-  if constexpr (std::is_same_v<Op, AdamW>) {
+  if constexpr (!std::is_same_v<Op, Sgd>) {
     in.step = i64({}, {step});
     if ((options & kUncounted) == 0) made.hints.new_step = LayoutHint{};
   } else if (param.momentum == 0) {
@@ -80,6 +86,44 @@ std::vector<Case<Op>> cases(const Op& usual, const Op& other) {
           update(usual, model, kSkipped),
           update(copying, many, kScaled | kMixed, {DType::f16, DType::f32}),
           update(copying, {{5}, {257, 261}, {4104}}, kMasterWeights, {DType::bf16})};
+}
+
+template <class Op>
+std::vector<Case<Op>> adam_cases() {
+  std::vector<Case<Op>> all = cases<Op>({0.9, 0.95, 1e-8, 0.1}, {0, 0.5, 0.01, 0});
+  for (const bool dithers : {false, true}) {
+    all.push_back(update(Op{.stochastic_rounding = dithers}, {{7}, {33, 1001}, {2, 19}},
+                         kNarrowState, {DType::bf16}));
+  }
+  all.push_back(update(Op{.copy_dtype = DType::f16, .stochastic_rounding = true}, {{7}, {2, 300}},
+                       kNarrowState | kMasterWeights, {DType::bf16}));
+  return all;
+}
+
+/// Each update is a twentieth of the gap between two values of bf16, and so is lost when it rounds
+/// to nearest. Of 4096 draws, the share that round down has a standard deviation of 0.0034.
+void rounds_without_bias(const Handle& handle, Generator& random) {
+  const std::vector<HostTensor> ones = {filled({4096}, 1, DType::bf16)};
+  const std::vector<HostTensor> none = {zeros({4096}, DType::bf16)};
+  constexpr double kGap = 0x1p-8;
+  const auto step = [&](const Handle& on, bool dithers, uint64_t seed, int64_t number) {
+    const AdamW param{.beta1 = 0,
+                      .beta2 = 1 - kGap / 20,
+                      .weight_decay = 1,
+                      .stochastic_rounding = dithers,
+                      .seed = seed};
+    return run(on, param, {ones, none, none, ones, f32({}, {kGap / 20}), i64({}, {number})});
+  };
+  const uint64_t seed = random.bits();
+  const auto got = step(handle, true, seed, 5);
+  for (const HostTensor& values : {got.new_weights[0], got.new_variances[0]})
+    expect_that(std::abs((1 - dot(values, ones[0]) / 4096) / kGap - 0.05) < 0.02,
+                "a twentieth of the values have moved");
+  expect_that(step(handle, false, seed, 5).new_weights == ones,
+              "rounding to nearest loses the update");
+  expect_that(step(handle, true, seed, 6).new_weights != got.new_weights, "each step draws afresh");
+  expect_that(step(Handle::naive(), true, seed, 5).new_weights == got.new_weights,
+              "it draws as the reference does");
 }
 
 template <class Op>
@@ -249,18 +293,40 @@ const bool kSgdRegistered = register_spec<Sgd>({
     .answers = sgd_answers(),
     .layout_errors = sgd_refusals(),
     .laws = {{"outputs that overlap", refuses_overlaps}},
-    .tuned_f64 = false,
 });
 
 const bool kAdamWRegistered = register_spec<AdamW>({
     .dtypes = kFloats,
     .tolerance = kTolerance,
-    .cases = cases<AdamW>({0.9, 0.95, 1e-8, 0.1}, {0, 0.5, 0.01, 0}),
+    .cases = adam_cases<AdamW>(),
     .generate = [](Generator& random) { return generate(AdamW{}, random); },
     .answers = adamw_answers(),
     .layout_errors = adamw_refusals(),
-    .laws = {{"mixed precision", mixed_precision}},
-    .tuned_f64 = false,
+    .laws = {{"mixed precision", mixed_precision}, {"stochastic rounding", rounds_without_bias}},
+});
+
+const HostTensor kNoState = zeros({2});
+
+const bool kLambRegistered = register_spec<Lamb>({
+    .dtypes = kFloats,
+    .tolerance = kTolerance,
+    .cases = adam_cases<Lamb>(),
+    .generate = [](Generator& random) { return generate(Lamb{}, random); },
+    .answers = {{"the step has the size of the weights, unless they are 0",
+                 {.beta1 = 0, .beta2 = 0, .weight_decay = 0},
+                 {{f32({2}, {3, 4}), kNoState},
+                  {f32({2}, {0, 7}), f32({2}, {0, 7})},
+                  {kNoState, kNoState},
+                  {kNoState, kNoState},
+                  kRate,
+                  i64({}, {0})},
+                 {{f32({2}, {3, 3.375}), f32({2}, {0, -0.125})},
+                  {f32({2}, {0, 7}), f32({2}, {0, 7})},
+                  {f32({2}, {0, 49}), f32({2}, {0, 49})}}}},
+    .layout_errors =
+        {{{},
+          {{kNoState}, {kNoState}, {zeros({2}, DType::f16)}, {kNoState}, kRate, i64({}, {0})},
+          "momenta[0] f16[2] must be bf16 or f32 beside weights[0] f32[2]"}},
 });
 
 }  // namespace

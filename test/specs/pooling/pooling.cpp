@@ -271,7 +271,6 @@ const bool kRegistered = register_spec<Pooling>({
     .answers = answers(),
     .layout_errors = refusals(),
     .laws = {{"hints that are refused", refuses_hints}},
-    .tuned_f64 = false,
     .images = true,
 });
 
@@ -310,7 +309,6 @@ const bool kBackwardRegistered = register_spec<PoolingBackward>({
                        {zeros({1, 1, 1}), zeros({1, 1, 1})},
                        "index f32[1,1,1] must be i32[1,1,1] or i64[1,1,1]"}},
     .gradients = {{"src", gradient}},
-    .tuned_f64 = false,
     .images = true,
 });
 

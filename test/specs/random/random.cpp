@@ -164,7 +164,6 @@ const bool kRandomRegistered = register_spec<Random>({
              {"uniform values stay in range", uniform_stays_in_range},
              {"moments", moments},
              {"dtypes that are refused", refuses_dtypes}},
-    .tuned_f64 = false,
 });
 
 /// No value is near zero, so any difference between masks shows.
@@ -234,7 +233,6 @@ bool register_dropout(const std::vector<Law>& laws, const std::vector<Law>& grad
                         {{}, {zeros({2}), i64({1}, {0})}, "offset i64[1] must be i64[]"}},
       .laws = laws,
       .gradients = gradients,
-      .tuned_f64 = false,
   });
 }
 

@@ -25,6 +25,16 @@ Case<CsrMatMul> multiply(Reduction reduction, bool transpose, const Sizes& sizes
   return given;
 }
 
+/// The width is that of a head.
+Case<CsrMatMul> with_heads(bool transpose, const Sizes& sizes, int64_t heads,
+                           const std::vector<DType>& dtypes = {}) {
+  Case<CsrMatMul> given = multiply(Reduction::add, transpose, sizes, true, dtypes);
+  given.name += " in " + std::to_string(heads) + " heads";
+  given.inputs.dense = exact_terms({transpose ? sizes.rows : sizes.columns, heads, sizes.width});
+  if (heads != 5) given.inputs.values = exact_terms({sizes.entries, heads});
+  return given;
+}
+
 std::vector<Case<CsrMatMul>> cases() {
   std::vector<Case<CsrMatMul>> all;
   const std::vector<DType> both = {DType::bf16, DType::f32};
@@ -37,6 +47,10 @@ std::vector<Case<CsrMatMul>> cases() {
                                {5, 7, 50, 247}}) {
       all.push_back(multiply(Reduction::add, transpose, sizes));
     }
+    for (const int64_t heads : {0, 1, 3, 5})
+      all.push_back(with_heads(transpose, {9, 7, 40, 8, 2}, heads));
+    all.push_back(with_heads(transpose, {5, 7, 30, 37}, 2));
+    all.push_back(with_heads(transpose, {2, 2, 3000, 3, 100}, 2, both));
     all.push_back(multiply(Reduction::mean, transpose, {20, 7, 90, 24, 3}, false));
     all.push_back(
         multiply(Reduction::add, transpose, {2, 2, 5000, 16, 1100}, true, both));  // Long rows.
@@ -51,6 +65,7 @@ Case<CsrMatMul> generate(Generator& random) {
   const int64_t entries = random.between(0, 200);
   const Sizes sizes{random.between(1, 20), random.between(1, 20), entries, random.between(1, 40),
                     random.between(0, entries / 4)};
+  if (random.chance(0.2)) return with_heads(random.chance(0.5), sizes, random.between(1, 3));
   const Reduction reduction = random.chance(0.5) ? Reduction::add : Reduction::mean;
   Case<CsrMatMul> given = multiply(reduction, random.chance(0.5), sizes, random.chance(0.5));
   if (reduction == Reduction::mean && given.param.transpose) {
@@ -98,6 +113,11 @@ const bool kRegistered = register_spec<CsrMatMul>({
                  {},
                  {kStarts, kColumns, kValues, kDense},
                  {f32({3, 2}, {23, 46, 0, 0, -10, -20})}},
+                {"a value for each head",
+                 {},
+                 {kStarts, kColumns, f32({3, 2}, {2, 0, 3, 1, -1, 5}),
+                  f32({2, 2, 1}, {1, 2, 10, 20})},
+                 {f32({3, 2, 1}, {23, 2, 0, 0, -10, 100})}},
                 {"a bag's mean",
                  {Reduction::mean},
                  {kStarts, kColumns, {}, kDense},
@@ -110,25 +130,27 @@ const bool kRegistered = register_spec<CsrMatMul>({
                  {Reduction::mean, true, 3},
                  {kStarts, kColumns, kValues, f32({3, 1}, {2, kNaN, 5})},
                  {f32({3, 1}, {3, -3, 0})}}},
-    .layout_errors = {{{Reduction::max},
-                       {kStarts, kColumns, {}, kDense},
-                       "reduction = max must be add or mean"},
-                      {{}, {kStarts, kColumns, {}, zeros({2})}, "dense f32[2] must have rank 2"},
-                      {{},
-                       {kStarts, kColumns, {}, zeros({2, 2}, DType::i32)},
-                       "dense i32[2,2] must be f16, bf16, f32 or f64"},
-                      {{},
-                       {kStarts, kColumns, zeros({3}, DType::f16), kDense},
-                       "values f16[3] must have the dtype of dense f32[2,2]"},
-                      {{.columns = 3},
-                       {kStarts, kColumns, {}, kDense},
-                       "dense f32[2,2] must have columns = 3 rows"},
-                      {{.transpose = true, .columns = 2},
-                       {kStarts, kColumns, {}, kDense},
-                       "dense f32[2,2] must have the 3 rows of indptr i64[4], for transpose"},
-                      {{.transpose = true},
-                       {kStarts, kColumns, {}, zeros({3, 1})},
-                       "transpose needs the parameter columns"}},
+    .layout_errors =
+        {{{Reduction::max}, {kStarts, kColumns, {}, kDense}, "reduction = max must be add or mean"},
+         {{}, {kStarts, kColumns, {}, zeros({2})}, "dense f32[2] must have rank 2 or 3"},
+         {{},
+          {kStarts, kColumns, zeros({3, 1}), zeros({2, 2, 2})},
+          "values f32[3,1] must be f32[3,2]"},
+         {{},
+          {kStarts, kColumns, {}, zeros({2, 2}, DType::i32)},
+          "dense i32[2,2] must be f16, bf16, f32 or f64"},
+         {{},
+          {kStarts, kColumns, zeros({3}, DType::f16), kDense},
+          "values f16[3] must have the dtype of dense f32[2,2]"},
+         {{.columns = 3},
+          {kStarts, kColumns, {}, kDense},
+          "dense f32[2,2] must have columns = 3 rows"},
+         {{.transpose = true, .columns = 2},
+          {kStarts, kColumns, {}, kDense},
+          "dense f32[2,2] must have the 3 rows of indptr i64[4], for transpose"},
+         {{.transpose = true},
+          {kStarts, kColumns, {}, zeros({3, 1})},
+          "transpose needs the parameter columns"}},
     .index_errors = {{{},
                       {kStarts, i64({3}, {1, 2, 0}), {}, kDense},
                       "indices[1] = 2 is out of range for 2 columns"},

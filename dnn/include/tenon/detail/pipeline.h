@@ -64,6 +64,10 @@ class TENON_API Pipeline {
   std::string_view run_fastest(const Operands& operands, Workspace workspace) const;
 
   static const Device& device_of(const Handle& handle) { return *handle.device_; }
+  /// A handle that only borrows the device, for a kernel that calls other operators.
+  static Handle handle_of(const Device& device) {
+    return Handle(std::shared_ptr<const Device>(std::shared_ptr<void>(), &device));
+  }
 
  private:
   friend class Dispatcher;

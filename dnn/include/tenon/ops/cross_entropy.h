@@ -19,8 +19,12 @@ constexpr std::array<std::string_view, 3> enum_names(LossReduction /*tag*/) {
 ///
 /// A hint asks for `grad_logits` from the same pass, and it may be `logits`. `grad_loss`, f32 or
 /// f64 in the shape of `loss`, multiplies that gradient alone: it is the place for a loss scale.
-/// No softmax is stored. There are no class weights: with `none`, pass each label's weight in
-/// `grad_loss`.
+/// No softmax is stored.
+///
+/// Labels that are like `logits` are soft: each is the target's share for its class. `weight` is
+/// [classes], like `logits` or like `loss`, and multiplies each class's term. The mean then divides
+/// by the sum of the weights of the labels, or for soft labels by the number of lines, as in
+/// PyTorch.
 struct TENON_API CrossEntropy {
   int axis = -1;
   int64_t ignore_index = -100;
@@ -30,7 +34,7 @@ struct TENON_API CrossEntropy {
   template <class T>
   struct Inputs {
     T logits{}, labels{};
-    std::optional<T> grad_loss{};
+    std::optional<T> grad_loss{}, weight{};
   };
   template <class T>
   struct Outputs {
@@ -40,7 +44,7 @@ struct TENON_API CrossEntropy {
   static constexpr Signature signature{
       .name = "CrossEntropy",
       .parameters = {"axis", "ignore_index", "label_smoothing", "reduction"},
-      .inputs = {"logits", "labels", "grad_loss"},
+      .inputs = {"logits", "labels", "grad_loss", "weight"},
       .outputs = {"loss", "grad_logits"},
       .in_place = {"", "logits"},
       .backward = {"CrossEntropyBackward"},
@@ -57,6 +61,7 @@ struct TENON_API CrossEntropyBackward {
   template <class T>
   struct Inputs {
     T grad_loss{}, logits{}, labels{};
+    std::optional<T> weight{};
   };
   template <class T>
   struct Outputs {
@@ -64,7 +69,7 @@ struct TENON_API CrossEntropyBackward {
   };
   static constexpr Signature signature{.name = "CrossEntropyBackward",
                                        .parameters = CrossEntropy::signature.parameters,
-                                       .inputs = {"grad_loss", "logits", "labels"},
+                                       .inputs = {"grad_loss", "logits", "labels", "weight"},
                                        .outputs = {"grad_logits"},
                                        .in_place = {"logits"},
                                        .family = "loss"};

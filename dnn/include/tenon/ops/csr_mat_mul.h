@@ -10,6 +10,9 @@ namespace tenon {
 /// A CSR matrix times a dense one: graph aggregation, and embedding bags. `dense` is a matrix of
 /// floats, and `values` has its dtype; without `values`, every entry is 1. A malformed CSR matrix
 /// is an IndexError, as for CsrNnz, and dst is then all zeros.
+///
+/// `dense` may also be [rows, heads, dim], as in graph attention. `values` may then be
+/// [entries, heads], and so give each head a matrix of its own.
 struct TENON_API CsrMatMul {
   /// Or mean, which divides each row of the CSR matrix by its number of entries, if it has any.
   Reduction reduction = Reduction::add;
@@ -32,7 +35,7 @@ struct TENON_API CsrMatMul {
                                        .parameters = {"reduction", "transpose", "columns"},
                                        .inputs = {"indptr", "indices", "values", "dense"},
                                        .outputs = {"dst"},
-                                       .backward = {"CsrMatMul"},
+                                       .backward = {"CsrMatMul", "CsrSampledMatMul"},
                                        .family = "sparse"};
 };
 

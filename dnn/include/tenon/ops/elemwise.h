@@ -9,7 +9,11 @@ namespace tenon {
 ///
 /// The tensors broadcast to one shape by NumPy's rules, and have one dtype, the mask of `where`
 /// aside. `b` and `c` are each a tensor or a constant. A constant is not rounded to 16 bits, and
-/// must fit an integer dtype. `dst` may be `a`.
+/// must fit an integer dtype. `dst` may be any of the tensors, or several, as in `x *= x`.
+///
+/// Nothing is promoted silently. But if a hint names the dtype of `dst`, as the output of `exec`
+/// does, f32 tensors may stand beside those of one 16-bit float. They are computed in f32, and
+/// `dst` has either dtype.
 ///
 /// GELU, SiLU and their gradients take their limits at infinity, where PyTorch gives NaN.
 struct TENON_API Elemwise {
@@ -87,7 +91,8 @@ struct TENON_API Elemwise {
                                        .outputs = {"dst"},
                                        .in_place = {"a"},
                                        .backward = {"Elemwise"},
-                                       .family = "elementwise"};
+                                       .family = "elementwise",
+                                       .replaces_any_input = true};
 };
 
 constexpr std::array<std::string_view, 47> enum_names(Elemwise::Mode /*tag*/) {

@@ -17,6 +17,7 @@ namespace tenon {
 /// dst = (x - mean) * rstd * weight + bias.
 ///
 /// With `residual`, a hint asks for `sum`, which is x. `dst` may be `src`, and `sum` `residual`.
+/// The residual may be f32 beside a 16-bit `src`, and then `sum` is too.
 struct TENON_API LayerNorm {
   int axis = -1;
   double eps = 1e-5;
@@ -42,6 +43,7 @@ struct TENON_API LayerNorm {
 
 /// After a forward call with a residual, `src` is its `sum`, `grad_sum` is the gradient that
 /// reached `sum` by other ways, and `grad_src` serves both terms. `grad_src` may be `grad_dst`.
+/// If `sum` was f32 beside 16-bit data, so are `src`, `grad_sum` and `grad_src`.
 struct TENON_API LayerNormBackward {
   int axis = -1;
 

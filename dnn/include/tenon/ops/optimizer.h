@@ -48,12 +48,19 @@ struct TENON_API Sgd {
 ///
 /// `step`, an i64 scalar, counts the steps taken before this one. `new_step`, if a hint asks for
 /// it, counts this one too, unless it is skipped.
+///
+/// The state may be bf16 instead of f32, which halves its memory. An update that is small beside
+/// its value is then lost, unless `stochastic_rounding` is set. That rounds each bf16 weight and
+/// state up or down at random, so that its expected value is exact. The draws follow from `seed`,
+/// `step` and an element's place in memory.
 struct TENON_API AdamW {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 0.01;
   std::optional<DType> copy_dtype{};
+  bool stochastic_rounding = false;
+  uint64_t seed = 0;
 
   template <class T>
   struct Inputs {
@@ -69,12 +76,37 @@ struct TENON_API AdamW {
   };
   static constexpr Signature signature{
       .name = "AdamW",
-      .parameters = {"beta1", "beta2", "eps", "weight_decay", "copy_dtype"},
+      .parameters = {"beta1", "beta2", "eps", "weight_decay", "copy_dtype", "stochastic_rounding",
+                     "seed"},
       .inputs = {"weights", "grads", "momenta", "variances", "learning_rate", "step", "loss_scale",
                  "clip", "skip"},
       .outputs = {"new_weights", "new_momenta", "new_variances", "new_step", "copies"},
       .in_place = {"weights", "momenta", "variances", "step"},
       .family = "optimizer"};
+};
+
+/// AdamW, with each tensor's step scaled to the size of its weights. If u is the term that AdamW
+/// multiplies by the learning rate, w -= learning_rate * |w| / |u| * u. These are the Euclidean
+/// norms of whole tensors, and their ratio is taken as 1 unless both are above 0.
+struct TENON_API Lamb {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-6;
+  double weight_decay = 0.01;
+  std::optional<DType> copy_dtype{};
+  bool stochastic_rounding = false;
+  uint64_t seed = 0;
+
+  template <class T>
+  using Inputs = AdamW::Inputs<T>;
+  template <class T>
+  using Outputs = AdamW::Outputs<T>;
+  static constexpr Signature signature{.name = "Lamb",
+                                       .parameters = AdamW::signature.parameters,
+                                       .inputs = AdamW::signature.inputs,
+                                       .outputs = AdamW::signature.outputs,
+                                       .in_place = AdamW::signature.in_place,
+                                       .family = "optimizer"};
 };
 
 }  // namespace tenon

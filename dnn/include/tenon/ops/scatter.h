@@ -7,10 +7,12 @@
 //
 // - `updates` has the shape that the gather would give, and the dtype of `data`; or it is 16-bit
 //   while `data` is f32.
-// - `reduction` is none, add, mul, max or min, and takes in the value from `data`. With none, the
-//   last of several updates wins. 16-bit data accumulates in f32 and rounds once.
-// - `dst` may be `data`, and then only the updated elements are touched.
-// - The workspace grows with the updates and not with `data`, whatever its layout.
+// - `reduction` takes in the value from `data`. With none, the last of several updates wins. 16-bit
+//   data accumulates in f32 and rounds once.
+// - The mean of n updates is the sum over n + 1. It is for floats, and for i32 and i64, which round
+//   down. It makes a pass over all of `dst`, and may need a workspace of that size.
+// - Otherwise, the workspace grows with the updates and not with `data`, whatever its layout. `dst`
+//   may be `data`, and then only the updated elements are touched.
 // - After an IndexError, dst equals data.
 
 namespace tenon {

@@ -49,6 +49,7 @@ X86Options x86_options(OptionReader reader) {
   X86Options options;
   reader.read("threads", options.threads);
   reader.read("max_isa", options.max_isa);
+  reader.read("allow_winograd", options.allow_winograd);
   reader.read_switches(options);
   reader.refuse_others("x86");
   return options;

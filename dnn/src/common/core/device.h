@@ -32,6 +32,11 @@ class Device {
   /// start in order. `worker` tells the threads apart, and `body` must not throw.
   virtual void run_chunks(int64_t size, int64_t chunk,
                           FunctionRef<void(int worker, int64_t begin, int64_t end)> body) const;
+  /// The same in any order, which lets each thread keep to one stretch of the chunks.
+  virtual void run_shares(int64_t size, int64_t chunk,
+                          FunctionRef<void(int worker, int64_t begin, int64_t end)> body) const {
+    run_chunks(size, chunk, body);
+  }
   /// Whether those threads come from the caller's pool.
   virtual bool has_callers_pool() const { return false; }
   /// Copies between two disjoint layouts of one shape and dtype. Call it inside `run`.

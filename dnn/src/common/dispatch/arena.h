@@ -39,6 +39,11 @@ class Arena {
     return take<T>(__builtin_mul_overflow(rows, count, &product) ? INT64_MAX : product);
   }
 
+  /// Room for a dense tensor.
+  TensorND take(const TensorLayout& layout) {
+    return {take<std::byte>(layout.span_bytes()), layout};
+  }
+
   /// The workspace that all taken so far needs, wherever that workspace starts.
   size_t bytes_needed() const { return used_ == 0 ? 0 : used_ + kAlignment - 1; }
 

@@ -97,6 +97,23 @@ void reserve(const Problem<Op>& problem, const Device& device, Arena& arena) {
   static_cast<void>(Scratch(problem, device, arena));
 }
 
+/// The dtype of a problem's data, which some have as a field and some as a function.
+template <class Problem>
+DType dtype_of_problem(const Problem& problem) {
+  if constexpr (requires { problem.dtype(); }) {
+    return problem.dtype();
+  } else {
+    return problem.dtype;
+  }
+}
+
+/// As `reserve`, for a `Scratch<W>`, where W is f64 for f64 data, and otherwise f32.
+template <template <class> class Scratch, class Op>
+void reserve_wide(const Problem<Op>& problem, const Device& device, Arena& arena) {
+  dtype_of_problem(problem) == DType::f64 ? reserve<Scratch<double>>(problem, device, arena)
+                                          : reserve<Scratch<float>>(problem, device, arena);
+}
+
 /// The `declines` of a kernel, from `kReason(problem)` or `kReason(problem, device)`, which may
 /// take a base of the problem.
 template <class Op, auto kReason>

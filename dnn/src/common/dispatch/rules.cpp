@@ -22,6 +22,19 @@ void require_like(const char* name, const ConstTensorND& tensor, const Shape& sh
        first == last ? "" : text(" or {}{}", last, shape));
 }
 
+void require_broadcast(const char* name, const std::optional<ConstTensorND>& tensor,
+                       const Shape& shape, std::initializer_list<DType> dtypes) {
+  if (!tensor) return;
+  const TensorLayout& layout = tensor->layout;
+  require_like(name, *tensor, layout.shape(), dtypes);
+  const int added = shape.size() - layout.rank();
+  bool fits = added >= 0;
+  for (int axis = 0; fits && axis < layout.rank(); ++axis)
+    fits = layout.shape()[axis] == 1 || layout.shape()[axis] == shape[added + axis];
+  require(fits, "{} {} does not broadcast to {}", name, layout, shape);
+  layout.broadcast(shape);  // It must not overflow.
+}
+
 void require_one_precision(const char* name, std::span<const ConstTensorND> list) {
   for (size_t i = 0; i < list.size(); ++i) {
     const TensorLayout& item = list[i].layout;

@@ -48,6 +48,16 @@ inline void require_float(const char* name, const TensorLayout& layout) {
   require(is_float(layout.dtype()), "{} {} must be a float", name, layout);
 }
 
+/// Refuses extents whose product overflows. A kernel may count its tasks by such a product even
+/// where no tensor has that many elements.
+inline void require_countable(const Shape& extents) {
+  static_cast<void>(TensorLayout(extents, DType::f64));
+}
+
+/// `tensor` broadcasts to `shape`, and has one of one or two dtypes.
+void require_broadcast(const char* name, const std::optional<ConstTensorND>& tensor,
+                       const Shape& shape, std::initializer_list<DType> dtypes);
+
 /// NaN and infinity are never within.
 void require_within(const char* name, double value, double lowest,
                     double highest = std::numeric_limits<double>::max());

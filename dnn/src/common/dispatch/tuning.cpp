@@ -27,11 +27,13 @@ double seconds_per_call(const Device& device, FunctionRef<void()> call) {
 
 void refuse_in_place(const Signature& signature, Fields<ConstTensorND> in, Fields<TensorND> out) {
   for (size_t field = 0; field < out.size(); ++field) {
-    const std::optional<size_t> partner = signature.partner_of(field);
-    for (size_t i = 0; partner && i < std::min(out[field].size(), in[*partner].size()); ++i) {
-      require(out[field][i].layout.empty() || out[field][i].data != in[*partner][i].data,
-              "{}: tuning repeats the call, so {} cannot be {}", signature.name,
-              signature.outputs[field], signature.inputs[*partner]);
+    for (size_t partner = 0; partner < in.size(); ++partner) {
+      if (!signature.may_replace(field, partner)) continue;
+      for (size_t i = 0; i < std::min(out[field].size(), in[partner].size()); ++i) {
+        require(out[field][i].layout.empty() || out[field][i].data != in[partner][i].data,
+                "{}: tuning repeats the call, so {} cannot be {}", signature.name,
+                signature.outputs[field], signature.inputs[partner]);
+      }
     }
   }
 }

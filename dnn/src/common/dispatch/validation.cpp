@@ -53,14 +53,16 @@ void check_disjoint(const Argument& written, const Argument& other) {
 /// An output and an input whose ranges of addresses meet.
 void check_against_input(const Signature& signature, const Argument& output,
                          const Argument& input) {
-  const std::optional<size_t> partner = signature.partner_of(output.field);
-  if (partner == input.field && output.data == input.data && output.item == input.item &&
+  const bool may_replace = signature.may_replace(output.field, input.field);
+  if (may_replace && output.data == input.data && output.item == input.item &&
       output.layout.is_equivalent(input.layout)) {
     return;
   }
   try {
     check_disjoint(output, input);
   } catch (const LayoutError& error) {
+    const std::optional<size_t> partner =
+        may_replace ? input.field : signature.partner_of(output.field);
     if (!partner)
       fail("{}; {} cannot be computed in place", error.what(), output.names[output.field]);
     fail("{}; in place, it may only be {} itself, with the same pointer, dtype, shape and strides",

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/math/arithmetic.h"
+
 namespace tenon::detail {
 
 /// The numbers that every element of one optimiser step shares.
@@ -13,6 +15,12 @@ struct Coefficients {
   W unbias;  ///< 1 / sqrt(1 - beta2^t)
   W eps;
   bool nesterov;
+
+  /// Multiplies AdamW's learning rate.
+  TENON_HOST_DEVICE void scale_rate(W factor) {
+    step_size *= factor;
+    weight_decay *= factor;
+  }
 };
 
 }  // namespace tenon::detail

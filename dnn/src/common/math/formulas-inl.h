@@ -221,6 +221,25 @@ struct Fold<Reduce::Mode::log_sum_exp, V> {
   TENON_FORMULA V result() const { return value + log(scale); }
 };
 
+/// BinaryCrossEntropy of one logit. `of_yes` and `of_no` are the factors of its two terms.
+template <class V>
+struct BinaryTerms {
+  V x, of_yes, of_no;
+  V odds = exp(negate(abs(x)));  ///< Of the less likely answer.
+
+  TENON_FORMULA V loss() const {
+    // log(1 + odds), corrected for the rounding of that sum.
+    const V sum = V(1) + odds;
+    const V shared = log(sum) + (odds - (sum - V(1))) / sum;
+    const V factor = select(x < V(0), of_yes, of_no);
+    return (of_yes + of_no) * shared + select(factor == V(0), V(0), factor * abs(x));
+  }
+
+  TENON_FORMULA V slope() const {
+    return select(x < V(0), of_no * odds - of_yes, of_no - of_yes * odds) / (V(1) + odds);
+  }
+};
+
 /// One step of Sgd. Without momentum, `m` is 0.
 template <class V>
 TENON_FORMULA void sgd_step(const Coefficients<Element<V>>& k, V grad, V& w, V& m) {
@@ -230,11 +249,22 @@ TENON_FORMULA void sgd_step(const Coefficients<Element<V>>& k, V grad, V& w, V& 
   w = w - V(k.step_size) * (k.nesterov ? g + V(k.beta1) * m : m);
 }
 
+/// Advances AdamW's state, and returns what is to be taken from the weight.
 template <class V>
-TENON_FORMULA void adamw_step(const Coefficients<Element<V>>& k, V grad, V& w, V& m, V& v) {
+TENON_FORMULA V adamw_update(const Coefficients<Element<V>>& k, V grad, V w, V& m, V& v) {
   const V g = grad * V(k.grad_scale);
   m = V(k.beta1) * m + V(k.rest1) * g;
   v = V(k.beta2) * v + V(k.rest2) * g * g;
-  const V change = V(k.step_size) * m / (sqrt(v) * V(k.unbias) + V(k.eps));
-  w = w - (V(k.weight_decay) * w + change);
+  return V(k.weight_decay) * w + V(k.step_size) * m / (sqrt(v) * V(k.unbias) + V(k.eps));
+}
+
+template <class V>
+TENON_FORMULA void adamw_step(const Coefficients<Element<V>>& k, V grad, V& w, V& m, V& v) {
+  w = w - adamw_update(k, grad, w, m, v);
+}
+
+/// One step of Adagrad, for a scaled gradient whose square is already in `v`.
+template <class V>
+TENON_FORMULA void adagrad_step(const Coefficients<Element<V>>& k, V g, V& w, V v) {
+  w = w - V(k.step_size) * g / (sqrt(v) + V(k.eps));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <utility>
 
 #include "common/math/coefficients.h"
 #include "common/math/numbers.h"
@@ -82,7 +83,9 @@ TENON_FORMULA V fma(V a, V b, V c) {
 template <class V>
 TENON_FORMULA V divide(V a, V b) {
   if constexpr (std::is_integral_v<V>) {
-    return b == 0 ? 0 : b == -1 ? negate(a) : a / b;  // The lowest over -1 would trap.
+    return b == 0                              ? 0
+           : std::is_signed_v<V> && b == V(-1) ? negate(a)
+                                               : a / b;  // The lowest over -1 would trap.
   } else {
     return a / b;
   }
@@ -91,7 +94,7 @@ TENON_FORMULA V divide(V a, V b) {
 template <class V>
 TENON_FORMULA V pow(V base, V exponent) {
   if constexpr (std::is_integral_v<V>) {
-    if (exponent < 0 && base != 1 && base != -1) return 0;
+    if (std::cmp_less(exponent, 0) && base != 1 && base != V(-1)) return 0;
     V result = 1;
     for (auto bits = static_cast<std::make_unsigned_t<V>>(exponent); bits != 0; bits /= 2) {
       if (bits % 2 != 0) result = multiply(result, base);

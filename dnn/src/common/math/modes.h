@@ -14,8 +14,8 @@ struct ModeTraits {
   int arity = 0;
   Takes takes = Takes::any;
   bool gives_boolean = false;
-  /// Whether x86 computes two vectors at once. A long formula otherwise waits for its own results.
-  bool runs_in_pairs = false;
+  /// Whether its arithmetic takes longer than moving its operands through the cache does.
+  bool is_costly = false;
 };
 
 constexpr ModeTraits traits_of(Elemwise::Mode mode) {
@@ -43,32 +43,32 @@ constexpr ModeTraits traits_of(Elemwise::Mode mode) {
     case add:
     case sub:
     case mul:
-    case div:
-    case pow: return {.arity = 2, .takes = Takes::numbers};
+    case div: return {.arity = 2, .takes = Takes::numbers};
+    case pow: return {.arity = 2, .takes = Takes::numbers, .is_costly = true};
     case fma: return {.arity = 3, .takes = Takes::numbers};
-    case reciprocal:
+    case reciprocal: return {.arity = 1, .takes = Takes::floats};
     case sqrt:
     case rsqrt:
     case exp:
     case log:
     case sin:
     case cos:
-    case erf: return {.arity = 1, .takes = Takes::floats};
+    case erf:
     case tanh:
     case sigmoid:
     case gelu:
     case gelu_tanh:
-    case silu: return {.arity = 1, .takes = Takes::floats, .runs_in_pairs = true};
+    case silu: return {.arity = 1, .takes = Takes::floats, .is_costly = true};
     case leaky_relu:
-    case swiglu:
     case relu_backward:
     case sigmoid_backward:
-    case tanh_backward:
+    case tanh_backward: return {.arity = 2, .takes = Takes::floats};
+    case swiglu:
     case gelu_backward:
     case gelu_tanh_backward:
-    case silu_backward: return {.arity = 2, .takes = Takes::floats, .runs_in_pairs = true};
-    case leaky_relu_backward:
-    case swiglu_backward: return {.arity = 3, .takes = Takes::floats, .runs_in_pairs = true};
+    case silu_backward: return {.arity = 2, .takes = Takes::floats, .is_costly = true};
+    case leaky_relu_backward: return {.arity = 3, .takes = Takes::floats};
+    case swiglu_backward: return {.arity = 3, .takes = Takes::floats, .is_costly = true};
   }
   return {};
 }

@@ -51,6 +51,20 @@ using Wide =
     std::conditional_t<kIsHalf<T>, float, std::conditional_t<std::is_same_v<T, Flag>, uint8_t, T>>;
 constexpr DType wide_dtype(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
 
+/// Calls `f(W{})` with the type in which a float dtype is computed.
+template <class F>
+decltype(auto) visit_wide(DType dtype, F&& f) {
+  return dtype == DType::f64 ? f(double{}) : f(float{});
+}
+
+/// Calls `f(T{})` for a float dtype, of which it is known that it is computed as W.
+template <class W, class F>
+void visit_float_computed_as(DType dtype, F&& f) {
+  visit_float(dtype, [&]<class T>(T element) {
+    if constexpr (std::is_same_v<Wide<T>, W>) f(element);
+  });
+}
+
 template <class To, class From>
 TENON_HOST_DEVICE To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

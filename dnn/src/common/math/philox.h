@@ -29,6 +29,15 @@ struct Philox {
     return x;
   }
 
+  /// One of the eight 16-bit draws of a block. The low half of each word comes first.
+  TENON_HOST_DEVICE constexpr uint32_t short_draw(uint64_t block, int i) const {
+    const Block x = (*this)[block];
+    const uint32_t word = i < 4   ? (i < 2 ? x.words[0] : x.words[1])
+                          : i < 6 ? x.words[2]
+                                  : x.words[3];
+    return word >> (i % 2 * 16) & 0xffff;
+  }
+
   TENON_HOST_DEVICE static constexpr uint32_t low(uint64_t x) { return static_cast<uint32_t>(x); }
   TENON_HOST_DEVICE static constexpr uint32_t high(uint64_t x) { return low(x >> 32); }
 };

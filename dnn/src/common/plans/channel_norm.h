@@ -50,6 +50,7 @@ struct ChannelNorm {
   bool channels_last;
   DType dtype;
   double eps = 0, momentum = 0;
+  bool parameter_gradients = false;  ///< Backward: whether either is wanted.
 
  protected:
   /// Groups without pixels need only one channel each, however many they claim.

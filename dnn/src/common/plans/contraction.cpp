@@ -34,9 +34,12 @@ DType result_dtype(const Contraction& job, bool adds_bias, bool adds_addend) {
 }
 
 Handover::Handover(const Contraction& job, const VendorLayouts& layouts, Arena& arena)
-    : job_(job), adds_bias_(layouts.adds_bias), adds_addend_(layouts.adds_addend) {
+    : job_(job),
+      adds_bias_(layouts.adds_bias),
+      adds_addend_(layouts.adds_addend),
+      applies_relu_(layouts.applies_relu) {
   if (job.is_empty()) {
-    adds_bias_ = adds_addend_ = false;
+    adds_bias_ = adds_addend_ = applies_relu_ = false;
   } else {
     left_ = passage_in(job.left.layout, layouts.left, arena);
     right_ = passage_in(job.right.layout, layouts.right, arena);
@@ -91,7 +94,7 @@ void Handover::finish(const Device& device, MapEngine map) const {
   const DType compute = wide_dtype(job_.dtype());
   const bool has_bias = job_.bias && !adds_bias_;
   const bool has_addend = job_.addend && !adds_addend_;
-  const bool activates = job_.activation != Elemwise::Mode::identity;
+  const bool activates = job_.activation != Elemwise::Mode::identity && !applies_relu_;
   // The last step writes the output.
   if (has_bias) {
     map(device, {Elemwise::Mode::add,

@@ -35,11 +35,20 @@ DType output_dtype(DType operands, const std::optional<ConstTensorND>& addend,
 /// How a vendor's library is to see a Contraction.
 struct VendorLayouts {
   TensorLayout left, right, result;
-  /// Whether the vendor adds the bias, which is then contiguous and in the dtype of the result.
+  /// Whether the vendor adds the bias, which is then contiguous. A vendor
+  /// also needs it in the dtype of the result.
   bool adds_bias = false;
   /// Whether the vendor adds the addend, which then has the layout of the result.
   bool adds_addend = false;
+  /// Only for kernels of our own, since the vendors' fused ReLUs turn NaN into 0.
+  bool applies_relu = false;
 };
+
+/// Whether the activation is a ReLU, and nothing is left to be added before it.
+inline bool may_apply_relu(const Contraction& job, const VendorLayouts& layouts) {
+  return job.activation == Elemwise::Mode::relu && (!job.bias || layouts.adds_bias) &&
+         (!job.addend || layouts.adds_addend);
+}
 
 /// The dtype in which a vendor should give its result, if it adds what the flags say. That is the
 /// output's, unless a later step of the epilogue would round again; then it is the wide dtype.
@@ -50,14 +59,9 @@ struct VendorPointers {
   void* result;
 };
 
-/// A backend's elementwise engine.
-using MapEngine = void (*)(const Device&, const Mapping&);
-
 /// The steps around a call of a vendor's library. Before it, any operand that lacks the layout or
 /// dtype that the vendor is to see is copied into the workspace. After it, the rest of the epilogue
 /// is applied, and the result is brought to the output. A tensor that already suits is not copied.
-///
-/// The activation is never left to the vendor, since their fused ReLUs turn NaN into 0.
 class Handover {
  public:
   Handover(const Contraction& job, const VendorLayouts& layouts, Arena& arena);
@@ -81,7 +85,7 @@ class Handover {
   void finish(const Device& device, MapEngine map) const;
 
   const Contraction& job_;
-  bool adds_bias_, adds_addend_;
+  bool adds_bias_, adds_addend_, applies_relu_;
   Passage left_, right_, result_;
 };
 

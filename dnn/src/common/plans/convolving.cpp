@@ -1,5 +1,7 @@
 #include "common/plans/convolving.h"
 
+#include "common/plans/spatial.h"
+
 namespace tenon::detail {
 namespace {
 
@@ -31,6 +33,16 @@ Convolving::Convolving(Direction its_direction, const Sliding& given, const Cont
   const Dims ones = Dims::filled(left.layout.rank() - 1, 1);
   bias->layout = {ones.with(0, bias->layout.shape()[0]), ones.with(0, bias->layout.strides()[0]),
                   bias->layout.dtype()};
+}
+
+void ConvolutionForm::adopt_channels_last(const Convolving& problem, DType dtype) {
+  for (TensorLayout* layout : {&whole.left, &whole.right, &whole.result})
+    *layout = channels_last(layout->shape(), dtype);
+  whole.adds_bias =
+      problem.bias && problem.bias->layout.dtype() == dtype && problem.bias->layout.is_contiguous();
+  whole.adds_addend = direction != Direction::filter && problem.addend &&
+                      problem.addend->layout.is_equivalent(whole.result);
+  whole.applies_relu = may_apply_relu(problem, whole);
 }
 
 }  // namespace tenon::detail

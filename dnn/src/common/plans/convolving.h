@@ -43,6 +43,10 @@ struct ConvolutionForm {
         sliding(problem.sliding),
         whole{problem.left.layout, problem.right.layout, problem.output.layout} {}
 
+  /// For a kernel of our own: puts all three in channels-last and in `dtype`, and takes on as much
+  /// of the epilogue as needs no conversion.
+  void adopt_channels_last(const Convolving& problem, DType dtype);
+
   // `roles` has a left, a right and a result. These pick the one that stands for src, the weight or
   // dst, or for its gradient, in this direction.
   template <class Roles>

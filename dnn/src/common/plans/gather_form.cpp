@@ -16,6 +16,23 @@ void add_slice_axes(Lookup& lookup, const TensorLayout& table) {
   }
 }
 
+/// The same layout with an extent of 1 from `first` on.
+TensorLayout collapsed_from(int first, const TensorLayout& index) {
+  Shape shape = index.shape();
+  std::fill(shape.begin() + first, shape.end(), 1);
+  return {shape, index.strides(), index.dtype()};
+}
+
+/// Where the last axes of an index start that are broadcast, and that follow the indexed one. It is
+/// the rank if there are none, or if the rest of the index is not contiguous.
+int first_broadcast_axis(const TensorLayout& index, int indexed) {
+  if (index.is_contiguous() || index.empty()) return index.rank();
+  int first = index.rank();
+  while (first > indexed + 1 && (index.strides()[first - 1] == 0 || index.shape()[first - 1] == 1))
+    --first;
+  return collapsed_from(first, index).is_contiguous() ? first : index.rank();
+}
+
 }  // namespace
 
 Shape gathered_shape(const GatherND& form, Table table, const TensorLayout& index,
@@ -90,10 +107,14 @@ Lookup make_lookup(const char* op, const Gather& form, Table table, const Tensor
 Lookup make_lookup(const char* op, const GatherElements& form, Table table,
                    const TensorLayout& index) {
   const int indexed = resolve_axis(form.axis, table.name, table.layout);
-  Lookup lookup(op, index, table.name, table.layout, indexed, 1, form.bounds);
+  const int kept = first_broadcast_axis(index, indexed);
+  const TensorLayout tuples = kept < index.rank() ? collapsed_from(kept, index) : index;
+  Lookup lookup(op, tuples, table.name, table.layout, indexed, 1, form.bounds);
+  lookup.index_is_broadcast = kept < index.rank();
   for (int axis = 0; axis < index.rank(); ++axis) {
     if (axis == indexed) lookup.batches = lookup.count();
-    lookup.bases.push(index.shape()[axis], axis == indexed ? 0 : table.layout.strides()[axis]);
+    (axis < kept ? lookup.bases : lookup.slice)
+        .push(index.shape()[axis], axis == indexed ? 0 : table.layout.strides()[axis]);
   }
   return lookup;
 }

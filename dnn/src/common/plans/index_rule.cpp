@@ -28,6 +28,7 @@ std::string complaint(const IndexFault& fault) {
     return text("is out of range for {} classes", rule.limit);
   if (fault.value < 0) return "is negative";
   if (rule.kind == IndexRule::Kind::lengths) return text("exceeds the {} positions", rule.limit);
+  if (rule.kind == IndexRule::Kind::counts) return "is too large";
   if (fault.value < fault.previous) {
     return text("is less than {} = {}", subscript(rule, fault.position - 1), fault.previous);
   }

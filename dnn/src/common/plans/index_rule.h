@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "common/math/arithmetic.h"
 #include "tenon/parameters.h"
 #include "tenon/tensor.h"
@@ -52,6 +54,7 @@ struct IndexRule {
     columns,      ///< They are in 0..limit-1.
     labels,       ///< They are in 0..limit-1, or are `ignored`.
     lengths,      ///< They are in 0..limit.
+    counts,       ///< The same, where `limit` only keeps their sum from overflowing.
   };
 
   const char* op = "";
@@ -67,13 +70,25 @@ struct IndexRule {
   int64_t limit = 0;
   int64_t ignored = 0;
 
+  /// For an index whose values are each in 0..n-1, where n is the extent of one axis of `table`.
+  static IndexRule of_positions(const char* op, const char* name, const TensorLayout& index,
+                                const char* table_name, const TensorLayout& table, int axis = 0) {
+    return {.op = op,
+            .name = name,
+            .shape = index.shape(),
+            .target_dtype = table.dtype(),
+            .target = table_name,
+            .target_shape = table.shape(),
+            .first_axis = axis};
+  }
+
   /// The extent that coordinate `j` of a tuple is held against.
   TENON_HOST_DEVICE int64_t extent(int j) const { return target_shape[first_axis + j]; }
 
   /// Whether `value` may stand at a row-major position, after `previous` (0 before the first).
   TENON_HOST_DEVICE bool allows(int64_t position, int64_t value, int64_t previous) const {
     if (kind == Kind::offsets) return value >= 0 && value >= previous && value <= limit;
-    if (kind == Kind::lengths) return value >= 0 && value <= limit;
+    if (kind == Kind::lengths || kind == Kind::counts) return value >= 0 && value <= limit;
     if (kind == Kind::columns) return is_inside(value, limit);
     if (kind == Kind::labels) return is_inside(value, limit) || value == ignored;
     const int64_t n = extent(arity == 1 ? 0 : static_cast<int>(position % arity));

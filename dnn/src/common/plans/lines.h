@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #include "common/math/arithmetic.h"
 #include "tenon/layout.h"
 
@@ -23,6 +26,26 @@ struct Lines {
     inner = layout.numel() / outer / length;
   }
 
+  /// The lines of a dense tensor, numbered in the order in which they lie in memory.
+  static Lines in_memory(const TensorLayout& layout, int axis) {
+    if (layout.is_contiguous()) return {layout, axis};
+    const Dims order = layout.axis_order();
+    return {layout.permute(order),
+            static_cast<int>(std::find(order.begin(), order.end(), axis) - order.begin())};
+  }
+
+  /// Whether a tensor would be row-major but for the place of `axis`, as channels-last is for the
+  /// channels. Its lines then lie in memory in the order of a row-major tensor's.
+  static bool has_only_axis_moved(const TensorLayout& layout, int axis) {
+    if (layout.is_contiguous() || !layout.is_dense()) return false;
+    int64_t last = -1;
+    for (const int64_t other : layout.axis_order()) {
+      if (other == axis || layout.shape()[static_cast<int>(other)] == 1) continue;
+      if (other < std::exchange(last, other)) return false;
+    }
+    return true;
+  }
+
   TENON_HOST_DEVICE int64_t count() const { return outer * inner; }
 
   /// Where a line starts, in a tensor that has `extent` in place of `length`.
@@ -31,5 +54,12 @@ struct Lines {
   }
   TENON_HOST_DEVICE int64_t start(int64_t line) const { return start(line, length); }
 };
+
+/// The `declines` of a kernel that takes its input as it lies, if only the axis has moved.
+template <class Problem>
+const char* unless_axis_moved(const Problem& problem) {
+  return problem.has_only_axis_moved ? nullptr
+                                     : "it is for a tensor that is row-major but for its axis";
+}
 
 }  // namespace tenon::detail

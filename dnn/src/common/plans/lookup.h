@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/core/device.h"
 #include "common/plans/index_rule.h"
 #include "common/plans/strided.h"
 
@@ -29,6 +30,10 @@ struct Lookup {
   /// The slices fall into this many equal stretches, called batches. Slices of different batches
   /// never share an element of the table, so a scatter can run batches in parallel.
   int64_t batches = 1;
+  /// Whether the index is contiguous but for its last axes, which are broadcast, as in the message
+  /// passing of a graph network. Those axes have then become the slice, and have an extent of 1 in
+  /// `rule.shape`. A kernel that takes the index as it lies moves whole rows instead of elements.
+  bool index_is_broadcast = false;
 
   /// `bases` and `slice` start as single elements, for the operator to fill.
   Lookup(const char* op, const TensorLayout& index, const char* table_name,
@@ -52,5 +57,15 @@ struct Lookup {
   /// The elements that are copied.
   int64_t moved() const { return bases.size * slice.size; }
 };
+
+/// The `declines` of a kernel that takes the index as it lies. `kDeclines` are its other reasons.
+template <class Problem, auto... kDeclines>
+const char* unless_index_is_broadcast(const Problem& lookup,
+                                      [[maybe_unused]] const Device& device) {
+  const char* reason =
+      lookup.index_is_broadcast ? nullptr : "it is for an index whose last axes are broadcast";
+  ((reason = reason != nullptr ? reason : kDeclines(lookup, device)), ...);
+  return reason;
+}
 
 }  // namespace tenon::detail

@@ -43,4 +43,9 @@ struct Mapping {
   }
 };
 
+class Device;
+
+/// A backend's elementwise engine.
+using MapEngine = void (*)(const Device&, const Mapping&);
+
 }  // namespace tenon::detail

@@ -16,21 +16,21 @@ inline void require_parameter(const char* name, const std::optional<ConstTensorN
 }
 
 /// Checks `in.weight` and the addends, and deduces `out.grad_weight` and `out.grad_bias`. Their
-/// dtype is that of the addend, or else the hint, the weight or src.
+/// dtype is that of the addend, or else the hint, the weight or grad_dst.
 template <class Inputs, class Hints, class Layouts>
 void deduce_parameter_gradients(const Inputs& in, const Hints& hints, const Shape& shape,
                                 Layouts& out) {
-  const DType of_src = in.src.layout.dtype();
-  require_parameter("weight", in.weight, shape, of_src);
+  const DType of_data = in.grad_dst.layout.dtype();
+  require_parameter("weight", in.weight, shape, of_data);
   const auto deduce = [&](const char* name, const std::optional<ConstTensorND>& addend,
                           const std::optional<LayoutHint>& hint) -> std::optional<TensorLayout> {
-    require_parameter(name, addend, shape, of_src);
+    require_parameter(name, addend, shape, of_data);
     if (addend) return TensorLayout(shape, addend->layout.dtype());
     if (!hint) return std::nullopt;
-    for (const DType allowed : {of_src, wide_dtype(of_src)}) {
+    for (const DType allowed : {of_data, wide_dtype(of_data)}) {
       if (hint->dtype == allowed) return TensorLayout(shape, allowed);
     }
-    return TensorLayout(shape, in.weight ? in.weight->layout.dtype() : of_src);
+    return TensorLayout(shape, in.weight ? in.weight->layout.dtype() : of_data);
   };
   out.grad_weight = deduce("weight_addend", in.weight_addend, hints.grad_weight);
   out.grad_bias = deduce("bias_addend", in.bias_addend, hints.grad_bias);

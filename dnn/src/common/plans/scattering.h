@@ -48,6 +48,9 @@ struct Scattering : Lookup {
   }
 };
 
+/// The engines leave a mean to a kernel that calls them twice.
+inline constexpr const char* kTakesNoMean = "it takes no mean";
+
 /// What goes with a Scattering. `updates` and `index` are contiguous.
 struct ScatterTensors {
   const void* updates;

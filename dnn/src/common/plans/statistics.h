@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/math/moments.h"
 #include "common/plans/channel_norm.h"
 
 // The step between the two passes of BatchNorm and GroupNorm, which x86 and CUDA share. The first
@@ -9,32 +10,6 @@
 // runs in f64.
 
 namespace tenon::detail {
-
-/// The size, mean and spread of some elements.
-struct Moments {
-  double count = 0, mean = 0;
-  double squares = 0;  ///< The sum of (x - mean)^2.
-
-  /// From the sums of d and d^2, with d = x - shift. They cancel little if `shift` is near the
-  /// mean.
-  TENON_HOST_DEVICE static Moments of_shifted(double count, double shift, double sum,
-                                              double squares) {
-    if (count == 0) return {};
-    const double spread = squares - sum * sum / count;
-    return {count, shift + sum / count, spread < 0 ? 0 : spread};
-  }
-
-  TENON_HOST_DEVICE void merge(const Moments& other) {
-    if (other.count == 0) return;
-    const double gap = other.mean - mean;
-    const double share = other.count / (count + other.count);
-    squares += other.squares + gap * count * gap * share;
-    mean += gap * share;
-    count += other.count;
-  }
-
-  TENON_HOST_DEVICE double variance() const { return count > 0 ? squares / count : 0; }
-};
 
 /// dst = (src - center) * scale + shift. The center is the mean rounded to W, and the shift makes
 /// up for that rounding. Subtracting first keeps the precision when the mean is large beside the
@@ -65,19 +40,18 @@ class ForwardStatistics {
 
   /// Out of training, `moments` is not used.
   TENON_HOST_DEVICE Standard standard(int64_t set, const Moments& moments) const {
-    const double variance = training_ ? moments.variance() : running_var_.get(set);
-    return {training_ ? moments.mean : running_mean_.get(set), 1 / std::sqrt(variance + eps_)};
+    if (training_) return {moments.mean, moments.rstd(eps_)};
+    return {running_mean_.get(set), 1 / std::sqrt(running_var_.get(set) + eps_)};
   }
 
   /// Writes the statistics of a set. Call it once for each.
-  TENON_HOST_DEVICE void store(int64_t set, const Moments& moments) const {
-    const Standard found = standard(set, moments);
+  TENON_HOST_DEVICE void store(int64_t set, const Moments& moments, const Standard& found) const {
     mean_.set(set, found.mean);
     rstd_.set(set, found.rstd);
+    if (!new_mean_) return;
     const double pull = moments.count > 0 ? momentum_ : 0;
-    const double unbiased = moments.count > 1 ? moments.squares / (moments.count - 1) : 0;
     new_mean_.set(set, (1 - pull) * running_mean_.get(set) + pull * moments.mean);
-    new_var_.set(set, (1 - pull) * running_var_.get(set) + pull * unbiased);
+    new_var_.set(set, (1 - pull) * running_var_.get(set) + pull * moments.unbiased_variance());
   }
 
   template <class W>
@@ -105,10 +79,11 @@ struct GradientSums {
   }
 };
 
-/// grad_src = g * of_grad + (src - center) * of_src + shift. Out of training it is g * of_grad.
+/// grad_src = g * of_grad + (src - center) * rstd * of_src + shift. Out of training it is
+/// g * of_grad. The product of the two factors of src would vanish if the spread is large.
 template <class W>
 struct Slopes {
-  W center, of_grad, of_src, shift;
+  W center, of_grad, rstd, of_src, shift;
 };
 
 /// A channel's grad_bias is the sum of `plain` over its sets, and grad_weight that of
@@ -119,21 +94,21 @@ struct BackwardStatistics {
         rstd(tensors.in.rstd),
         weight(tensors.in.weight),
         gradients(tensors.in, tensors.out),
-        set_size(static_cast<double>(norm.set_size())) {}
+        share(1 / static_cast<double>(std::max<int64_t>(norm.set_size(), 1))) {}
 
-  /// `weighted` has merged the sums of the set's channels, each times its weight.
+  /// Those of a channel whose weight is 1. `weighted` has merged the sums of the set's channels,
+  /// each times its weight.
   template <class W>
-  TENON_HOST_DEVICE Slopes<W> slopes(int64_t set, int64_t channel,
-                                     const GradientSums& weighted) const {
+  TENON_HOST_DEVICE Slopes<W> slopes(int64_t set, const GradientSums& weighted) const {
     const double r = rstd.get(set);
-    return {mean.get<W>(set), static_cast<W>(r * weight.get(channel, 1)),
-            static_cast<W>(-r * r * r * weighted.centered / set_size),
-            static_cast<W>(-r * weighted.plain / set_size)};
+    return {mean.get<W>(set), static_cast<W>(r), static_cast<W>(r),
+            static_cast<W>(-r * (r * weighted.centered) * share),
+            static_cast<W>(-r * weighted.plain * share)};
   }
 
   ConstFloatArray mean, rstd, weight;
   ParameterGradients gradients;
-  double set_size;
+  double share;  ///< One over the size of a set.
 };
 
 }  // namespace tenon::detail

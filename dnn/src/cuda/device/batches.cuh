@@ -26,6 +26,9 @@ class Batch {
 
   int64_t blocks() const { return starts_[count_]; }
 
+  int items() const { return count_; }
+  __device__ const Item& item(int i) const { return items_[i]; }
+
   struct Chunk {
     const Item& item;
     int64_t first;

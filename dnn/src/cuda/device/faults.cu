@@ -20,4 +20,11 @@ void check_on_device(const CudaDevice& gpu, const IndexCheck& check, int64_t siz
   launch(gpu, check_kernel, grid_for(gpu, size, 4 * kThreads), check, size, failed);
 }
 
+Segments checked_on_device(const CudaDevice& gpu, Segments segments, const IndexRule& rule,
+                           unsigned* failed) {
+  check_on_device(gpu, {rule, segments.offsets, gpu.fault_sink()}, segments.count + 1, failed);
+  segments.failed = failed;
+  return segments;
+}
+
 }  // namespace tenon::detail::cuda

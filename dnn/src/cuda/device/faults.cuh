@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/dispatch/arena.h"
-#include "common/plans/index_rule.h"
+#include "common/plans/segments.h"
 #include "cuda/device/primitives.cuh"
 #include "cuda/runtime/fault_slot.h"
 
@@ -96,6 +96,11 @@ class FailureScratch {
  private:
   Failures* failures_;
 };
+
+/// Enqueues a check of contiguous offsets. It returns the segments for later kernels, which find
+/// them all empty if the check has set `*failed`. That flag must have been cleared.
+Segments checked_on_device(const CudaDevice& gpu, Segments segments, const IndexRule& rule,
+                           unsigned* failed);
 
 /// Enqueues a check of the first `size` values. If one is bad, it is reported, and `*failed`, if
 /// that is not null, is set for later kernels to see.

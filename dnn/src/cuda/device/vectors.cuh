@@ -182,6 +182,28 @@ __device__ Pack<W, kLanes> splat(W value) {
   return values;
 }
 
+/// As `F::load`, for an array that may be f32 beside 16-bit data, or the reverse.
+template <class F>
+__device__ typename F::Values load_either(ConstArray array, Slot slot) {
+  if constexpr (std::is_same_v<typename F::W, float>) {
+    return array.dtype == DType::f32 ? Format<float, F::kLanes>::load(array, slot)
+                                     : Format<Half, F::kLanes>::load(array, slot);
+  } else {
+    return F::load(array, slot);
+  }
+}
+
+/// The same for `F::store`.
+template <class F>
+__device__ void store_either(Array array, Slot slot, const typename F::Values& values) {
+  if constexpr (std::is_same_v<typename F::W, float>) {
+    array.dtype == DType::f32 ? Format<float, F::kLanes>::store(array, slot, values)
+                              : Format<Half, F::kLanes>::store(array, slot, values);
+  } else {
+    F::store(array, slot, values);
+  }
+}
+
 template <class To, class From, int kLanes>
 __device__ Pack<To, kLanes> convert(const Pack<From, kLanes>& from) {
   Pack<To, kLanes> to;

@@ -37,7 +37,12 @@ class X86Device final : public Device {
 
   void run_chunks(int64_t size, int64_t chunk,
                   FunctionRef<void(int, int64_t, int64_t)> body) const override {
-    share_chunks(info.threads, pool_, size, chunk, body);
+    share_chunks(info.threads, pool_, /*shares=*/1, size, chunk, body);
+  }
+
+  void run_shares(int64_t size, int64_t chunk,
+                  FunctionRef<void(int, int64_t, int64_t)> body) const override {
+    share_chunks(info.threads, pool_, info.threads, size, chunk, body);
   }
 
   bool has_callers_pool() const override { return pool_ != nullptr; }
@@ -72,7 +77,8 @@ Handle Handle::x86(const X86Options& options, ParallelFor parallel_for) {
                  .isa = isa < detail::kMinIsa ? Isa::baseline : isa,
                  .allow_tf32 = options.allow_tf32,
                  .allow_nondeterministic = options.allow_nondeterministic,
-                 .require_tuned = options.require_tuned},
+                 .require_tuned = options.require_tuned,
+                 .allow_winograd = options.allow_winograd},
       std::move(parallel_for)));
 }
 

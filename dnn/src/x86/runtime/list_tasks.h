@@ -25,6 +25,20 @@ class ListTasks {
 
   int64_t count() const { return ceil_div(elements_, kElements); }
 
+  /// The tasks of the tensors from number `first` on: as many as have `most` elements, or else one.
+  ListTasks batch(size_t first, int64_t most) const {
+    ListTasks part = *this;
+    size_t end = first;
+    for (part.elements_ = 0;
+         end < list_.size() && (end == first || list_[end].layout.numel() <= most - part.elements_);
+         ++end)
+      part.elements_ += list_[end].layout.numel();
+    part.list_ = list_.subspan(first, end - first);
+    return part;
+  }
+
+  List<ConstTensorND> list() const { return list_; }
+
   /// Calls `body(task, number of the tensor, first element, count)` for each stretch of a tensor
   /// that a task covers. Tasks run in parallel, and the stretches of one task run in order.
   void run(const Device& device, FunctionRef<void(int64_t, size_t, int64_t, int64_t)> body) const {

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <system_error>
@@ -58,6 +59,41 @@ void start_team(int size) {
   largest = size;
 }
 
+/// The chunks of one parallel loop, cut into stretches called shares. A thread starts on its own
+/// share, and when that is done helps with the others.
+class Shares {
+ public:
+  Shares(int wanted, int64_t chunks)
+      : count_(static_cast<int>(std::min<int64_t>({wanted, chunks, kMost}))) {
+    for (int i = 0; i < count_; ++i) {
+      shares_[i].next = i > 0 ? shares_[i - 1].end : 0;
+      shares_[i].end = shares_[i].next + (chunks + i) / count_;
+    }
+  }
+
+  /// Calls `f(chunk)` until no chunk is left. Each thread calls this once.
+  template <class F>
+  void take_all(unsigned thread, const F& f) {
+    for (int turn = 0; turn < count_; ++turn) {
+      Share& share = shares_[(thread + turn) % count_];
+      const std::atomic_ref next(share.next);
+      while (next.load(std::memory_order_relaxed) < share.end) {
+        if (const int64_t i = next.fetch_add(1, std::memory_order_relaxed); i < share.end) f(i);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kMost = 64;
+
+  struct alignas(64) Share {
+    int64_t next, end;
+  };
+
+  std::array<Share, kMost> shares_;
+  int count_;
+};
+
 }  // namespace
 
 int default_threads() { return omp_get_max_threads(); }
@@ -79,27 +115,26 @@ ExactTeam::~ExactTeam() {
   omp_set_dynamic(callers_dynamic_);
 }
 
-void share_chunks(int threads, const ParallelFor& pool, int64_t size, int64_t chunk,
+void share_chunks(int threads, const ParallelFor& pool, int shares, int64_t size, int64_t chunk,
                   FunctionRef<void(int, int64_t, int64_t)> body) {
   const int64_t chunks = ceil_div(size, chunk);
-  std::atomic<int64_t> next = 0;
+  Shares all(shares, chunks);
   std::atomic<int> workers = 0;
-  const auto work = [&] {
+  const auto work = [&](int thread) {
     int worker = -1;
-    for (int64_t i = 0; (i = next.fetch_add(1, std::memory_order_relaxed)) < chunks;) {
+    all.take_all(thread, [&](int64_t i) {
       if (worker < 0) worker = workers.fetch_add(1, std::memory_order_relaxed);
       body(worker, i * chunk, i * chunk + std::min(chunk, size - i * chunk));
-    }
+    });
   };
-  if (threads == 1 || chunks <= 1 || in_forked_child) return work();
+  if (threads == 1 || chunks <= 1 || in_forked_child) return work(0);
   if (pool) {
     // Any task takes chunks until none is left, so this is right however the pool runs them.
-    pool(static_cast<int>(std::min<int64_t>(threads, chunks)), [&work](int /*task*/) {
+    pool(static_cast<int>(std::min<int64_t>(threads, chunks)), [&work](int task) {
       const DefaultFloatMode mode;
-      work();
+      work(task);
     });
-    require<DeviceError>(next >= chunks,
-                         "the handle's parallel_for returned without running a task");
+    require<DeviceError>(workers > 0, "the handle's parallel_for returned without running a task");
     return;
   }
   start_team(threads);
@@ -109,7 +144,7 @@ void share_chunks(int threads, const ParallelFor& pool, int64_t size, int64_t ch
 #pragma omp parallel num_threads(threads)
   {
     const DefaultFloatMode mode;
-    work();
+    work(omp_get_thread_num());
   }
 }
 

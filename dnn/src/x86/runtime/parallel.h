@@ -31,8 +31,9 @@ class ExactTeam {
   int size_, callers_size_, callers_dynamic_;
 };
 
-/// Device::run_chunks on up to `threads`: those of `pool`, or OpenMP's if it is empty.
-void share_chunks(int threads, const ParallelFor& pool, int64_t size, int64_t chunk,
+/// Runs chunks on up to `threads`: those of `pool`, or OpenMP's if it is empty. The threads start
+/// at `shares` different places, so with one share the chunks start in order.
+void share_chunks(int threads, const ParallelFor& pool, int shares, int64_t size, int64_t chunk,
                   FunctionRef<void(int worker, int64_t begin, int64_t end)> body);
 
 /// The most threads that `parallel_work` gives any chunk to.
@@ -40,16 +41,41 @@ inline int64_t workers_for(const Device& device, int64_t size, int64_t chunk) {
   return std::min<int64_t>(device.info.threads, ceil_div(size, chunk));
 }
 
+/// A chunk for `size` items that each cost as much time as `bytes` of memory traffic. It gives all
+/// threads equal work, or fewer threads if there is too little to pay for starting them. It depends
+/// on the number of threads, so it is for loops whose results do not depend on their chunks.
+inline int64_t even_chunk(const Device& device, int64_t size, int64_t bytes, int64_t unit = 1) {
+  constexpr int64_t kLeastBytes = kTaskBytes / 2;
+  constexpr int64_t kMostBytes = 4 * kTaskBytes;
+  if (size <= 1 || (std::max(size, bytes) < kMostBytes && size * bytes < 2 * kLeastBytes))
+    return std::max<int64_t>(size, 1);
+  const int64_t threads = device.info.threads;
+  const int64_t each = std::max<int64_t>(bytes, 1);
+  const int64_t rounds = ceil_div(ceil_div(size, threads), ceil_div(kMostBytes, each));
+  const int64_t tasks = std::clamp<int64_t>(size / ceil_div(kLeastBytes, each), 1,
+                                            std::min(rounds, INT64_MAX / threads) * threads);
+  return ceil_div(ceil_div(size, tasks), unit) * unit;
+}
+
 /// Calls `body(worker, begin, end)` for each chunk of 0..size-1, on up to the handle's threads.
-/// Chunks start in order. They do not depend on how many threads run, so neither need a result.
 /// `worker` tells the threads apart, for their scratch memory. `body` must not throw.
+///
+/// Each thread starts on a stretch of its own. So one operator after another gives the same part of
+/// a tensor to the same core, which may still have it in its cache.
 template <class Body>
 void parallel_work(const Device& device, int64_t size, int64_t chunk, const Body& body) {
+  if (size > chunk) return device.run_shares(size, chunk, body);
+  if (size > 0) body(0, int64_t{0}, size);
+}
+
+/// The same, for chunks that must start in order, as when one waits for those before it.
+template <class Body>
+void parallel_in_order(const Device& device, int64_t size, int64_t chunk, const Body& body) {
   if (size > chunk) return device.run_chunks(size, chunk, body);
   if (size > 0) body(0, int64_t{0}, size);
 }
 
-/// The same for `body(begin, end)`.
+/// As `parallel_work`, for `body(begin, end)`.
 template <class Body>
 void parallel_for(const Device& device, int64_t size, int64_t chunk, const Body& body) {
   parallel_work(device, size, chunk,

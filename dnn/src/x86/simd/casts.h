@@ -1,5 +1,6 @@
 #pragma once
 
+#include "x86/simd/moves.h"
 #include "x86/simd/runs.h"
 
 // Conversions between runs of any dtype and contiguous arrays of W, the type in which an engine
@@ -7,8 +8,7 @@
 //
 // A run carries its dtype as a value, which is looked at once for the whole run. An engine converts
 // a block at a time into a buffer that stays in the first-level cache, and works on that. So it is
-// compiled once for each W rather than for each dtype, and makes no extra trip to memory. The
-// transposition and the copy that engines use on such blocks are here too.
+// compiled once for each W rather than for each dtype, and makes no extra trip to memory.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -42,8 +42,6 @@ BasicRun<Void> run_of(const BasicTensor<Void>& tensor, int64_t stride = 1) {
   return {tensor.data, tensor.layout.dtype(), stride};
 }
 
-// See Sink for `stream`.
-
 /// These convert `count` elements to W, and from W. `stream` allows streaming stores, after which
 /// the caller must call hwy::FlushStream: see Sink.
 template <class W>
@@ -59,22 +57,6 @@ HWY_INLINE const W* view_run(const ConstRun& src, int64_t count, W* buffer) {
   load_run(src, count, buffer);
   return buffer;
 }
-
-/// dst[c * dst_pitch + r] = src[r * src_pitch + c], for unsigned integers of any size.
-template <class U>
-void transpose(const U* src, int64_t src_pitch, int64_t rows, int64_t columns, U* dst,
-               int64_t dst_pitch);
-
-template <class W>
-void transpose_words(const W* src, int64_t src_pitch, int64_t rows, int64_t columns, W* dst,
-                     int64_t dst_pitch) {
-  using U = hwy::MakeUnsigned<W>;
-  transpose(reinterpret_cast<const U*>(src), src_pitch, rows, columns, reinterpret_cast<U*>(dst),
-            dst_pitch);
-}
-
-/// A memcpy that streams its whole cache lines, if told to and there are enough. See Sink.
-void copy_bytes(const void* src, int64_t bytes, void* dst, bool stream);
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "common/plans/index_rule.h"
 #include "x86/simd/simd.h"
 
 // Fast checks that all the values of an index lie in a range. They only say whether some value is
@@ -48,9 +49,24 @@ bool parallel_all(const Device& device, int64_t size, int64_t chunk, const Predi
 template <class Index>
 bool all_between(const Device& device, const Index* values, int64_t count, int64_t lowest,
                  int64_t highest) {
-  return parallel_all(device, count, kTaskBytes / sizeof(Index), [&](int64_t begin, int64_t end) {
-    return all_between(values + begin, end - begin, lowest, highest);
-  });
+  return parallel_all(device, count, even_chunk(device, count, sizeof(Index), kLine),
+                      [&](int64_t begin, int64_t end) {
+                        return all_between(values + begin, end - begin, lowest, highest);
+                      });
+}
+
+/// Holds a contiguous index to a rule from `IndexRule::of_positions`. If a value is bad, this calls
+/// `define_outputs`, and then throws.
+inline void check_positions(const Device& device, const IndexRule& rule, const ConstTensorND& index,
+                            FunctionRef<void()> define_outputs) {
+  const IndexArray values(index);
+  const int64_t count = index.layout.numel();
+  if (values.visit([&](const auto* typed) {
+        return all_between(device, typed, count, 0, rule.extent(0) - 1);
+      }))
+    return;
+  define_outputs();
+  check_indices(rule, values, 0, count);
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

@@ -27,7 +27,7 @@ struct Truths {
   }
 };
 
-/// A whole vector of i32, i64, f32 or f64. The right side of an operator may be a number.
+/// A whole vector of integers, f32 or f64. The right side of an operator may be a number.
 template <class W>
 struct Lanes {
   using Number = W;
@@ -39,7 +39,9 @@ struct Lanes {
 
   HWY_INLINE Lanes operator+(Lanes other) const { return hn::Add(v, other.v); }
   HWY_INLINE Lanes operator-(Lanes other) const { return hn::Sub(v, other.v); }
-  HWY_INLINE Lanes operator*(Lanes other) const { return hn::Mul(v, other.v); }
+  HWY_INLINE Lanes operator*(Lanes other) const {
+    return combine_lanes<Reduction::mul>(Tag<W>(), v, other.v);
+  }
   HWY_INLINE Lanes operator/(Lanes other) const { return hn::Div(v, other.v); }
 
   HWY_INLINE Truths<W> operator==(Lanes other) const { return {hn::Eq(v, other.v)}; }
@@ -110,12 +112,20 @@ HWY_INLINE Lanes<W> multiply(Lanes<W> a, Lanes<W> b) {
 
 template <class W>
 HWY_INLINE Lanes<W> negate(Lanes<W> x) {
-  return hn::Neg(x.v);
+  if constexpr (std::is_unsigned_v<W>) {
+    return Lanes<W>() - x;
+  } else {
+    return hn::Neg(x.v);
+  }
 }
 
 template <class W>
 HWY_INLINE Lanes<W> abs(Lanes<W> x) {
-  return hn::Abs(x.v);
+  if constexpr (std::is_unsigned_v<W>) {
+    return x;
+  } else {
+    return hn::Abs(x.v);
+  }
 }
 
 template <class W>
@@ -134,7 +144,43 @@ HWY_INLINE Lanes<W> fma(Lanes<W> a, std::type_identity_t<Lanes<W>> b,
   }
 }
 
-HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(Tag<float>(), x.v)); }
+/// first + rest[0] x + rest[1] x^2 + ...
+template <class W, class... Rest>
+HWY_INLINE Lanes<W> polynomial(Lanes<W> x, W first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return first;
+  } else {
+    return fma(polynomial(x, rest...), x, first);
+  }
+}
+
+template <class W>
+HWY_INLINE Lanes<W> with_sign_of(Lanes<W> size, Lanes<W> sign) {
+  return hn::CopySign(size.v, sign.v);
+}
+
+/// Calls `combine(a, b)` on ever narrower halves of a vector, and returns the one lane that is
+/// left.
+template <class D, class Combine>
+HWY_INLINE hn::TFromD<D> fold_lanes(D /*d*/, hn::Vec<D> v, const Combine& combine) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return hn::GetLane(v);
+  } else {
+    const hn::Half<D> half;
+    return fold_lanes(half, combine(hn::LowerHalf(half, v), hn::UpperHalf(half, v)), combine);
+  }
+}
+
+template <class W>
+HWY_INLINE W sum_of_lanes(Lanes<W> x) {
+  return fold_lanes(Tag<W>(), x.v, [](auto a, auto b) { return hn::Add(a, b); });
+}
+
+/// The lanes must not be NaN.
+template <class W>
+HWY_INLINE W max_of_lanes(Lanes<W> x) {
+  return fold_lanes(Tag<W>(), x.v, [](auto a, auto b) { return hn::Max(a, b); });
+}
 
 /// `f(lane of a, lane of b)`, for what has no vector form.
 template <class W, class F>

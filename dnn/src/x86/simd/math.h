@@ -3,33 +3,21 @@
 #include <numbers>
 
 #include "common/math/formulas.h"
-#include "x86/simd/lanes.h"
+#include "x86/simd/f64_math.h"
 
 // The elementary functions on vectors. Highway's own f32 versions are not right over the whole
 // range, so these replace them. Most reduce the argument to a small interval by an identity, such
 // as exp(x) = 2^n exp(x - n ln 2), and evaluate a polynomial there. Special cases are blended in
 // with `select`, so all lanes take the same path.
 //
-// The f32 polynomials are minimax fits for relative error, good to 1e-8 before rounding. Vectors of
-// f64 go through the C library a lane at a time. docs/accuracy.md has the measured errors.
+// The f32 polynomials are minimax fits for relative error, good to 1e-8 before rounding. f64_math.h
+// has the same functions for f64. docs/accuracy.md has the measured errors.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
-
-/// first + rest[0] x + rest[1] x^2 + ...
-template <class W, class... Rest>
-HWY_INLINE Lanes<W> polynomial(Lanes<W> x, W first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return first;
-  } else {
-    return fma(polynomial(x, rest...), x, first);
-  }
-}
-
-HWY_INLINE Floats with_sign_of(Floats size, Floats sign) { return hn::CopySign(size.v, sign.v); }
 
 /// `f(f64 lanes of a, those of b)`, rounded.
 template <class F>
@@ -43,7 +31,9 @@ HWY_INLINE Floats in_f64(Floats a, Floats b, const F& f) {
                      part(hn::LowerHalf(half, a.v), hn::LowerHalf(half, b.v)));
 }
 
-/// exp(x + tail) = fraction * 2^n, for a tail that is far smaller than x.
+/// exp(x + tail) = fraction * 2^n, for a tail that is far smaller than x. The fraction is near
+/// 2^-kHeadroom. With some headroom, a result can become denormal while 2^n is still normal.
+template <int kHeadroom = 0>
 struct SplitExponential {
   Floats fraction;
   Ints biased;  ///< n + 127 in its low 22 bits, modulo 2^22.
@@ -60,7 +50,8 @@ struct SplitExponential {
 
  private:
   HWY_INLINE Floats reduce(Floats x) {
-    constexpr float kRounder = 0x1.8p23F + 127;  // Adding it leaves an integer in the low bits.
+    // Adding this leaves an integer in the low bits.
+    constexpr float kRounder = 0x1.8p23F + 127 + kHeadroom;
     const Floats rounded = fma(x, std::numbers::log2e_v<float>, kRounder);
     biased = rounded.as<int32_t>();
     const Floats n = rounded - kRounder;
@@ -68,22 +59,23 @@ struct SplitExponential {
   }
 
   HWY_INLINE void expand(Floats r) {
-    fraction = polynomial(r, 1.0F, 1.0F, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F,
-                          0.00138145592F);
+    constexpr float kOne = 1 / static_cast<float>(int64_t{1} << kHeadroom);
+    fraction = polynomial(r, kOne, kOne, 0.49999994F * kOne, 0.166665211F * kOne,
+                          0.041668389F * kOne, 0.0083687352F * kOne, 0.00138145592F * kOne);
   }
 };
 
 /// exp(x) for x <= 0, as in a softmax. It is cheaper than `exp`, since it cannot overflow and may
 /// give 0 in place of a denormal.
-HWY_INLINE Floats decay(Floats x) { return SplitExponential(at_least(x, Floats(-88))).value(); }
+HWY_INLINE Floats decay(Floats x) { return SplitExponential<>(at_least(x, Floats(-88))).value(); }
 
 HWY_INLINE Floats exp(Floats x) {
   // Scaling in two steps lets the result overflow, or become denormal, by itself.
-  const SplitExponential split(at_most(at_least(x, Floats(-104)), Floats(89)));
+  const SplitExponential<> split(at_most(at_least(x, Floats(-104)), Floats(89)));
   const Ints twice_biased = split.biased + 127;
   const Ints half = hn::ShiftRight<1>(twice_biased.v);
-  return split.fraction * SplitExponential::power_of_two(half) *
-         SplitExponential::power_of_two(twice_biased - half);
+  return split.fraction * SplitExponential<>::power_of_two(half) *
+         SplitExponential<>::power_of_two(twice_biased - half);
 }
 
 /// A positive, finite x = fraction * 2^exponent, with the fraction within a factor sqrt(2) of 1.
@@ -196,18 +188,18 @@ HWY_INLINE Floats tanh(Floats x) {
 }
 
 /// Beyond this, the Gaussian is 0 in f32.
-inline constexpr float kGaussianReach = 13.27F;
+inline constexpr float kGaussianReach = 14.86F;
 
 HWY_INLINE Floats gaussian(Floats x) {
   // The exponential would magnify the rounding of x^2, so that is carried along.
   const Floats size = at_most(abs(x), Floats(kGaussianReach));
   if constexpr (kIsa == Isa::sse4) {
     const Floats top = Ints(hn::And(size.as<int32_t>().v, Ints(~0xfff).v)).as<float>();
-    return SplitExponential(top * top * -0.5F, (top - size) * (top + size) * 0.5F).value();
+    return SplitExponential<32>(top * top * -0.5F, (top - size) * (top + size) * 0.5F).value();
   } else {
     const Floats factor = size * -0.5F;
     const Floats product = fma(size, factor, 0);
-    return SplitExponential(product, hn::MulSub(size.v, factor.v, product.v)).value();
+    return SplitExponential<32>(product, hn::MulSub(size.v, factor.v, product.v)).value();
   }
 }
 
@@ -231,21 +223,7 @@ HWY_INLINE Floats erf(Floats x) {
   return select(abs(x) < 1, fma(x, series, x), with_sign_of(far, x));
 }
 
-// f64, and the two integer operations that x86 has no vector form of.
-
-inline Doubles by_scalar(double (*f)(double), Doubles x) {
-  return lane_by_lane(x, x, [f](double y, double /*same*/) { return f(y); });
-}
-
-HWY_INLINE Doubles exp(Doubles x) { return by_scalar(std::exp, x); }
-HWY_INLINE Doubles log(Doubles x) { return by_scalar(std::log, x); }
-HWY_INLINE Doubles sin(Doubles x) { return by_scalar(std::sin, x); }
-HWY_INLINE Doubles cos(Doubles x) { return by_scalar(std::cos, x); }
-HWY_INLINE Doubles erf(Doubles x) { return by_scalar(std::erf, x); }
-HWY_INLINE Doubles tanh(Doubles x) { return by_scalar(std::tanh, x); }
-HWY_INLINE Doubles decay(Doubles x) { return exp(x); }
-HWY_INLINE Doubles gaussian(Doubles x) { return by_scalar(scalar::gaussian, x); }
-HWY_INLINE Doubles normal_cdf(Doubles x) { return by_scalar(scalar::normal_cdf, x); }
+// What has no vector form here: powers of f64 and of integers, and integer division.
 
 template <class W>
 HWY_INLINE Lanes<W> pow(Lanes<W> base, Lanes<W> exponent) {

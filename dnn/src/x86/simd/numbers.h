@@ -58,14 +58,33 @@ HWY_INLINE auto to_float16(D d, hn::Vec<D> v) {
   }
 }
 
-/// Highway's own conversion truncates.
+/// The nearest bf16 of each lane, in the low half of the lane. Highway's own conversion truncates.
 template <class D>
-HWY_INLINE auto to_bfloat16(D /*d*/, hn::Vec<D> v) {
+HWY_INLINE auto round_to_bfloat16(D /*d*/, hn::Vec<D> v) {
   const hn::RebindToUnsigned<D> du;
   const auto bits = hn::BitCast(du, v);
-  const auto quiet = hn::Or(hn::ShiftRight<16>(bits), hn::Set(du, 0x40));
-  const auto result = hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(v)), quiet, round_off<16>(bits));
-  return hn::DemoteTo(hn::Rebind<uint16_t, D>(), hn::BitCast(hn::RebindToSigned<D>(), result));
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+  const auto rounded = hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), odd);
+  const auto quiet = hn::Or(bits, hn::Set(du, 0x400000));
+  const auto chosen =
+      hn::IfThenElse(hn::IsNaN(v), hn::BitCast(D(), quiet), hn::BitCast(D(), rounded));
+  return hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<16>(hn::BitCast(du, chosen)));
+}
+
+/// These convert between f32 and the bits of the 16-bit float T.
+template <class T, class D>
+HWY_INLINE auto to_half(D d, hn::Vec<D> v) {
+  if constexpr (std::is_same_v<T, float16>) {
+    return to_float16(d, v);
+  } else {
+    return hn::DemoteTo(hn::Rebind<uint16_t, D>(), round_to_bfloat16(d, v));
+  }
+}
+
+template <class T, class D>
+HWY_INLINE hn::Vec<D> from_half(D d, hn::Vec<hn::Rebind<uint16_t, D>> bits) {
+  if constexpr (std::is_same_v<T, float16>) return from_float16(d, bits);
+  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
 }
 
 template <class D, class T>
@@ -74,8 +93,7 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const T* src) {
     return hn::Min(hn::LoadU(d, reinterpret_cast<const uint8_t*>(src)), hn::Set(d, 1));
   } else if constexpr (kIsHalf<T>) {
     const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(src));
-    if constexpr (std::is_same_v<T, float16>) return from_float16(d, bits);
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+    return from_half<T>(d, bits);
   } else {
     return hn::LoadU(d, src);
   }
@@ -84,8 +102,7 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const T* src) {
 template <class D, class T>
 HWY_INLINE void store_narrow(hn::Vec<D> v, D d, T* dst) {
   if constexpr (kIsHalf<T>) {
-    hn::StoreU(std::is_same_v<T, float16> ? to_float16(d, v) : to_bfloat16(d, v),
-               hn::Rebind<uint16_t, D>(), reinterpret_cast<uint16_t*>(dst));
+    hn::StoreU(to_half<T>(d, v), hn::Rebind<uint16_t, D>(), reinterpret_cast<uint16_t*>(dst));
   } else {
     hn::StoreU(v, d, reinterpret_cast<Wide<T>*>(dst));
   }

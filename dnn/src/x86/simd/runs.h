@@ -39,38 +39,56 @@ HWY_INLINE void store(T* dst, Whole at, Lanes<Wide<T>> x) {
 }
 
 template <class T>
-inline constexpr bool kHasMaskedMoves = kIsa != Isa::sse4 && sizeof(T) >= 4;
-
-template <class T>
 HWY_NOINLINE Lanes<Wide<T>> load_through_stack(const T* src, int64_t count) {
   std::array<T, kLanes<Wide<T>>> elements{};
   std::memcpy(elements.data(), src, count * sizeof(T));
   return load(elements.data(), Whole{0});
 }
 
-template <class T>
-HWY_NOINLINE void store_through_stack(T* dst, int64_t count, Lanes<Wide<T>> x) {
-  std::array<T, kLanes<Wide<T>>> elements;
-  store(elements.data(), Whole{0}, x);
-  std::memcpy(dst, elements.data(), count * sizeof(T));
-}
-
 /// The other lanes are 0.
 template <class T>
 HWY_INLINE Lanes<Wide<T>> load(const T* src, Part at) {
-  if constexpr (kHasMaskedMoves<T>) {
-    return hn::MaskedLoad(hn::FirstN(Tag<T>(), at.count), Tag<T>(), src + at.i);
-  } else {
+  if constexpr (kIsa == Isa::sse4) {
     return load_through_stack(src + at.i, at.count);
+  } else if constexpr (kIsHalf<T>) {
+    // AVX2 masks only 32-bit lanes, so this loads whole pairs, and then blends in the last element.
+    const hn::Rebind<uint16_t, Tag<float>> d;
+    const hn::Repartition<int32_t, decltype(d)> pairs;
+    const auto* const first = reinterpret_cast<const int32_t*>(src + at.i);
+    const auto most = hn::BitCast(d, hn::MaskedLoad(hn::FirstN(pairs, at.count / 2), pairs, first));
+    const auto last = hn::Set(d, src[at.i + at.count - 1].bits);
+    const auto all = hn::IfThenElse(hn::FirstN(d, at.count - 1), most, last);
+    return from_half<T>(Tag<float>(), hn::IfThenElseZero(hn::FirstN(d, at.count), all));
+  } else {
+    return hn::MaskedLoad(hn::FirstN(Tag<T>(), at.count), Tag<T>(), src + at.i);
+  }
+}
+
+/// Stores fewer lanes than a vector has, with one narrower store for each bit of `count`. A masked
+/// store takes some twenty cycles on AMD's processors before AVX-512.
+template <class D>
+HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* dst, int64_t count) {
+  if constexpr (kIsa == Isa::avx512) {
+    hn::BlendedStore(v, hn::FirstN(d, count), d, dst);
+  } else if constexpr (hn::MaxLanes(D()) > 1) {
+    const hn::Half<D> half;
+    constexpr int64_t kHalf = hn::MaxLanes(D()) / 2;
+    auto rest = hn::LowerHalf(half, v);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(std::exchange(rest, hn::UpperHalf(half, v)), half, dst);
+      dst += kHalf;
+    }
+    store_first(rest, half, dst, count);
   }
 }
 
 template <class T>
 HWY_INLINE void store(T* dst, Part at, Lanes<Wide<T>> x) {
-  if constexpr (kHasMaskedMoves<T>) {
-    hn::BlendedStore(x.v, hn::FirstN(Tag<T>(), at.count), Tag<T>(), dst + at.i);
+  if constexpr (kIsHalf<T>) {
+    store_first(to_half<T>(Tag<float>(), x.v), hn::Rebind<uint16_t, Tag<float>>(),
+                reinterpret_cast<uint16_t*>(dst + at.i), at.count);
   } else {
-    store_through_stack(dst + at.i, at.count, x);
+    store_first(x.v, Tag<T>(), dst + at.i, at.count);
   }
 }
 
@@ -93,8 +111,26 @@ HWY_INLINE void for_lanes(int64_t count, const Body& body) {
   if (i < count) body(Part{i, count - i});
 }
 
-/// `count` floats, rounded up to whole cache lines. Scratch rows of this size can be accessed in
-/// whole vectors, and those of different threads do not overlap in a line.
+/// Covers 0..count-1 with calls of `body(array of places)`. The array has kMost vectors where it
+/// can, so that they share the work that does not depend on the place, and their sums run side by
+/// side.
+template <class W, size_t kMost, class Body>
+HWY_INLINE void for_lane_groups(int64_t count, const Body& body, int64_t first = 0) {
+  if constexpr (kMost > 1) {
+    for (; first + int64_t{kMost} * kLanes<W> <= count; first += kMost * kLanes<W>) {
+      body([&]<size_t... kI>(std::index_sequence<kI...>) {
+        return std::array{Whole{first + int64_t{kI} * kLanes<W>}...};
+      }(std::make_index_sequence<kMost>()));
+    }
+    for_lane_groups<W, kMost / 2>(count, body, first);
+  } else {
+    for (; first + kLanes<W> <= count; first += kLanes<W>) body(std::array{Whole{first}});
+    if (first < count) body(std::array{Part{first, count - first}});
+  }
+}
+
+/// `count` floats or doubles, rounded up to whole cache lines. Scratch rows of this size can be
+/// accessed in whole vectors, and those of different threads do not overlap in a line.
 inline int64_t room_for(int64_t count) {
   constexpr int64_t kPerLine = kLine / sizeof(float);
   return std::min(ceil_div(count, kPerLine), INT64_MAX / kLine) * kPerLine;
@@ -128,9 +164,8 @@ struct Sink {
       if (at.streams) return hn::Stream(x.v, Tag<T>(), data + at.i);
     } else if constexpr (kLanes<W> * sizeof(T) >= 16) {
       if (at.streams) {
-        const Tag<W> d;
-        return hn::Stream(std::is_same_v<T, float16> ? to_float16(d, x.v) : to_bfloat16(d, x.v),
-                          hn::Rebind<uint16_t, Tag<W>>(), reinterpret_cast<uint16_t*>(data + at.i));
+        return hn::Stream(to_half<T>(Tag<W>(), x.v), hn::Rebind<uint16_t, Tag<W>>(),
+                          reinterpret_cast<uint16_t*>(data + at.i));
       }
     }
     store(data, at, x);
@@ -167,15 +202,18 @@ Sink<T> sink_of(const std::optional<TensorND>& dst, const void* partner = nullpt
   return dst ? sink_of<T>(*dst, partner) : Sink<T>();
 }
 
+/// What one vector of elements adds to a SumPair.
+template <class W>
+struct Terms {
+  Lanes<W> first, second{};
+};
+
 /// Two sums that are taken side by side, such as those of x and x^2, over any number of runs. Terms
-/// are added in f32 vectors, for speed. After every thousand or two, the vectors are emptied into
+/// are added in vectors of W, for speed. After every thousand or two, the vectors are emptied into
 /// f64 totals, so that rounding cannot build up.
+template <class W>
 class SumPair {
  public:
-  struct Terms {
-    Floats first, second{};
-  };
-
   /// Adds `terms(at)` over 0..count-1.
   template <class TermsAt>
   HWY_INLINE void add(int64_t count, const TermsAt& terms) {
@@ -183,19 +221,19 @@ class SumPair {
       if (pending_ >= kStretch) settle();
       const int64_t n = std::min(kStretch, count - done);
       pending_ += n;
-      const auto take = [&](Terms& sums, auto at) {
-        const Terms next = terms(at);
+      const auto take = [&](Terms<W>& sums, auto at) {
+        const Terms<W> next = terms(at);
         sums = {sums.first + within(at, next.first), sums.second + within(at, next.second)};
       };
       // Taking turns between two accumulators hides the latency of an addition.
       int64_t i = done;
-      for (; i + 2 * kLanes<float> <= done + n; i += 2 * kLanes<float>) {
+      for (; i + 2 * kLanes<W> <= done + n; i += 2 * kLanes<W>) {
         take(now_, Whole{i});
-        take(then_, Whole{i + kLanes<float>});
+        take(then_, Whole{i + kLanes<W>});
       }
-      if (i + kLanes<float> <= done + n) {
+      if (i + kLanes<W> <= done + n) {
         take(now_, Whole{i});
-        i += kLanes<float>;
+        i += kLanes<W>;
       }
       if (i < done + n) take(then_, Part{i, done + n - i});
     }
@@ -216,22 +254,16 @@ class SumPair {
     pending_ = 0;
   }
 
-  Terms now_{}, then_{};
+  Terms<W> now_{}, then_{};
   int64_t pending_ = 0;
   std::array<double, 2> totals_{};
 };
 
-template <class TermsAt>
+template <class W, class TermsAt>
 HWY_INLINE std::array<double, 2> sum_pair(int64_t count, const TermsAt& terms) {
-  SumPair sums;
+  SumPair<W> sums;
   sums.add(count, terms);
   return sums.totals();
-}
-
-/// Calls `f(T{})` for f16, bf16 or f32.
-template <class F>
-void visit_tuned_float(DType dtype, F&& f) {
-  dtype == DType::f32 ? f(float{}) : dtype == DType::bf16 ? f(bfloat16{}) : f(float16{});
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

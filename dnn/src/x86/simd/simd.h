@@ -1,10 +1,5 @@
 #pragma once
 
-// A file that includes this is compiled once for each instruction set, each time into a namespace
-// of its own, HWY_NAMESPACE. Only the code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE may
-// use that instruction set. No -m flag is set, so whatever the linker shares between files, such as
-// inline functions of the standard library, runs on any x86-64.
-
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
@@ -51,6 +46,15 @@ inline constexpr int64_t kLine = 64;  ///< Bytes in a cache line.
 /// streaming stores.)
 inline constexpr int64_t kStreams = 4;
 
+/// How many of `bytes` each of the streams takes, or 0 if they would be too short to gain anything.
+/// It is an odd number of pairs of cache lines, so that the streams use different sets of the
+/// cache.
+inline int64_t share_of_stream(int64_t bytes) {
+  constexpr int64_t kShortest = 8 << 10;
+  const int64_t pairs = bytes / (kStreams * 2 * kLine);
+  return bytes < kStreams * kShortest ? 0 : ((pairs - 1) | 1) * 2 * kLine;
+}
+
 /// Bit i is lane i of `mask`.
 template <class D>
 HWY_INLINE uint64_t bits_of(D d, hn::Mask<D> mask) {
@@ -76,6 +80,12 @@ HWY_INLINE Vec<To> load_widened(const From* from) {
 HWY_INLINE void prefetch(const void* base, int64_t byte_offset = 0) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): as pointer arithmetic it could be undefined.
   __builtin_prefetch(reinterpret_cast<const void*>(address_of(base) + byte_offset));
+}
+
+/// The same, for data that would crowd the first-level cache until it is used.
+HWY_INLINE void prefetch_to_second_level(const void* base, int64_t byte_offset = 0) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): as above.
+  __builtin_prefetch(reinterpret_cast<const void*>(address_of(base) + byte_offset), 0, 2);
 }
 
 /// Prefetches the `count` elements that lie 2 KiB past `src`, for a loop that reads that many in

@@ -106,6 +106,12 @@ class Writer {
 
   template <class T>
   void fill(T value, int64_t count) {
+    // The C library's fill of bytes takes whole cache lines without reading them.
+    if (!stream_ && (sizeof(T) == 1 || std::bit_cast<hwy::MakeUnsigned<T>>(value) == 0)) {
+      std::memset(dst_, static_cast<uint8_t>(value), count * sizeof(T));
+      dst_ += count * sizeof(T);
+      return;
+    }
     generate<T>(count, [value](int64_t /*i*/) { return hn::Set(Tag<T>(), value); });
   }
 
@@ -141,9 +147,9 @@ class Writer {
 template <class T>
 void parallel_fill(const Device& device, T* dst, int64_t count, T value) {
   const bool stream = should_stream(count * int64_t{sizeof(T)});
-  parallel_for(device, count, kTaskBytes / sizeof(T), [&](int64_t begin, int64_t end) {
-    Writer(dst + begin, stream).fill(value, end - begin);
-  });
+  parallel_for(
+      device, count, even_chunk(device, count, sizeof(T), kLine),
+      [&](int64_t begin, int64_t end) { Writer(dst + begin, stream).fill(value, end - begin); });
 }
 
 /// Zeroes a contiguous tensor, from element `first` on if it has that many.

@@ -58,15 +58,21 @@ auto Problem<Elemwise>::deduce(const Op& op, const InputsOf<Op>& in, const Hints
 
   Shape shape = a.shape();
   const TensorLayout* main = &a;  // The first of the largest.
+  DType other = dtype;            // The second dtype, in mixed precision.
   for (const auto& [name, tensor] : {std::pair{"b", &in.b}, std::pair{"c", &in.c}}) {
     if (!*tensor) continue;
     const TensorLayout& layout = (*tensor)->layout;
-    require(layout.dtype() == dtype, "{} {} must be {}, as the other operands are", name, layout,
-            dtype);
+    const bool may_mix = wide_dtype(layout.dtype()) == dtype || layout.dtype() == wide_dtype(dtype);
+    if (other == dtype && may_mix && hints.dst.dtype) other = layout.dtype();
+    require(layout.dtype() == dtype || layout.dtype() == other,
+            "{} {} must be {}, as the other operands are{}", name, layout, dtype,
+            may_mix && other == dtype ? "; to mix precisions, name the dtype of dst" : "");
     shape = broadcast_shape(shape, name, layout);
     if (layout.numel() > main->numel()) main = &layout;
   }
-  const DType result = gives_boolean(op.mode) ? DType::boolean : dtype;
+  const DType result = gives_boolean(op.mode)     ? DType::boolean
+                       : hints.dst.dtype == other ? other
+                                                  : dtype;
   return {main->rank() == shape.size() ? main->dense_like(shape, result)
                                        : TensorLayout(shape, result)};
 }
@@ -78,8 +84,17 @@ Mapping mapping_of(const Call<Elemwise>& call) {
   const auto operand = [](const auto& tensor, const std::optional<Scalar>& constant) {
     return tensor ? Operand(*tensor) : Operand(constant.value_or(Scalar()));
   };
+  const DType compute = compute_dtype(call.problem.dtype);
+  // These powers have a cheaper mode that gives the same, correctly rounded, result.
+  if (call.param.mode == Elemwise::Mode::pow && call.param.b) {
+    const double exponent = call.param.b->real();
+    if (exponent == 2) return {Elemwise::Mode::mul, compute, {call.in.a, call.in.a}, call.out.dst};
+    if (exponent == 1) return {Elemwise::Mode::identity, compute, {call.in.a}, call.out.dst};
+    if (exponent == -1 && is_float(compute))
+      return {Elemwise::Mode::reciprocal, compute, {call.in.a}, call.out.dst};
+  }
   return {call.param.mode,
-          compute_dtype(call.problem.dtype),
+          compute,
           {call.in.a, operand(call.in.b, call.param.b), operand(call.in.c, call.param.c)},
           call.out.dst};
 }

@@ -28,8 +28,8 @@ auto ScatterProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const Hint
   const TensorLayout& data = in.data.layout;
   const TensorLayout& index = in.index.layout;
   const TensorLayout& updates = in.updates.layout;
-  require(op.reduction != Reduction::mean, "reduction = {} must be none, add, mul, max or min",
-          op.reduction);
+  require(op.reduction != Reduction::mean || is_float(data.dtype()) || is_index(data.dtype()),
+          "a mean needs data {} to be a float, i32 or i64", data);
   const Shape shape = gathered_shape(gather_of(op), {"data", data}, index, "updates");
   require(updates.shape() == shape, "updates {} must have shape {} for data {} and index {}",
           updates, shape, data, index);
@@ -44,7 +44,10 @@ template <class Op>
 ScatterProblem<Op>::ScatterProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : Scattering(
           make_lookup(Op::signature.name, gather_of(op), {"data", out.dst.layout}, in.index.layout),
-          out.dst.layout, in.updates.layout.dtype(), op.reduction) {
+          out.dst.layout, in.updates.layout.dtype(), op.reduction),
+      param(op),
+      inputs(in),
+      outputs(out) {
   padding = resolve_padding(op, in.data.layout);
 }
 

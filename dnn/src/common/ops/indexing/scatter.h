@@ -21,6 +21,11 @@ struct ScatterProblem : Scattering {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
   ScatterProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+
+  // A mean plans other calls from these.
+  const Op& param;
+  const InputsOf<Op>& inputs;
+  const OutputsOf<Op>& outputs;
 };
 
 template <AnyScatter Op>

@@ -9,10 +9,17 @@ namespace tenon::detail {
 OutputsOf<CrossEntropy, TensorLayout> Classification::deduce_outputs(
     const CrossEntropy& op, const InputsOf<CrossEntropy>& in, bool with_gradient) {
   const TensorLayout& logits = in.logits.layout;
-  const Shape shape = logits.shape().without(resolve_axis(op.axis, "logits", logits));
+  const int axis = resolve_axis(op.axis, "logits", logits);
+  const Shape shape = logits.shape().without(axis);
   require_within("label_smoothing", op.label_smoothing, 0, 1);
   require_float("logits", logits);
-  require_like("labels", in.labels, shape, {DType::i32, DType::i64});
+  if (in.labels.layout.rank() == logits.rank() && is_float(in.labels.layout.dtype())) {
+    require_like("labels", in.labels, logits.shape(), {logits.dtype()});
+  } else {
+    require_like("labels", in.labels, shape, {DType::i32, DType::i64});
+  }
+  require_like("weight", in.weight, {logits.shape()[axis]},
+               {logits.dtype(), wide_dtype(logits.dtype())});
   const TensorLayout loss(op.reduction == LossReduction::none ? shape : Shape(),
                           wide_dtype(logits.dtype()));
   require_like("grad_loss", in.grad_loss, loss.shape(), {DType::f32, DType::f64});
@@ -23,8 +30,12 @@ OutputsOf<CrossEntropy, TensorLayout> Classification::deduce_outputs(
 Classification::Classification(const CrossEntropy& op, const char* name,
                                const InputsOf<CrossEntropy>& in)
     : axis(resolve_axis(op.axis, "logits", in.logits.layout)),
-      lines(in.logits.layout, axis),
-      labels(in.labels.layout.numel()),
+      lines(Lines::in_memory(in.logits.layout, axis)),
+      has_only_axis_moved(Lines::has_only_axis_moved(in.logits.layout, axis)),
+      is_soft(is_float(in.labels.layout.dtype())),
+      has_weight(in.weight.has_value()),
+      labels(is_soft ? TensorLayout(in.logits.layout.shape().without(axis), DType::u8).numel()
+                     : in.labels.layout.numel()),
       rule{.op = name,
            .name = "labels",
            .shape = in.labels.layout.shape(),

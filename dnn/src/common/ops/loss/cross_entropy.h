@@ -9,10 +9,12 @@ namespace tenon::detail {
 
 /// Either direction, with the tensors of CrossEntropy. Each line of logits has a label.
 ///
-/// With s the smoothing, n the classes, and w a line's grad_loss (over the count, for the mean):
+/// With y the label, which is one-hot unless it is soft, s the smoothing, n the classes, and g a
+/// line's grad_loss (over the divisor, for the mean):
 ///
-///   loss = log_sum_exp(x) - (1 - s) x[label] - s mean(x)
-///   grad = w (softmax(x) - (1 - s) one_hot(label) - s / n)
+///   target = weight ((1 - s) y + s / n)
+///   loss = the sum of target (log_sum_exp(x) - x)
+///   grad = g (sum(target) softmax(x) - target)
 struct Classification {
   Classification(const CrossEntropy& op, const char* name, const InputsOf<CrossEntropy>& in);
 
@@ -25,8 +27,12 @@ struct Classification {
     return label != rule.ignored && is_inside(label, lines.length);
   }
 
+  /// Whether the target is one number everywhere but at the label.
+  bool has_flat_target() const { return !is_soft && (!has_weight || smoothing == 0); }
+
   int axis;
   Lines lines;
+  bool has_only_axis_moved, is_soft, has_weight;
   int64_t labels;  ///< With no classes there are no lines, but may be labels.
   IndexRule rule;
   double smoothing;
@@ -53,6 +59,14 @@ struct Problem<Op> : Classification {
 };
 
 inline constexpr Packing<CrossEntropy, CrossEntropyBackward> kCrossEntropyPacking{
-    .contiguous = {"logits", "labels", "grad_loss", "loss", "grad_logits"}};
+    .contiguous = {"logits", "labels", "grad_loss", "weight", "loss", "grad_logits"}};
+/// For logits such as channels-last images, whose lines lie in the order of the labels.
+inline constexpr Packing<CrossEntropy, CrossEntropyBackward> kMovedClassesPacking{
+    .contiguous = {"labels", "grad_loss", "weight", "loss"}, .alike = {"logits", "grad_logits"}};
+
+/// The `declines` of a kernel with that packing.
+inline const char* unless_classes_moved(const Classification& problem) {
+  return problem.has_flat_target() ? unless_axis_moved(problem) : "the target differs by class";
+}
 
 }  // namespace tenon::detail

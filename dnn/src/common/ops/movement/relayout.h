@@ -36,9 +36,9 @@ void concat_by_repacking(const Call<Concat>& call);
 /// A Relayout between dtypes, computed in one that makes it round only once.
 Mapping mapping_of(const Call<Relayout>& call);
 
-/// A tuned backend's kernels, given its elementwise engine. That engine does not tile, so a cast
-/// that also transposes is repacked first.
-template <void (*kMap)(const Device&, const Mapping&)>
+/// A tuned backend's kernels, given its elementwise engine. Unless that engine can also transpose
+/// quickly, a cast that changes the innermost axis is repacked first.
+template <void (*kMap)(const Device&, const Mapping&), bool kMapTransposes = false>
 constexpr std::array<Kernel<Relayout>, 3> relayout_kernels(
     const std::array<std::string_view, 3>& names) {
   using Reason = const char*;
@@ -51,7 +51,7 @@ constexpr std::array<Kernel<Relayout>, 3> relayout_kernels(
            {.name = names[1],
             .declines = [](const Problem<Relayout>& problem, const Device&) -> Reason {
               if (!problem.casts) return "the dtypes are the same";
-              return problem.transposes ? "the innermost axes differ" : nullptr;
+              return problem.transposes && !kMapTransposes ? "the innermost axes differ" : nullptr;
             },
             .run = kCast},
            {.name = names[2],

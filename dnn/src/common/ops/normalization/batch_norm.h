@@ -27,7 +27,8 @@ struct Problem<Op> : ChannelNorm {
   }
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
       : ChannelNorm(of(op, in.src.layout)) {
-    if (!out.grad_weight && !out.grad_bias) shed_empty_channels();
+    parameter_gradients = out.grad_weight || out.grad_bias;
+    if (!parameter_gradients) shed_empty_channels();
   }
 };
 

@@ -36,10 +36,11 @@ OutputsOf<LayerNorm, TensorLayout> RowNorm::deduce_forward(const LayerNorm& op,
   require_within("eps", op.eps, 0);
   require_parameter("weight", in.weight, layouts.parameters, src.dtype());
   require_parameter("bias", in.bias, layouts.parameters, src.dtype());
-  require_like("residual", in.residual, src.shape(), {src.dtype()});
+  require_like("residual", in.residual, src.shape(), {src.dtype(), wide_dtype(src.dtype())});
   require(!hints.sum || in.residual, "sum needs a residual");
   return {layouts.like_src, layouts.statistics, layouts.statistics,
-          hints.sum ? std::optional(layouts.like_src) : std::nullopt};
+          hints.sum ? std::optional(src.dense_like(src.shape(), in.residual->layout.dtype()))
+                    : std::nullopt};
 }
 
 OutputsOf<LayerNormBackward, TensorLayout> RowNorm::deduce_backward(
@@ -48,7 +49,9 @@ OutputsOf<LayerNormBackward, TensorLayout> RowNorm::deduce_backward(
   const TensorLayout& src = in.src.layout;
   const RowLayouts layouts(given_axis, src);
   const TensorLayout& statistics = layouts.statistics;
-  require_like("grad_dst", in.grad_dst, src.shape(), {src.dtype()});
+  const DType given = in.grad_dst.layout.dtype();
+  require_like("grad_dst", in.grad_dst, src.shape(),
+               {wide_dtype(given) == src.dtype() ? given : src.dtype()});
   if (has_mean) require_like("mean", in.mean, statistics.shape(), {statistics.dtype()});
   require_like("rstd", in.rstd, statistics.shape(), {statistics.dtype()});
   require_like("grad_sum", in.grad_sum, src.shape(), {src.dtype()});

@@ -25,8 +25,10 @@ struct RowNorm {
   int axis;
   int64_t rows = 1, width = 1;
   bool centered;
-  DType dtype;
-  double eps = 0;                    ///< Forward.
+  DType dtype;                ///< Of dst.
+  bool has_wide_sum = false;  ///< Whether `sum`, and what goes with it, is f32 beside 16-bit data.
+  double eps = 0;             ///< Forward.
+  bool has_residual = false;  ///< Forward.
   bool parameter_gradients = false;  ///< Backward: whether either is wanted.
 };
 
@@ -42,6 +44,8 @@ struct Problem<Op> : RowNorm {
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
       : RowNorm(op.axis, std::is_same_v<Op, LayerNorm>, in.src.layout) {
     eps = op.eps;
+    has_residual = in.residual.has_value();
+    has_wide_sum = has_residual && in.residual->layout.dtype() != dtype;
   }
 };
 
@@ -55,7 +59,8 @@ struct Problem<Op> : RowNorm {
     return deduce_backward(op.axis, kCentered, inputs_as<LayerNormBackward, Op>(in), hints);
   }
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
-      : RowNorm(op.axis, kCentered, in.src.layout) {
+      : RowNorm(op.axis, kCentered, in.grad_dst.layout) {
+    has_wide_sum = in.src.layout.dtype() != dtype;
     parameter_gradients = out.grad_weight || out.grad_bias;
   }
 };

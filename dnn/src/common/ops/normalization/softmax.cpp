@@ -6,13 +6,6 @@
 namespace tenon::detail {
 namespace {
 
-Lines lines_in_memory(const TensorLayout& layout, int axis) {
-  if (layout.is_contiguous()) return {layout, axis};
-  const Dims order = layout.axis_order();
-  return {layout.permute(order),
-          static_cast<int>(std::find(order.begin(), order.end(), axis) - order.begin())};
-}
-
 TensorLayout deduce_lines(int axis, const char* name, const TensorLayout& layout) {
   resolve_axis(axis, name, layout);
   require_float(name, layout);
@@ -24,7 +17,7 @@ TensorLayout deduce_lines(int axis, const char* name, const TensorLayout& layout
 SoftmaxShape::SoftmaxShape(int given_axis, bool logarithm, const char* name,
                            const TensorLayout& layout)
     : axis(resolve_axis(given_axis, name, layout)),
-      lines(lines_in_memory(layout, axis)),
+      lines(Lines::in_memory(layout, axis)),
       log(logarithm),
       dtype(layout.dtype()) {}
 

@@ -17,10 +17,11 @@ auto ArgmaxProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const Hints
 
 template <class Op>
 ArgmaxProblem<Op>::ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& /*out*/)
-    : Ranking{Lines(in.src.layout, resolve_axis(op.axis, "src", in.src.layout)),
+    : Ranking{Lines::in_memory(in.src.layout, resolve_axis(op.axis, "src", in.src.layout)),
               in.src.layout.dtype(),
               std::is_same_v<Op, Argmax> ? KeyOrder::descending : KeyOrder::nan_then_ascending, 1},
-      axis(resolve_axis(op.axis, "src", in.src.layout)) {}
+      axis(resolve_axis(op.axis, "src", in.src.layout)),
+      has_only_axis_moved(Lines::has_only_axis_moved(in.src.layout, axis)) {}
 
 }  // namespace tenon::detail
 

@@ -16,6 +16,7 @@ struct ArgmaxProblem : Ranking {
   ArgmaxProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
 
   int axis;
+  bool has_only_axis_moved;
 };
 
 template <AnyArgmax Op>

@@ -20,7 +20,7 @@ auto Problem<Cumsum>::deduce(const Cumsum& op, const InputsOf<Cumsum>& in,
 
 Problem<Cumsum>::Problem(const Cumsum& op, const InputsOf<Cumsum>& in, const OutputsOf<Cumsum>& out)
     : axis(resolve_axis(op.axis, "src", in.src.layout)),
-      lines(in.src.layout, axis),
+      lines(Lines::in_memory(in.src.layout, axis)),
       src_dtype(in.src.layout.dtype()),
       dst_dtype(out.dst.layout.dtype()) {}
 

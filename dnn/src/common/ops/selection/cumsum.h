@@ -25,6 +25,11 @@ struct Problem<Cumsum> {
   }
 };
 
+/// An f32 sum stops growing once it is 2^24 times its terms, and drifts long before. So a kernel
+/// only sums short pieces of a line in Sum, each from zero, and adds up their totals in this type.
+template <class Sum>
+using Total = std::conditional_t<std::is_same_v<Sum, float>, double, Sum>;
+
 /// Calls `f(T{})` with the element type of `dtype`, among those that sum in Sum.
 template <class Sum, class F>
 TENON_HOST_DEVICE void visit_summand(DType dtype, F&& f) {

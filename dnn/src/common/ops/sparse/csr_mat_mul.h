@@ -15,7 +15,8 @@ struct Problem<CsrMatMul> : Csr {
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
 
   DType dtype, index_dtype;
-  int64_t width;  ///< The columns of dense and dst.
+  int64_t width;  ///< The columns of dense and dst, over all heads.
+  int64_t heads;  ///< How many values each entry has.
   bool transpose, mean, has_values;
 };
 

@@ -59,7 +59,7 @@ struct Cells {
 };
 
 /// The sweep and the workspace, for either direction. `summaries` is [parts, cells] and
-/// `coefficients` is [cells], with room for four numbers in each entry.
+/// `coefficients` is [cells], with room for five numbers in each entry.
 class ChannelPlan {
  public:
   Cells cells;
@@ -73,7 +73,7 @@ class ChannelPlan {
       sweep.emplace(folding_of(norm), static_cast<int>(16 / size_of(norm.dtype)), gpu_of(device));
       parts = sweep->parts();
     }
-    const int64_t bytes = 4 * size_of(wide_dtype(norm.dtype));
+    const int64_t bytes = 5 * size_of(wide_dtype(norm.dtype));
     summaries = arena.take<std::byte>(parts * bytes, cells.count);
     coefficients = arena.take<std::byte>(bytes, cells.count);
   }

@@ -89,7 +89,7 @@ class Compaction {
   /// Calls `f(tile)` on all threads together.
   template <class F>
   __device__ int64_t for_each_tile(const F& f) const {
-    auto& words = shared<uint64_t[kThreads], struct Words>();
+    auto& words = shared<uint64_t[kThreads], struct MaskWords>();
     auto& before_word = shared<int[kThreads], struct BeforeWord>();
     const int thread = thread_in_block();
     Scan<int64_t> results = scan_segments();

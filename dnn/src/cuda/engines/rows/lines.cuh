@@ -36,7 +36,7 @@ namespace tenon::detail::cuda {
 
 inline constexpr int kLargestTeam = 512;
 inline constexpr int kLineThreads = 128;  ///< In a block whose teams are a warp or less.
-inline constexpr int kSummaryBytes = 32;  ///< The most that a Summary may take.
+inline constexpr int kSummaryBytes = 40;  ///< The most that a Summary may take.
 /// The shared memory in which the warps of a team exchange their summaries.
 inline constexpr int kMergeBytes = kLargestTeam / kWarp * kSummaryBytes;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/math/moments.h"
 #include "cuda/device/quick_math.cuh"
 #include "cuda/device/vectors.cuh"
 
@@ -32,9 +33,9 @@ class Exponentials {
 #pragma unroll
     for (const W value : x.lanes) top = std::fmax(top, value);
     const W shift = top == nothing ? 0 : top;
-    W sum = fold_.scale * scalar::quick::exp(fold_.value - shift);
+    W sum = fold_.scale * scalar::quick::decay(fold_.value - shift);
 #pragma unroll
-    for (const W value : x.lanes) sum += scalar::quick::exp(value - shift);
+    for (const W value : x.lanes) sum += scalar::quick::decay(value - shift);
     fold_ = {top, sum};
   }
 
@@ -49,9 +50,13 @@ class Exponentials {
 /// while the center is near the mean. The center starts as a thread's first element, and moves to
 /// the mean whenever two different centers merge. Unlike in Welford's method, adding an element
 /// takes no division. If all the elements are equal, both sums stay at exactly 0.
+///
+/// The squares are summed a second time, shrunk as in Moments, for when the plain ones overflow.
 template <class W>
 struct Spread {
-  W count = 0, center = 0, sum = 0, squares = 0;
+  static constexpr W kShrink = Moments::kShrink<W>;
+
+  W count = 0, center = 0, sum = 0, squares = 0, shrunk = 0;
 
   /// Unless `centered`, the center stays at 0.
   __device__ void add(W x, bool centered = true) {
@@ -60,6 +65,7 @@ struct Spread {
     count += 1;
     sum += d;
     squares += d * d;
+    shrunk += (d * kShrink) * (d * kShrink);
   }
 
   __device__ void merge(Spread other) {
@@ -73,12 +79,29 @@ struct Spread {
     count += other.count;
     sum += other.sum;
     squares += other.squares;
+    shrunk += other.shrunk;
+  }
+
+  /// The sum of squares that can be used, and the factor by which its elements were shrunk.
+  struct Squares {
+    W sum, shrink;
+  };
+
+  __device__ Squares usable_squares() const {
+    return std::isfinite(squares) ? Squares{squares, 1} : Squares{shrunk, kShrink};
+  }
+
+  __device__ Spread<double> widened() const {
+    if constexpr (std::is_same_v<W, double>) return *this;
+    const Squares found = usable_squares();
+    return {count, center, sum, double{found.sum} / found.shrink / found.shrink};
   }
 
  private:
   __device__ void move_to(W new_center) {
     const W gap = center - new_center;
     squares += gap * (2 * sum + count * gap);
+    shrunk += (gap * kShrink) * ((2 * sum + count * gap) * kShrink);
     sum += count * gap;
     center = new_center;
   }

@@ -26,6 +26,7 @@ namespace tenon::detail::cuda {
 class SortedScatter {
  public:
   static const char* declines(const Scattering& problem) {
+    if (problem.reduction == Reduction::mean) return kTakesNoMean;
     return RadixSort::declines(problem.is_idle() ? 0 : problem.count());
   }
 

@@ -15,10 +15,13 @@ struct Partials {
 
   std::array<void*, kLevels> levels{};
 
-  Partials(int64_t places, int64_t width, DType dtype, Arena& arena) {
+  Partials(int64_t places, int64_t width, DType dtype, Arena& arena)
+      : Partials(places, width, size_of(dtype), arena) {}
+
+  Partials(int64_t places, int64_t width, int64_t value_bytes, Arena& arena) {
     for (void*& level : levels) {
       places >>= kBits;
-      level = arena.take<std::byte>(places * size_of(dtype), width);
+      level = arena.take<std::byte>(places * value_bytes, width);
     }
   }
 };

@@ -22,6 +22,24 @@
 
 namespace tenon::detail::cuda {
 
+/// Covers places begin..end-1 with the largest spans that fit, in order. It calls `f(level, first,
+/// stop)` for each run of spans of 32^level places.
+template <class F>
+__device__ void for_each_piece_run(int64_t begin, int64_t end, const F& f) {
+  constexpr int kBits = Partials::kBits;
+  while (begin < end) {
+    int level = 0;
+    if (end - begin >= 1 << kBits) {
+      const int aligned = __ffsll(begin | int64_t{1} << kBits * Partials::kLevels) - 1;
+      level = std::min(aligned, 63 - __clzll(end - begin)) / kBits;
+    }
+    const int shift = kBits * level;
+    const int64_t stop = std::min(end >> shift, (begin >> shift | ((1 << kBits) - 1)) + 1);
+    f(level, begin >> shift, stop);
+    begin = stop << shift;
+  }
+}
+
 /// The rows to fold, and how. Each call works on the kWidth columns from `column` on.
 template <class T, int kWidth>
 struct SegmentFold {
@@ -36,6 +54,8 @@ struct SegmentFold {
   // A factor for each place, for sums of floats. At most one is given.
   const T* factors = nullptr;
   const Sum* wide_factors = nullptr;
+  /// A row may be cut into heads of equal width, and a place then has a factor for each.
+  int64_t heads = 1;
 
   __device__ Sums nothing() const {
     Sums sums;
@@ -46,19 +66,9 @@ struct SegmentFold {
 
   /// Folds places begin..end-1 into `sums`.
   __device__ void fold(Sums& sums, int64_t begin, int64_t end, int64_t column) const {
-    constexpr int kBits = Partials::kBits;
-    while (begin < end) {
-      // The largest span that starts here and fits.
-      int level = 0;
-      if (end - begin >= 1 << kBits) {
-        const int aligned = __ffsll(begin | int64_t{1} << kBits * Partials::kLevels) - 1;
-        level = std::min(aligned, 63 - __clzll(end - begin)) / kBits;
-      }
-      const int shift = kBits * level;
-      const int64_t stop = std::min(end >> shift, (begin >> shift | ((1 << kBits) - 1)) + 1);
-      fold_level(sums, level, begin >> shift, stop, column);
-      begin = stop << shift;
-    }
+    for_each_piece_run(begin, end, [&](int level, int64_t first, int64_t stop) {
+      fold_level(sums, level, first, stop, column);
+    });
   }
 
   /// Folds pieces begin..end-1 of one level. The pieces of level 0 are the rows at single places,
@@ -110,12 +120,14 @@ struct SegmentFold {
     int64_t at[kInFlight];
     Sum factor[kInFlight];
     Pack<T, kWidth> loaded[kInFlight];
+    const int64_t head = heads == 1 ? 0 : column / (width / heads);
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       at[k] = k < count ? order[first + k] : 0;
       factor[k] = 1;
-      if (k < count && factors != nullptr) factor[k] = widen(factors[first + k]);
-      if (k < count && wide_factors != nullptr) factor[k] = wide_factors[first + k];
+      if (k < count && factors != nullptr) factor[k] = widen(factors[(first + k) * heads + head]);
+      if (k < count && wide_factors != nullptr)
+        factor[k] = wide_factors[(first + k) * heads + head];
     }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
@@ -130,9 +142,9 @@ struct SegmentFold {
 
 /// Computes the partials of one level from the level below. A span that crosses the end of a
 /// segment is skipped, since no thread will read it.
-template <class T, int kWidth, class Segments>
+template <class T, int kWidth, class Sequence>
 __global__ void __launch_bounds__(kThreads)
-    partials_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const Segments segments,
+    partials_kernel(const __grid_constant__ SegmentFold<T, kWidth> fold, const Sequence segments,
                     int level, Divider<uint64_t> packs, int64_t tasks, const Failures* failures) {
   if (failures->any()) return;
   const int shift = Partials::kBits * level;
@@ -150,13 +162,13 @@ __global__ void __launch_bounds__(kThreads)
 
 /// Enqueues computing the partials that `fold.fold` reads, for a sequence of `count` places.
 /// `segments.is_within_one(first, last)` must say whether those places lie in a single segment.
-template <class T, int kWidth, class Segments>
-void fold_spans(const CudaDevice& gpu, const SegmentFold<T, kWidth>& fold, const Segments& segments,
+template <class T, int kWidth, class Sequence>
+void fold_spans(const CudaDevice& gpu, const SegmentFold<T, kWidth>& fold, const Sequence& segments,
                 int64_t count, const Failures* failures) {
   const int64_t packs = fold.width / kWidth;
   for (int level = 1; level <= Partials::kLevels; ++level) {
     const int64_t tasks = (count >> Partials::kBits * level) * packs;
-    launch(gpu, partials_kernel<T, kWidth, Segments>, grid_for(gpu, tasks), fold, segments, level,
+    launch(gpu, partials_kernel<T, kWidth, Sequence>, grid_for(gpu, tasks), fold, segments, level,
            Divider<uint64_t>(packs), tasks, failures);
   }
 }

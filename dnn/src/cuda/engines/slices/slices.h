@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/dispatch/kernel.h"
-#include "common/plans/lookup.h"
+#include "common/plans/gather_form.h"
 #include "cuda/runtime/device.h"
 
 // The engine of the gathers. The tensor that is indexed is the table. Each tuple of coordinates in
@@ -57,9 +57,14 @@ template <class Op>
 KernelTable<Op> gather_kernels() {
   static constexpr Packing<Op> kPacking{.contiguous = {"index", "dst"}};
   static constexpr Kernel<Op> kTable[] = {
+      {"cuda.gather32.rows",
+       {.contiguous = {"dst"}},
+       unless_index_is_broadcast<Problem<Op>, moves_too_much<Op>>,
+       nullptr,
+       run_gather<Op, uint32_t>},
       {"cuda.gather32", kPacking, moves_too_much<Op>, nullptr, run_gather<Op, uint32_t>},
       {"cuda.gather64", kPacking, nullptr, nullptr, run_gather<Op, uint64_t>}};
-  return kTable;
+  return std::span(kTable).subspan(std::is_same_v<Op, GatherElements> ? 0 : 1);
 }
 
 }  // namespace tenon::detail::cuda

@@ -96,10 +96,4 @@ struct Tile {
   }
 };
 
-/// Calls `f(W{})` with the type in which a float dtype is computed.
-template <class F>
-void visit_wide(DType dtype, const F& f) {
-  dtype == DType::f64 ? f(double{}) : f(float{});
-}
-
 }  // namespace tenon::detail::cuda

@@ -17,30 +17,66 @@ __device__ auto rows_of(const ConstMatrix& matrix, int64_t first, int64_t end) {
 
 /// The 64 x 64 scores of one head that start at `query` and `key`.
 struct ScoreTile {
-  int64_t sample, head, query, key;
-  int64_t queries, keys;  // The sample's lengths.
+  const Attending& problem;
+  const Sequence& sequence;
+  int64_t head, query, key;
 
   template <class W>
-  __device__ Tile<W> product(const ConstHeads& of_queries, const ConstHeads& of_keys, int64_t group,
+  __device__ Tile<W> product(const ConstHeads& of_queries, const ConstHeads& of_keys,
                              int64_t width) const {
     Tile<W> tile;
-    tile.add_product(0, width, rows_of<W>(of_queries.of(sample, head), query, queries),
-                     rows_of<W>(of_keys.of(sample, head / group), key, keys));
+    tile.add_product(
+        0, width, rows_of<W>(of_queries.of(sequence.sample, head), query, sequence.queries.end),
+        rows_of<W>(of_keys.of(sequence.sample, head / problem.group), key, sequence.keys.end));
     return tile;
   }
 
-  __device__ bool sees(const Attending& problem, int row, int column) const {
-    return query + row < queries && key + column < problem.keys_seen(keys, query + row + 1);
+  __device__ bool sees(int row, int column) const {
+    return sequence.sees(query + row, key + column);
+  }
+
+  /// A score, and its derivative by the dot product in it.
+  template <class W>
+  struct Score {
+    W value, slope;
+  };
+
+  template <class W>
+  __device__ Score<W> score(W product, int row, int column) const {
+    const auto scale = static_cast<W>(problem.scale);
+    Score<W> own{product * scale, scale};
+    if (problem.softcap > 0) {
+      const W capped = std::tanh(product * static_cast<W>(problem.scale / problem.softcap));
+      own = {capped * static_cast<W>(problem.softcap), scale * (1 - capped) * (1 + capped)};
+    }
+    if (problem.alibi_slopes.array) {
+      const int64_t ahead = key + column - (query + row + sequence.diagonal);
+      own.value -=
+          problem.alibi_slopes.get<W>(sequence.sample, head) * std::fabs(static_cast<W>(ahead));
+    }
+    own.value += problem.mask.of(sequence.sample, head).get<W>(query + row, key + column);
+    return own;
+  }
+
+  /// It is not inlined, since a tile would otherwise hold sixteen copies of Philox.
+  template <class W>
+  [[gnu::noinline]] __device__ static W draw(const Attending& problem, int64_t sample, int64_t head,
+                                             int64_t query, int64_t key) {
+    return problem.kept<W>(sample, head, query, key);
   }
 
   template <class W>
-  __device__ Tile<W> scores(const Attending& problem) const {
-    Tile<W> tile = product<W>(problem.q, problem.k, problem.group, problem.width);
-    const ConstMatrix mask = problem.mask.of(sample, head).from(query, key);
-    tile.for_each([&](int i, int j, W& score) {
-      score = sees(problem, tile.row(i), tile.column(j))
-                  ? score * static_cast<W>(problem.scale) + mask.get<W>(tile.row(i), tile.column(j))
-                  : neutral<W>(Reduction::max);
+  __device__ W kept(int row, int column) const {
+    if (!problem.dropout.is_on()) return 1;
+    return draw<W>(problem, sequence.sample, head, query + row, key + column);
+  }
+
+  template <class W>
+  __device__ Tile<W> scores() const {
+    Tile<W> tile = product<W>(problem.q, problem.k, problem.width);
+    tile.for_each([&](int i, int j, W& value) {
+      value = sees(tile.row(i), tile.column(j)) ? score(value, tile.row(i), tile.column(j)).value
+                                                : neutral<W>(Reduction::max);
     });
     return tile;
   }
@@ -60,37 +96,82 @@ __device__ void add_weighted(Tile<W>& sums, Tile<W>& weights, bool transposed,
       rows_of<W>(matrix.transposed(), 0, columns));
 }
 
-/// Numbers the tiles of a result of [batch, heads, rows, columns]. A result with no columns still
-/// has one tile across, so that lse is written.
+/// Numbers the tiles of a result of [batch, heads, rows, columns], whose rows are the queries or
+/// the keys. A result with no columns still has one tile across, so that lse is written.
 struct ResultTiles {
   Heads tensor;
-  int64_t heads, rows, columns, down, across, count;
+  bool of_queries;
+  int64_t columns, down, across, count;
 
-  explicit ResultTiles(const TensorND& result)
+  ResultTiles(const Attending& problem, const TensorND& result, bool has_queries)
       : tensor(result),
-        heads(result.layout.shape()[1]),
-        rows(result.layout.shape()[2]),
+        of_queries(has_queries),
         columns(result.layout.shape()[3]),
-        down(ceil_div(rows, kTileSide)),
+        down(result.layout.shape()[1] == 0
+                 ? 0
+                 : problem.blocks(of_queries ? problem.queries : problem.keys, kTileSide)),
         across(std::max<int64_t>(ceil_div(columns, kTileSide), 1)),
-        count(result.layout.shape()[0] * heads * down * across) {}
+        count(result.layout.shape()[1] * down * across) {}
 
-  struct Place {
-    int64_t sample, head, row, column;
+  struct Place : SequenceBlock {
+    int64_t head, column;
   };
 
-  __device__ Place operator[](int64_t i) const {
-    return {i / across / down / heads, i / across / down % heads, i / across % down * kTileSide,
-            i % across * kTileSide};
+  __device__ Place at(const Attending& problem, int64_t i) const {
+    return {
+        problem.block(of_queries ? problem.queries : problem.keys, i / across % down, kTileSide),
+        i / across / down, i % across * kTileSide};
   }
 
   template <class W>
   __device__ void store(const Place& at, Tile<W>& tile) const {
-    const Matrix to = tensor.of(at.sample, at.head).from(at.row, at.column);
+    const Matrix to = tensor.of(at.sequence.sample, at.head).from(at.rows.begin, at.column);
     tile.for_each([&](int i, int j, W value) {
-      if (at.row + tile.row(i) < rows && at.column + tile.column(j) < columns)
+      if (tile.row(i) < at.rows.size() && at.column + tile.column(j) < columns)
         to.set(tile.row(i), tile.column(j), value);
     });
+  }
+};
+
+/// The largest score so far of each of a thread's rows, and its part of the sum of exp(score -
+/// that).
+template <class W>
+struct RunningSoftmax {
+  static constexpr int kOwn = Tile<W>::kOwn;
+
+  W largest[kOwn];
+  W totals[kOwn];
+
+  /// A sink is one score that the first thread of each row has taken in already.
+  __device__ explicit RunningSoftmax(W sink) {
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      largest[i] = std::fmax(std::numeric_limits<W>::lowest(), sink);
+      totals[i] = Tile<W>::column(0) == 0 ? std::exp(sink - largest[i]) : 0;
+    }
+  }
+
+  /// Replaces row i of the next tile of scores with their exponentials. It returns the factor by
+  /// which earlier sums over the row must be multiplied.
+  __device__ W exponentiate(Tile<W>& scores, int i) {
+    // A NaN is passed over by the maximum, and ends up in the total.
+    W top = largest[i];
+#pragma unroll
+    for (const W score : scores.sums[i]) top = std::fmax(top, score);
+    for (int step = Tile<W>::kAcross / 2; step > 0; step /= 2)
+      top = std::fmax(top, __shfl_xor_sync(kAllLanes, top, step));
+    const W fall = std::exp(largest[i] - top);
+    largest[i] = top;
+    totals[i] *= fall;
+#pragma unroll
+    for (W& score : scores.sums[i]) totals[i] += score = std::exp(score - top);
+    return fall;
+  }
+
+  /// Adds up the parts of the threads that share each row.
+  __device__ void finish() {
+#pragma unroll
+    for (W& total : totals) total = warp_sum(total, Tile<W>::kAcross);
   }
 };
 
@@ -100,57 +181,56 @@ __global__ void __launch_bounds__(kThreads)
                      const __grid_constant__ ResultTiles dst, W* lse) {
   constexpr int kOwn = Tile<W>::kOwn;
   for (int64_t task = blockIdx.x; task < dst.count; task += gridDim.x) {
-    const ResultTiles::Place at = dst[task];
-    ScoreTile pair{
-        at.sample, at.head, at.row, 0, problem.queries.of(at.sample), problem.keys.of(at.sample)};
-    const int64_t end =
-        at.row < pair.queries ? problem.keys_seen(pair.keys, at.row + kTileSide) : 0;
-    const ConstMatrix v = problem.v.of(at.sample, at.head / problem.group);
+    const ResultTiles::Place at = dst.at(problem, task);
+    const int64_t sample = at.sequence.sample;
+    const RowRange seen = at.sequence.keys_of(at.rows);
+    const ConstMatrix v = problem.v.of(sample, at.head / problem.group);
     Tile<W> sums;
-    W largest[kOwn];
-    W totals[kOwn] = {};
-#pragma unroll
-    for (W& top : largest) top = std::numeric_limits<W>::lowest();
-    for (; pair.key < end; pair.key += kTileSide) {
-      Tile<W> weights = pair.scores<W>(problem);
+    RunningSoftmax<W> softmax(problem.sink_of<W>(at.head));
+    for (ScoreTile pair{problem, at.sequence, at.head, at.rows.begin, seen.begin};
+         pair.key < seen.end; pair.key += kTileSide) {
+      Tile<W> weights = pair.scores<W>();
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
-        // A NaN is passed over by the maximum, and ends up in the total.
-        W top = largest[i];
+        const W fall = softmax.exponentiate(weights, i);
 #pragma unroll
-        for (const W score : weights.sums[i]) top = std::fmax(top, score);
-        for (int step = Tile<W>::kAcross / 2; step > 0; step /= 2)
-          top = std::fmax(top, __shfl_xor_sync(kAllLanes, top, step));
-        const W fall = std::exp(largest[i] - top);
-        largest[i] = top;
-        totals[i] *= fall;
-#pragma unroll
-        for (int j = 0; j < kOwn; ++j) {
-          totals[i] += weights.sums[i][j] = std::exp(weights.sums[i][j] - top);
-          sums.sums[i][j] *= fall;
-        }
+        for (W& sum : sums.sums[i]) sum *= fall;
       }
-      add_weighted(sums, weights, false, v.from(pair.key, at.column), end - pair.key,
+      weights.for_each(
+          [&](int i, int j, W& weight) { weight *= pair.kept<W>(sums.row(i), sums.column(j)); });
+      add_weighted(sums, weights, false, v.from(pair.key, at.column), seen.end - pair.key,
                    dst.columns - at.column);
     }
+    softmax.finish();
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      totals[i] = warp_sum(totals[i], Tile<W>::kAcross);
-      const int64_t query = at.row + sums.row(i);
-      if (at.column + sums.column(0) > 0 || query >= dst.rows) continue;
-      lse[(at.sample * dst.heads + at.head) * dst.rows + query] = largest[i] + std::log(totals[i]);
+      const int64_t query = at.rows.begin + sums.row(i);
+      if (!at.sequence.queries.contains(query)) softmax.totals[i] = 0;
+      if (at.column + sums.column(0) > 0 || query >= at.rows.end) continue;
+      lse[problem.place_of(sample, at.head, query)] =
+          softmax.totals[i] == 0 ? neutral<W>(Reduction::max)
+                                 : softmax.largest[i] + std::log(softmax.totals[i]);
     }
-    sums.for_each([&](int i, int /*j*/, W& sum) { sum = totals[i] == 0 ? 0 : sum / totals[i]; });
+    sums.for_each([&](int i, int /*j*/, W& sum) {
+      sum = softmax.totals[i] == 0 ? 0 : sum / softmax.totals[i];
+    });
     dst.store(at, sums);
   }
 }
+
+/// What the gradient kernels know of a query: P = exp(score - base) * share, and E.
+template <class W>
+struct QueryTerms {
+  W base, share, expected;
+};
 
 /// The job for `merge_terms` that computes E for each query.
 template <class W>
 struct Expectations {
   ConstHeads grad_dst, dst;
   int64_t heads, queries;
-  W* results;
+  const W* lse;
+  QueryTerms<W>* results;
 
   __device__ Sums<W, 1> nothing() const { return {}; }
   __device__ Sums<W, 1> term(int64_t i, int64_t d) const {
@@ -160,9 +240,56 @@ struct Expectations {
     return {{element(grad_dst) * element(dst)}};
   }
   __device__ void finish(int64_t i, const Sums<W, 1>& total, Team team) const {
-    if (team.leads()) results[i] = total.of[0];
+    if (team.leads()) results[i] = {lse[i], 1, total.of[0]};
   }
 };
+
+/// Replaces the base and the share of each query of a block whose lse is coarse. Usually there is
+/// none.
+template <class W>
+__device__ void renormalize(const Attending& problem, const SequenceBlock& block, int64_t head,
+                            QueryTerms<W>* terms) {
+  const int64_t count = block.rows.within(block.sequence.queries).size();
+  const auto needs_it = [&](int row) { return row < count && is_coarse(terms[row].base); };
+  if (__syncthreads_or(needs_it(thread_in_block()) ? 1 : 0) == 0) return;
+  const RowRange seen = block.sequence.keys_of(block.rows);
+  RunningSoftmax<W> softmax(problem.sink_of<W>(head));
+  for (ScoreTile pair{problem, block.sequence, head, block.rows.begin, seen.begin};
+       pair.key < seen.end; pair.key += kTileSide) {
+    Tile<W> scores = pair.scores<W>();
+#pragma unroll
+    for (int i = 0; i < Tile<W>::kOwn; ++i) softmax.exponentiate(scores, i);
+  }
+  softmax.finish();
+#pragma unroll
+  for (int i = 0; i < Tile<W>::kOwn; ++i) {
+    if (Tile<W>::column(0) > 0 || !needs_it(Tile<W>::row(i))) continue;
+    QueryTerms<W>& own = terms[Tile<W>::row(i)];
+    own.base = softmax.largest[i];
+    own.share = softmax.totals[i] == 0 ? 0 : 1 / softmax.totals[i];
+  }
+  __syncthreads();
+}
+
+/// Completes the QueryTerms, and writes the terms of the sinks' gradient if that is wanted. A sink
+/// is a score whose value is 0, so its dS is -P E.
+template <class W>
+__global__ void __launch_bounds__(kThreads)
+    query_terms_kernel(const __grid_constant__ Attending problem, int64_t down,
+                       QueryTerms<W>* terms, FloatArray of_sinks) {
+  for (int64_t task = blockIdx.x; task < problem.heads * down; task += gridDim.x) {
+    const SequenceBlock block = problem.block(problem.queries, task % down, kTileSide);
+    const int64_t head = task / down;
+    const int64_t first = problem.place_of(block.sequence.sample, head, block.rows.begin);
+    renormalize(problem, block, head, terms + first);
+    if (!of_sinks || thread_in_block() >= block.rows.within(block.sequence.queries).size())
+      continue;
+    const QueryTerms<W> own = terms[first + thread_in_block()];
+    if (own.base == neutral<W>(Reduction::max)) continue;
+    of_sinks.set(first + thread_in_block(),
+                 -std::exp(problem.sink_of<W>(head) - own.base) * own.share * own.expected);
+  }
+}
 
 enum class GradientOf : uint8_t { q, k, v };
 
@@ -170,56 +297,61 @@ enum class GradientOf : uint8_t { q, k, v };
 template <class W>
 struct Saved {
   ConstHeads grad_dst;
-  const W *lse, *expected;
+  const QueryTerms<W>* terms;
 
-  /// P for the gradient of v, and else scale * dS.
-  __device__ Tile<W> weights(const Attending& problem, const ScoreTile& pair,
-                             GradientOf which) const {
-    Tile<W> tile = pair.scores<W>(problem);
+  /// P, after dropout, for the gradient of v. Otherwise it is the gradient of q k^T, and dS is
+  /// written to `of_mask` on the way.
+  __device__ Tile<W> weights(const ScoreTile& pair, GradientOf which, const Matrix& of_mask) const {
+    const Attending& problem = pair.problem;
+    Tile<W> tile = pair.product<W>(problem.q, problem.k, problem.width);
     const bool of_v = which == GradientOf::v;
-    const Tile<W> slopes =
-        pair.product<W>(grad_dst, problem.v, problem.group, of_v ? 0 : problem.value_width);
-    const int64_t first =
-        (pair.sample * problem.heads + pair.head) * problem.queries.extent + pair.query;
+    const Tile<W> slopes = pair.product<W>(grad_dst, problem.v, of_v ? 0 : problem.value_width);
+    const int64_t first = problem.place_of(pair.sequence.sample, pair.head, pair.query);
     tile.for_each([&](int i, int j, W& value) {
-      const int64_t query = first + tile.row(i);
-      if (!pair.sees(problem, tile.row(i), tile.column(j)) ||
-          lse[query] == neutral<W>(Reduction::max)) {
+      const int row = tile.row(i);
+      const int column = tile.column(j);
+      if (!pair.sees(row, column) || terms[first + row].base == neutral<W>(Reduction::max)) {
         value = 0;
         return;
       }
-      value = std::exp(value - lse[query]);
-      if (!of_v) value *= (slopes.sums[i][j] - expected[query]) * static_cast<W>(problem.scale);
+      const QueryTerms<W> own = terms[first + row];
+      const auto score = pair.score(value, row, column);
+      const W kept = pair.kept<W>(row, column);
+      value = std::exp(score.value - own.base) * own.share *
+              (of_v ? kept : kept * slopes.sums[i][j] - own.expected);
+      if (of_v) return;
+      of_mask.set(pair.query + row, pair.key + column, value);
+      value *= score.slope;
     });
     return tile;
   }
 };
 
+/// `of_mask` is absent unless it gives the gradient of q.
 template <class W>
 __global__ void __launch_bounds__(kThreads)
     attention_gradient_kernel(const __grid_constant__ Attending problem,
                               const __grid_constant__ Saved<W> saved,
-                              const __grid_constant__ ResultTiles result, GradientOf which) {
+                              const __grid_constant__ ResultTiles result, GradientOf which,
+                              const __grid_constant__ Heads of_mask) {
   const bool of_q = which == GradientOf::q;
   for (int64_t task = blockIdx.x; task < result.count; task += gridDim.x) {
-    const ResultTiles::Place at = result[task];
-    const int64_t queries = problem.queries.of(at.sample);
-    const int64_t keys = problem.keys.of(at.sample);
+    const ResultTiles::Place at = result.at(problem, task);
+    const int64_t sample = at.sequence.sample;
     // The other side of the scores: keys for a tile of queries, and the reverse.
-    const int64_t begin = !of_q && problem.causal ? at.row : 0;
-    int64_t end = of_q ? problem.keys_seen(keys, at.row + kTileSide) : queries;
-    if (at.row >= (of_q ? queries : keys)) end = 0;
+    const RowRange others = of_q ? at.sequence.keys_of(at.rows) : at.sequence.queries_of(at.rows);
     Tile<W> sums;
     for (int64_t member = 0; member < (of_q ? 1 : problem.group); ++member) {
       const int64_t head = of_q ? at.head : at.head * problem.group + member;
       const ConstMatrix factors =
-          of_q ? problem.k.of(at.sample, head / problem.group)
-               : (which == GradientOf::k ? problem.q : saved.grad_dst).of(at.sample, head);
-      for (int64_t other = begin; other < end; other += kTileSide) {
-        const ScoreTile pair{at.sample, head, of_q ? at.row : other, of_q ? other : at.row,
-                             queries,   keys};
-        Tile<W> weights = saved.weights(problem, pair, which);
-        add_weighted(sums, weights, !of_q, factors.from(other, at.column), end - other,
+          of_q ? problem.k.of(sample, head / problem.group)
+               : (which == GradientOf::k ? problem.q : saved.grad_dst).of(sample, head);
+      for (int64_t other = others.begin; other < others.end; other += kTileSide) {
+        const ScoreTile pair{problem, at.sequence, head, of_q ? at.rows.begin : other,
+                             of_q ? other : at.rows.begin};
+        Tile<W> weights =
+            saved.weights(pair, which, at.column == 0 ? of_mask.of(sample, head) : Matrix());
+        add_weighted(sums, weights, !of_q, factors.from(other, at.column), others.end - other,
                      result.columns - at.column);
       }
     }
@@ -227,48 +359,67 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-template <class Op>
-void check_lengths(const Call<Op>& call) {
-  const CudaDevice& gpu = gpu_of(call.device);
-  call.problem.template for_each_lengths<Op>(
-      call.in, [&](const IndexRule& rule, const ConstTensorND& lengths) {
-        check_on_device(gpu, {rule, IndexArray(lengths), gpu.fault_sink()}, lengths.layout.numel(),
-                        nullptr);
-      });
-}
-
 }  // namespace
+
+template <class Op>
+Attending TiledAttention::checked(const Call<Op>& call) const {
+  const CudaDevice& gpu = gpu_of(call.device);
+  Attending problem = static_cast<const Attending&>(call.problem);
+  problem.for_each_lengths<Op>(call.in, [&](const IndexRule& rule, const ConstTensorND& lengths) {
+    check_on_device(gpu, {rule, IndexArray(lengths), gpu.fault_sink()}, lengths.layout.numel(),
+                    nullptr);
+  });
+  if (!problem.is_packed) return problem;
+  gpu.clear(failed_, sizeof(*failed_));
+  problem.for_each_offsets<Op>(call.in, [&](const IndexRule& rule, const Segments& documents) {
+    checked_on_device(gpu, documents, rule, failed_);
+  });
+  problem.queries.documents.failed = problem.keys.documents.failed = failed_;
+  return problem;
+}
 
 void TiledAttention::run(const Call<Attention>& call) const {
   const CudaDevice& gpu = gpu_of(call.device);
-  const ResultTiles dst(call.out.dst);
-  check_lengths(call);
-  visit_wide(call.problem.dtype, [&]<class W>(W) {
-    launch(gpu, attention_kernel<W>, grid_for(gpu, dst.count, 1), call.problem, dst,
+  const Attending problem = checked(call);
+  const ResultTiles dst(problem, call.out.dst, /*has_queries=*/true);
+  visit_wide(problem.dtype, [&]<class W>(W) {
+    launch(gpu, attention_kernel<W>, grid_for(gpu, dst.count, 1), problem, dst,
            call.out.lse.as<W>());
   });
 }
 
 void TiledAttention::run(const Call<AttentionBackward>& call) const {
   const CudaDevice& gpu = gpu_of(call.device);
-  const Attending& problem = call.problem;
-  check_lengths(call);
+  const Attending problem = checked(call);
+  const SummedGradient<Reducer>& of_mask = summed_.value().of_mask;
+  const SummedGradient<Reducer>& of_sinks = summed_.value().of_sinks;
+  // The terms of padding, and of keys that are not seen, stay 0.
+  if (of_mask.terms) gpu.clear(*of_mask.terms);
+  if (of_sinks.terms) gpu.clear(*of_sinks.terms);
   visit_wide(problem.dtype, [&]<class W>(W) {
-    auto* const expected = static_cast<W*>(expected_);
+    auto* const terms = static_cast<QueryTerms<W>*>(terms_);
     merge_terms(gpu,
                 Expectations<W>{call.in.grad_dst, call.in.dst, problem.heads,
-                                problem.queries.extent, expected},
+                                problem.queries.extent, call.in.lse.as<W>(), terms},
                 call.in.lse.layout.numel(), problem.value_width);
+    const int64_t down =
+        call.in.lse.layout.empty() ? 0 : problem.blocks(problem.queries, kTileSide);
+    launch(gpu, query_terms_kernel<W>, grid_for(gpu, problem.heads * down, 1), problem, down, terms,
+           of_sinks.terms);
     const auto differentiate = [&](const TensorND& gradient, GradientOf which) {
-      if (gradient.layout.empty()) return;
-      const ResultTiles result(gradient);
+      const bool of_q = which == GradientOf::q;
+      const bool with_mask = of_q && of_mask.terms && !of_mask.terms->layout.empty();
+      if (gradient.layout.empty() && !with_mask) return;
+      const ResultTiles result(problem, gradient, of_q);
       launch(gpu, attention_gradient_kernel<W>, grid_for(gpu, result.count, 1), problem,
-             {call.in.grad_dst, call.in.lse.as<W>(), expected}, result, which);
+             {call.in.grad_dst, terms}, result, which, with_mask ? Heads(*of_mask.terms) : Heads());
     };
     differentiate(call.out.grad_q, GradientOf::q);
     differentiate(call.out.grad_k, GradientOf::k);
     differentiate(call.out.grad_v, GradientOf::v);
   });
+  of_mask.add_up();
+  of_sinks.add_up();
 }
 
 }  // namespace tenon::detail::cuda

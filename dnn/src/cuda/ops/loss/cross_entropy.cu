@@ -3,6 +3,7 @@
 #include "cuda/engines/reducer/reducer.h"
 #include "cuda/engines/rows/lines.cuh"
 #include "cuda/engines/rows/summaries.cuh"
+#include "cuda/ops/loss/class_targets.cuh"
 
 // CrossEntropy and its gradient, on the engine of engines/rows/lines.cuh. A line is the logits that
 // go with one label. Its summary is the sum of their exponentials, the logit at the label and, for
@@ -11,6 +12,7 @@
 //
 // A launch before it checks the labels, and for a mean counts those that have a loss. If the losses
 // are to be summed or averaged, the reduction engine adds them up afterwards.
+// class_targets.cuh takes soft labels and class weights.
 
 namespace tenon::detail {
 namespace cuda {
@@ -90,7 +92,7 @@ struct CrossEntropyLine {
         values = piece.input(0, k);
 #pragma unroll
         for (W& x : values.lanes) {
-          x = scalar::quick::exp(x - all.exponentials.largest()) * of_exponential -
+          x = scalar::quick::decay(x - all.exponentials.largest()) * of_exponential -
               factor * on_each;
         }
         at_label(piece.columns(k), label, [&](int i) { values[i] -= factor * on_label; });
@@ -135,12 +137,16 @@ struct CrossEntropyLine {
 struct ClassificationScratch {
   LinePlan plan;
   int64_t* count = nullptr;
+  double* divisor = nullptr;  // In place of the count, if the labels have weights.
   void* losses = nullptr;
   std::optional<Reducer> total;
 
   ClassificationScratch(const Classification& problem, const Device& device, Arena& arena)
-      : plan(problem.lines, problem.dtype, {1}, gpu_of(device), arena) {
-    if (problem.reduction == LossReduction::mean) count = arena.take<int64_t>(1);
+      : plan(problem.lines, problem.dtype, {problem.is_soft ? 2 : 1}, gpu_of(device), arena) {
+    if (problem.reduction == LossReduction::mean && !problem.is_soft) {
+      if (problem.has_weight) divisor = arena.take<double>(1);
+      if (!problem.has_weight) count = arena.take<int64_t>(1);
+    }
     if (problem.reduction == LossReduction::none) return;
     const TensorLayout terms({plan.count}, wide_dtype(problem.dtype));
     losses = arena.take<std::byte>(terms.span_bytes());
@@ -154,7 +160,11 @@ void classify(const CudaDevice& gpu, const Classification& problem,
   const TensorND& loss = tensors.out.loss;
   const IndexCheck labels{problem.rule, IndexArray(in.labels), gpu.fault_sink()};
   if (scratch.count != nullptr) gpu.clear(scratch.count, sizeof(int64_t));
-  launch(gpu, labels_kernel, grid_for(gpu, problem.labels), problem, labels, scratch.count);
+  if (!problem.is_soft)
+    launch(gpu, labels_kernel, grid_for(gpu, problem.labels), problem, labels, scratch.count);
+  if (scratch.divisor != nullptr)
+    merge_terms(gpu, LabelWeights{problem, labels.values, in.weight, scratch.divisor}, 1,
+                problem.labels);
   if (scratch.plan.count == 0) {
     if (loss.data != nullptr) gpu.clear(loss);
     return;
@@ -164,13 +174,17 @@ void classify(const CudaDevice& gpu, const Classification& problem,
   visit_stored(problem.dtype, [&]<class T>(T) {
     using W = typename Format<T>::W;
     const auto classes = static_cast<double>(problem.lines.length);
+    W* const losses = static_cast<W*>(sums ? scratch.losses : loss.data);
+    if (problem.is_soft || problem.has_weight)
+      return run_lines(gpu, scratch.plan,
+                       ClassTargetLine<T>(problem, tensors, scratch.divisor, losses));
     run_lines(gpu, scratch.plan,
               CrossEntropyLine<T>{.inputs = {in.logits},
                                   .problem = problem,
                                   .labels = labels.values,
                                   .count = scratch.count,
                                   .grad_loss = in.grad_loss,
-                                  .losses = static_cast<W*>(sums ? scratch.losses : loss.data),
+                                  .losses = losses,
                                   .grad_logits = tensors.out.grad_logits,
                                   .on_label = static_cast<W>(1 - problem.smoothing),
                                   .on_each = static_cast<W>(problem.smoothing / classes)});
@@ -185,10 +199,11 @@ void cross_entropy(const Call<Op>& call) {
 }
 
 template <class Op>
-constexpr Kernel<Op> kCrossEntropyKernels[] = {{.name = "cuda.lines",
-                                                .packing = kCrossEntropyPacking,
-                                                .workspace = reserve<ClassificationScratch>,
-                                                .run = cross_entropy<Op>}};
+constexpr Kernel<Op> kCrossEntropyKernels[] = {
+    {"cuda.lines.in_memory", kMovedClassesPacking, decline_if<Op, unless_classes_moved>,
+     reserve<ClassificationScratch>, cross_entropy<Op>},
+    {"cuda.lines", kCrossEntropyPacking, nullptr, reserve<ClassificationScratch>,
+     cross_entropy<Op>}};
 
 }  // namespace
 }  // namespace cuda

@@ -46,18 +46,18 @@ struct SetMoments {
 
   __device__ Spread<double> term(int64_t set, int64_t t) const {
     const Cells::Term where = cells.term_of(set, t);
-    const Spread<W> found = spreads.term(where.cell, where.part);
-    return {found.count, found.center, found.sum, found.squares};
+    return spreads.term(where.cell, where.part).widened();
   }
 
   __device__ void finish(int64_t set, const Spread<double>& all, Team team) const {
-    const Moments moments = Moments::of_shifted(all.count, all.center, all.sum, all.squares);
+    const auto [squares, shrink] = all.usable_squares();
+    const Moments moments = Moments::of_shifted(all.count, all.center, all.sum, squares, shrink);
     const ForwardStatistics::Standard standard = statistics.standard(set, moments);
     for (int64_t i = team.member(); i < cells.per_set; i += team.size) {
       const int64_t cell = set * cells.per_set + i;
       affines[cell] = statistics.affine<W>(cells.channel_of(set, cell), standard);
     }
-    if (team.leads()) statistics.store(set, moments);
+    if (team.leads()) statistics.store(set, moments, standard);
   }
 };
 

@@ -98,7 +98,9 @@ struct SetSlopes : SumsJob<W> {
     const GradientSums all = per_sample ? total : weighted(total, set);
     for (int64_t i = team.member(); i < this->cells.per_set; i += team.size) {
       const int64_t cell = set * this->cells.per_set + i;
-      slopes[cell] = of.slopes<W>(set, this->cells.channel_of(set, cell), all);
+      Slopes<W> own = of.slopes<W>(set, all);
+      own.of_grad *= static_cast<W>(of.weight.get(this->cells.channel_of(set, cell), 1));
+      slopes[cell] = own;
     }
     if (per_sample || !team.leads()) return;
     of.gradients.store(set, total.centered * of.rstd.get(set), total.plain);
@@ -149,7 +151,7 @@ struct SlopesPass : GradientInputs<T> {
     for (int i = 0; i < F::kLanes; ++i) {
       const State& own = states[i];
       g[i] *= own.of_grad;
-      if (training) g[i] += (x[1][i] - own.center) * own.of_src + own.shift;
+      if (training) g[i] += (x[1][i] - own.center) * own.rstd * own.of_src + own.shift;
     }
     F::store(grad_src, slot, g);
   }
@@ -162,8 +164,7 @@ void differentiate_channels(const CudaDevice& gpu, const ChannelNorm& norm,
   const InputsOf<BatchNormBackward>& in = tensors.in;
   const OutputsOf<BatchNormBackward>& out = tensors.out;
   const Cells& cells = plan.cells;
-  const bool wants_parameters = out.grad_weight || out.grad_bias;
-  const int64_t parts = norm.training || wants_parameters ? plan.parts : 0;
+  const int64_t parts = norm.training || norm.parameter_gradients ? plan.parts : 0;
   const SumsJob<W> job{
       cells, {static_cast<CellSums<W>*>(plan.summaries), cells.count}, {norm, tensors}};
   auto* const slopes = static_cast<Slopes<W>*>(plan.coefficients);
@@ -172,7 +173,7 @@ void differentiate_channels(const CudaDevice& gpu, const ChannelNorm& norm,
   if (parts > 0) run_sweep(gpu, *plan.sweep, SumsPass<T>{images, cells, in.mean.as<W>(), job.sums});
   merge_terms(gpu, SetSlopes<W>{job, norm.per_sample, slopes}, norm.sets(), parts * cells.per_set,
               cells.per_set);
-  if (norm.per_sample && wants_parameters) {
+  if (norm.per_sample && norm.parameter_gradients) {
     const Divider<uint64_t> by_part(std::max<int64_t>(parts, 1));
     merge_terms(gpu, ChannelTotals<W>{job, by_part}, norm.channels, parts * norm.samples);
   }

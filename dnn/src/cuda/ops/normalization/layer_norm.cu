@@ -21,12 +21,25 @@ namespace {
 template <class F>
 __device__ typename F::Values load_parameter(ConstArray parameter, Slot columns,
                                              typename F::W otherwise) {
-  if (!parameter) return splat<F::kLanes>(otherwise);
-  if constexpr (std::is_same_v<typename F::Element, Half>) {
-    if (parameter.dtype == DType::f32) return Format<float, F::kLanes>::load(parameter, columns);
-  }
-  return F::load(parameter, columns);
+  return parameter ? load_either<F>(parameter, columns) : splat<F::kLanes>(otherwise);
 }
+
+/// A tensor that goes with the sum, or none. The engine holds it as an input, unless it is f32
+/// beside 16-bit data. Then it is read where it lies each time, mostly from the second-level cache.
+struct SumOperand {
+  ConstArray held, wide;
+
+  SumOperand(const RowNorm& norm, const std::optional<ConstTensorND>& tensor) {
+    (norm.has_wide_sum ? wide : held) = tensor;
+  }
+
+  template <class Line>
+  __device__ typename Line::F::Values load(const Piece<Line>& piece, int input, int k) const {
+    if (held) return piece.input(input, k);
+    return wide ? Format<typename Line::W, Line::F::kLanes>::load(wide, piece.slot(k))
+                : typename Line::F::Values{};
+  }
+};
 
 template <class T>
 struct NormLine {
@@ -35,6 +48,7 @@ struct NormLine {
   using Summary = Spread<W>;
 
   std::array<ConstArray, 2> inputs;  // src and residual.
+  SumOperand residual;
   ConstArray weight, bias;
   Array dst, sum;
   W *means, *rstds;  // RmsNorm has no means.
@@ -56,7 +70,9 @@ struct NormLine {
     // sum would lose the low bits of the offset when the mean is large.
     const W share = all.count > 0 ? 1 / all.count : 0;
     const W offset = means != nullptr ? all.sum * share : 0;
-    const W rstd = 1 / std::sqrt(scalar::relu(all.squares * share - offset * offset) + eps);
+    const auto [squares, shrink] = all.usable_squares();
+    const W variance = scalar::relu(squares * share - (offset * shrink) * (offset * shrink));
+    const W rstd = shrink / std::sqrt(variance + eps * shrink * shrink);
     if (piece.leads) rstds[piece.line] = rstd;
     if (piece.leads && means != nullptr) means[piece.line] = all.center + offset;
 #pragma unroll 1
@@ -64,7 +80,7 @@ struct NormLine {
       const typename F::Values scale = load_parameter<F>(weight, piece.columns(k), 1);
       const typename F::Values shift = load_parameter<F>(bias, piece.columns(k), 0);
       typename F::Values x = summed(piece, k);
-      if (sum) F::store(sum, piece.slot(k), x);
+      if (sum) store_either<F>(sum, piece.slot(k), x);
 #pragma unroll
       for (int i = 0; i < F::kLanes; ++i) {
         x[i] = (x[i] - all.center - offset) * rstd * scale[i] + shift[i];
@@ -76,10 +92,10 @@ struct NormLine {
  private:
   __device__ typename F::Values summed(const Piece<NormLine>& piece, int k) const {
     typename F::Values x = piece.input(0, k);
-    if (!inputs[1]) return x;
-    const typename F::Values residual = piece.input(1, k);
+    if (!residual.held && !residual.wide) return x;
+    const typename F::Values more = residual.load(piece, 1, k);
 #pragma unroll
-    for (int i = 0; i < F::kLanes; ++i) x[i] += residual[i];
+    for (int i = 0; i < F::kLanes; ++i) x[i] += more[i];
     return x;
   }
 };
@@ -96,6 +112,7 @@ struct NormGradientLine {
   static constexpr int kLanes = F::kLanes;
 
   std::array<ConstArray, 3> inputs;  // grad_dst, src and grad_sum.
+  SumOperand src, grad_sum;
   ConstArray weight;
   const W *means, *rstds;
   Array grad_src;
@@ -110,7 +127,7 @@ struct NormGradientLine {
       const Slot columns = piece.columns(k);
       const typename F::Values scale = load_parameter<F>(weight, columns, 1);
       const typename F::Values grad = piece.input(0, k);
-      const typename F::Values x = piece.input(1, k);
+      const typename F::Values x = src.load(piece, 1, k);
 #pragma unroll
       for (int i = 0; i < kLanes; ++i) {
         all.of[0] += grad[i] * scale[i];
@@ -125,8 +142,8 @@ struct NormGradientLine {
     for (int k = 0; k < piece.vectors; ++k) {
       const typename F::Values scale = load_parameter<F>(weight, piece.columns(k), 1);
       const typename F::Values grad = piece.input(0, k);
-      const typename F::Values x = piece.input(1, k);
-      typename F::Values result = inputs[2] ? piece.input(2, k) : splat<kLanes>(W{0});
+      const typename F::Values x = src.load(piece, 1, k);
+      typename F::Values result = grad_sum.load(piece, 2, k);
 #pragma unroll
       for (int i = 0; i < kLanes; ++i) {
         const W h = (x[i] - mean) * rstd;
@@ -136,7 +153,7 @@ struct NormGradientLine {
         const Pack<W, 2> so_far = sums;
         sums = {{so_far[0] + grad[i] * h, so_far[1] + grad[i]}};
       }
-      F::store(grad_src, piece.slot(k), result);
+      store_either<F>(grad_src, piece.slot(k), result);
     }
   }
 
@@ -204,10 +221,12 @@ void row_norm(const Call<Op>& call) {
   const Tensors<LayerNorm> tensors(call);
   const InputsOf<LayerNorm>& in = tensors.in;
   const OutputsOf<LayerNorm>& out = tensors.out;
+  const SumOperand residual(call.problem, in.residual);
   visit_stored(call.problem.dtype, [&]<class T>(T) {
     using W = typename Format<T>::W;
     run_lines(gpu_of(call.device), call.template scratch<NormPlan>(),
-              NormLine<T>{.inputs = {in.src, in.residual},
+              NormLine<T>{.inputs = {in.src, residual.held},
+                          .residual = residual,
                           .weight = in.weight,
                           .bias = in.bias,
                           .dst = out.dst,
@@ -225,11 +244,15 @@ void row_norm_backward(const Call<Op>& call) {
   const Tensors<LayerNormBackward> tensors(call);
   const InputsOf<LayerNormBackward>& in = tensors.in;
   const auto plan = call.template scratch<NormGradientPlan>();
+  const SumOperand src(norm, in.src);
+  const SumOperand grad_sum(norm, in.grad_sum);
   visit_stored(norm.dtype, [&]<class T>(T) {
     using W = typename Format<T>::W;
     const ColumnSums<W> of_blocks{static_cast<Sums<W, 2>*>(plan.of_blocks), norm.width};
     run_lines(gpu, plan.lines,
-              NormGradientLine<T>{.inputs = {in.grad_dst, in.src, in.grad_sum},
+              NormGradientLine<T>{.inputs = {in.grad_dst, src.held, grad_sum.held},
+                                  .src = src,
+                                  .grad_sum = grad_sum,
                                   .weight = in.weight,
                                   .means = in.mean.as<W>(),
                                   .rstds = in.rstd.as<W>(),

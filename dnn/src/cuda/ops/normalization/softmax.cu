@@ -30,7 +30,7 @@ struct SoftmaxLine {
       typename F::Values values = piece.input(0, k);
 #pragma unroll
       for (W& x : values.lanes) {
-        x = log ? x - all.largest() - norm : scalar::quick::exp(x - all.largest()) * norm;
+        x = log ? x - all.largest() - norm : scalar::quick::decay(x - all.largest()) * norm;
       }
       F::store(dst, piece.slot(k), values);
     }
@@ -62,7 +62,7 @@ struct SoftmaxGradientLine {
       const typename F::Values y = piece.input(1, k);
 #pragma unroll
       for (int i = 0; i < F::kLanes; ++i) {
-        g[i] = log ? g[i] - scalar::quick::exp(y[i]) * total.of[0] : y[i] * (g[i] - total.of[0]);
+        g[i] = log ? g[i] - scalar::quick::decay(y[i]) * total.of[0] : y[i] * (g[i] - total.of[0]);
       }
       F::store(grad_src, piece.slot(k), g);
     }

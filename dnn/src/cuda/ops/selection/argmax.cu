@@ -146,10 +146,16 @@ void find_extremes(const Call<Op>& call) {
 }
 
 template <class Op>
-constexpr Kernel<Op> kExtremeKernels[] = {{.name = "cuda.extremes",
-                                           .packing = {.contiguous = {"src", "index"}},
-                                           .workspace = reserve<Search>,
-                                           .run = find_extremes<Op>}};
+constexpr Kernel<Op> kExtremeKernels[] = {{"cuda.extremes.in_memory",
+                                           {.contiguous = {"index"}},
+                                           decline_if<Op, unless_axis_moved<Problem<Op>>>,
+                                           reserve<Search>,
+                                           find_extremes<Op>},
+                                          {"cuda.extremes",
+                                           {.contiguous = {"src", "index"}},
+                                           nullptr,
+                                           reserve<Search>,
+                                           find_extremes<Op>}};
 
 }  // namespace
 }  // namespace cuda

@@ -88,17 +88,20 @@ __global__ void __launch_bounds__(kThreads)
   for (int64_t warp = thread_in_grid() / kWarp; warp * across < tensors.lines.count();
        warp += grid_threads() / kWarp) {
     const int64_t line = std::min(warp * across + lane() % across, tensors.lines.count());
-    Sum carry = 0;
+    Total<Sum> total = 0;
     for (int64_t first = 0; first < tensors.lines.length; first += kCount * group) {
       const auto at = tensors.template places<kCount>(line, first + member, group);
       Sum values[kCount];
       tensors.load(at, values);
+      const auto base = static_cast<Sum>(total);
+      Sum carry = 0;
 #pragma unroll
       for (Sum& value : values) {
         const Scan<Sum> scan = warp_scan(value, across);
-        value = carry + (tensors.exclusive ? scan.before : scan.before + value);
+        value = base + (carry + (tensors.exclusive ? scan.before : scan.before + value));
         carry += scan.total;
       }
+      total += carry;
       tensors.store(at, values);
     }
   }
@@ -209,7 +212,7 @@ void scan_lines(const Call<Cumsum>& call) {
 
 template <>
 KernelTable<Cumsum> kernel_table<Cumsum, Backend::cuda>() {
-  static constexpr Packing<Cumsum> kPacking{.contiguous = {"src", "dst"}};
+  static constexpr Packing<Cumsum> kPacking{.alike = {"src", "dst"}};
   static constexpr Kernel<Cumsum> kTable[] = {
       {"cuda.scan_tiles", kPacking, decline_if<Cumsum, cuda::unsuited_to_tiles>,
        cuda::reserve_tiles, cuda::scan_tiles},

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(kThreads, kWidth > 1 ? 3 : 4)
 template <class Sum>
 struct alignas(16) Entry {
   int64_t row;
-  Sum weight;
+  Sum weight;  // With several heads, only the factor that they share.
 };
 
 template <class T>
@@ -63,15 +63,18 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-template <class Sum>
+template <class T, class Sum = Wide<T>>
 __global__ void __launch_bounds__(kThreads)
     transpose_entries_kernel(const KeyPairs pairs, const Entry<Sum>* entries, int64_t count,
-                             int64_t columns, int64_t* indptr, int64_t* indices, Sum* weights) {
+                             int64_t columns, const T* values, int64_t heads, int64_t* indptr,
+                             int64_t* indices, Sum* weights) {
   for (int64_t i = thread_in_grid(); i < count; i += grid_threads()) {
     if (pairs.key(i) == static_cast<uint64_t>(columns)) break;
     const Entry<Sum> entry = entries[pairs.positions[i]];
     indices[i] = entry.row;
-    weights[i] = entry.weight;
+    for (int64_t head = 0; head < heads; ++head)
+      weights[i * heads + head] =
+          entry.weight * (heads == 1 ? 1 : widen(values[pairs.positions[i] * heads + head]));
   }
   for (int64_t column = thread_in_grid(); column <= columns; column += grid_threads()) {
     indptr[column] =
@@ -87,22 +90,23 @@ struct Transposer {
   int64_t *indptr, *indices;
   Wide<T>* weights;
 
-  Transposer(const Csr& csr, const CudaDevice& gpu, Arena& arena)
+  Transposer(const Problem<CsrMatMul>& csr, const CudaDevice& gpu, Arena& arena)
       : sort(csr.entries, bits_for(csr.columns()), gpu, arena),
         entries(arena.take<Entry<Wide<T>>>(csr.entries)),
         indptr(arena.take<int64_t>(csr.columns() + 1)),
         indices(arena.take<int64_t>(csr.entries)),
-        weights(arena.take<Wide<T>>(csr.entries)) {}
+        weights(arena.take<Wide<T>>(csr.entries, csr.heads)) {}
 
   CsrInput run(const CudaDevice& gpu, const Problem<CsrMatMul>& problem, const CsrInput& matrix,
                const T* values) {
     const int64_t count = problem.entries;
     const int64_t columns = problem.columns();
-    launch(gpu, column_keys_kernel<T>, grid_for(gpu, count), matrix, values, problem.mean, count,
-           columns, sort.pairs(), entries);
+    launch(gpu, column_keys_kernel<T>, grid_for(gpu, count), matrix,
+           problem.heads == 1 ? values : nullptr, problem.mean, count, columns, sort.pairs(),
+           entries);
     sort.run();
-    launch(gpu, transpose_entries_kernel<Wide<T>>, grid_for(gpu, std::max(count, columns + 1)),
-           sort.pairs(), entries, count, columns, indptr, indices, weights);
+    launch(gpu, transpose_entries_kernel<T>, grid_for(gpu, std::max(count, columns + 1)),
+           sort.pairs(), entries, count, columns, values, problem.heads, indptr, indices, weights);
     return {IndexArray(indptr), IndexArray(indices), columns, matrix.failures};
   }
 };
@@ -135,7 +139,8 @@ void multiply(const Call<CsrMatMul>& call) {
     matrix = scratch.transposer->run(gpu, problem, matrix, std::exchange(values, nullptr));
   const T* const dense = call.in.dense.as<T>();
   T* const dst = call.out.dst.as<T>();
-  const bool aligned = (address_of(dense) | address_of(dst) | problem.width * sizeof(T)) % 16 == 0;
+  const bool aligned =
+      (address_of(dense) | address_of(dst) | problem.width / problem.heads * sizeof(T)) % 16 == 0;
   visit_width<T>(aligned, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
     const SegmentFold<T, kWidth> fold{dense,
                                       problem.width,
@@ -143,7 +148,8 @@ void multiply(const Call<CsrMatMul>& call) {
                                       Reduction::add,
                                       scratch.partials,
                                       values,
-                                      scratch.transposer ? scratch.transposer->weights : nullptr};
+                                      scratch.transposer ? scratch.transposer->weights : nullptr,
+                                      problem.heads};
     fold_spans(gpu, fold, matrix, problem.entries, matrix.failures);
     const int64_t tasks = call.out.dst.layout.numel() / kWidth;
     launch(gpu, row_sums_kernel<T, kWidth>, grid_for(gpu, tasks), fold, matrix,

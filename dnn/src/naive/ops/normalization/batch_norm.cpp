@@ -28,17 +28,17 @@ void normalize_channels(const ChannelNorm& norm, const Tensors<BatchNorm>& tenso
   for_each_set(norm, in.src.layout.shape(), [&](const Subspace& elements, const Dims& set) {
     const double old_mean = load_or(in.running_mean, set, 0);
     const double old_variance = load_or(in.running_var, set, 0);
-    const double mean = norm.training ? elements.refined_mean(x) : old_mean;
-    const auto square = [&](const Dims& at) { return std::pow(x(at) - mean, 2); };
-    const double variance = norm.training ? elements.mean(square) : old_variance;
-    const double rstd = 1 / std::sqrt(variance + norm.eps);
+    const Moments moments = norm.training ? elements.moments(x, /*centered=*/true) : Moments();
+    const double mean = norm.training ? moments.mean : old_mean;
+    const double rstd =
+        norm.training ? moments.rstd(norm.eps) : 1 / std::sqrt(old_variance + norm.eps);
     store_as(out.mean, set, mean);
     store_as(out.rstd, set, rstd);
 
-    const auto n = static_cast<double>(elements.size());
-    const double pull = n > 0 ? norm.momentum : 0;
+    const double pull = moments.count > 0 ? norm.momentum : 0;
     store_if(out.new_running_mean, set, (1 - pull) * old_mean + pull * mean);
-    store_if(out.new_running_var, set, (1 - pull) * old_variance + pull * variance * n / (n - 1));
+    store_if(out.new_running_var, set,
+             (1 - pull) * old_variance + pull * moments.unbiased_variance());
     elements.for_each([&](const Dims& at) {
       const double y = (x(at) - mean) * rstd * load_or(in.weight, {at[1]}, 1) +
                        load_or(in.bias, {at[1]}, 0) + load_or(in.residual, at, 0);

@@ -15,9 +15,9 @@ void normalize_rows(const RowNorm& norm, const Tensors<LayerNorm>& tensors) {
     return load_number(in.src, at) + load_or(in.residual, at, 0);
   };
   for_each_subspace(in.src.layout.shape(), row_axes(norm), [&](const Subspace& row) {
-    const double mean = norm.centered ? row.refined_mean(x) : 0;
-    const double variance = row.mean([&](const Dims& at) { return std::pow(x(at) - mean, 2); });
-    const double rstd = 1 / std::sqrt(variance + norm.eps);
+    const Moments moments = row.moments(x, norm.centered);
+    const double mean = moments.mean;
+    const double rstd = moments.rstd(norm.eps);
     if (norm.centered) store_as(out.mean, row.origin, mean);
     store_as(out.rstd, row.origin, rstd);
     row.for_each([&](const Dims& at) {

@@ -15,13 +15,13 @@ void csr_mat_mul(const Call<CsrMatMul>& call) {
   // Wider than the widest dtype, since the terms of a mean are rounded too.
   Totals<long double> totals(call.out.dst, Reduction::add);
   for_each_entry(in.indptr, [&](int64_t row, int64_t entry) {
-    long double weight = in.values ? load_number(*in.values, {entry}) : 1;
-    if (call.problem.mean) weight /= static_cast<long double>(row_length(in.indptr, row));
+    const long double count = call.problem.mean ? row_length(in.indptr, row) : 1;
     int64_t column = load_index(in.indices, {entry});
     if (call.param.transpose) std::swap(row, column);
-    for (int64_t j = 0; j < call.problem.width; ++j) {
-      totals.fold({row, j}, weight * load_number(in.dense, {column, j}));
-    }
+    for_each_index(in.dense.layout.shape().with(0, 1), [&](const Dims& at) {
+      const double value = in.values ? load_number(*in.values, {entry, at[1]}) : 1;
+      totals.fold(at.with(0, row), value / count * load_number(in.dense, at.with(0, column)));
+    });
   });
   totals.store();
 }

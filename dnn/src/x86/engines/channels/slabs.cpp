@@ -1,185 +1,199 @@
 #include "x86/engines/channels/slabs.h"
 
+#include <numeric>
+
+#include "x86/simd/moves.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPartElements = kTaskBytes / sizeof(float);
+constexpr int64_t kPartElements = 1 << 15;
 constexpr int64_t kMostParts = 512;
-/// A center is the mean of the first 1/32 of a part, called the pilot. Whatever the data, that lies
-/// within sqrt(31) standard deviations of the part's mean, which bounds the cancellation.
-constexpr int64_t kPilotShare = 32;
+/// Small sets share a slab until a sample has about this many elements in it.
+constexpr int64_t kSlabRun = 1024;
+/// While a slab of up to this many elements is written, the next one is prefetched.
+constexpr int64_t kCachedSlab = 1 << 15;
 
 }  // namespace
 
-Slabs::Slabs(const ChannelNorm& norm, const Device& device, Arena& arena)
+template <class W>
+Slabs<W>::Slabs(const ChannelNorm& norm, const Device& device, Arena& arena)
     : norm_(norm),
       device_(device),
-      positions_(norm.batch_size() * norm.pixels),
-      slabs_(norm.channels_last ? norm.batches() : norm.sets()),
-      slab_width_(std::max<int64_t>(norm.channels_last ? norm.channels : norm.group_size, 1)) {
-  repeat_ =
-      norm.channels_last ? std::max<int64_t>(std::min(1024 / slab_width_, positions_ / 16), 1) : 1;
-  row_ = repeat_ * norm.channels;
-  const int64_t least =
-      norm.channels_last ? std::max<int64_t>(kPartElements / slab_width_, 128) : kPartElements;
-  part_ = ceil_div(std::max(least, ceil_div(positions_, kMostParts)), repeat_) * repeat_;
-  parts_ = ceil_div(positions_, part_);
-  partials_ = arena.take<Partial>(norm.batches() * parts_, norm.channels);
-  coefficients_ = arena.take<float>(norm.batches() * row_, ChannelPass::kCoefficients);
-  rows_ =
-      arena.take<float>(norm.channels_last ? 3 * workers_for(device, slabs_ * parts_, 1) : 0, row_);
+      is_across_(norm.channels_last ||
+                 (norm.pixels > 0 && norm.pixels <= 128 && norm.batch_size() >= 4)),
+      width_(std::max<int64_t>(norm.channels, 1)),
+      positions_(norm.batch_size() * norm.pixels) {
+  int64_t unit = 1;  // A part is a multiple of this many positions.
+  if (norm.channels_last) {
+    const int64_t filling = 16 / std::gcd(width_, int64_t{16});  // They make whole vectors.
+    unit = repeat_ =
+        std::clamp<int64_t>(positions_ / 32 / filling, 0, ceil_div(128 / filling, width_)) *
+        filling;
+    if (repeat_ == 0 || repeat_ * std::min(width_, kSlabRun) > kSlabRun) unit = repeat_ = 1;
+    columns_ = repeat_ * width_;
+  } else if (norm.channels > 0) {
+    const int64_t in_set = std::max<int64_t>(norm.group_size * norm.pixels, 1);
+    int64_t sets = std::max<int64_t>(kSlabRun / in_set, 1);
+    if (sets > 16) sets = sets / 16 * 16;
+    width_ = std::min(sets * norm.group_size, width_);
+    if (is_across_) unit = norm.pixels;
+    if (is_across_) columns_ = width_ * norm.pixels;
+  }
+  in_batch_ = ceil_div(norm.channels, width_);
+  slabs_ = norm.batches() * in_batch_;
+  // An even number of parts keeps two threads level. Each is deep enough to pay for its sums.
+  const int64_t least = std::max(kPartElements / width_, 32 * unit);
+  parts_ = std::min(positions_ / least, kMostParts);
+  part_ =
+      std::max(ceil_div(ceil_div(positions_, parts_ > 1 ? parts_ / 2 * 2 : 1), unit) * unit, unit);
+  parts_ = std::max<int64_t>(ceil_div(positions_, part_), 1);
+
+  shares_slabs_ = parts_ > 1 && slabs_ < 4 * device.info.threads && device.info.threads > 1;
+  const int64_t workers = workers_for(device, shares_slabs_ ? slabs_ * parts_ : slabs_, 1);
+  const int64_t slots = shares_slabs_ ? slabs_ : workers;
+  sums_ = arena.take<double>(slots * parts_ * 2, room_for(width_));
+  coefficients_ = arena.take<W>(slots * kChannelCoefficients, room_for(width_));
+  column_rooms_ = arena.take<W>(workers * kChannelCoefficients, room_for(columns_));
 }
 
-void Slabs::run(const Steps& steps) const {
-  const auto measure = [&](const Piece& piece, int worker) {
-    if (!steps.measures) return;
-    norm_.channels_last ? measure_pixels(steps, piece, worker) : measure_planes(steps, piece);
-  };
-  if (parts_ <= 1 || slabs_ >= 4 * device_.info.threads) {
-    const int64_t chunk = ceil_div(kPartElements, std::max<int64_t>(positions_ * slab_width_, 1));
-    return parallel_work(device_, slabs_, chunk, [&](int worker, int64_t begin, int64_t end) {
-      for (int64_t slab = begin; slab < end; ++slab) {
-        for (int64_t part = 0; part < parts_; ++part) measure(piece_of(slab, part), worker);
+template <class W>
+void Slabs<W>::run(const Steps& steps) const {
+  if (!shares_slabs_) {
+    const int64_t cost = std::min(positions_ + 8, kTaskBytes) * width_ * 4 * int64_t{sizeof(W)};
+    const auto run_slabs = [&](int worker, int64_t begin, int64_t end) {
+      for (int64_t number = begin; number < end; ++number) {
+        const Slab<W> slab = slab_at(number, worker);
+        if (steps.measures) steps.center(slab);
+        for (int64_t part = 0; part < parts_ && steps.measures; ++part)
+          measure(steps, slab, part, worker);
         settle(steps, slab);
-        for (int64_t part = 0; part < parts_; ++part) write(steps.pass, piece_of(slab, part));
+        for (int64_t part = 0; part < parts_; ++part) write(steps, slab, part, worker);
       }
       hwy::FlushStream();
+    };
+    return parallel_work(device_, slabs_, even_chunk(device_, slabs_, cost), run_slabs);
+  }
+  const auto for_each_part = [&](auto step) {
+    parallel_work(device_, slabs_ * parts_, 1, [&](int worker, int64_t i, int64_t /*end*/) {
+      (this->*step)(steps, slab_at(i / parts_, i / parts_), i % parts_, worker);
+      hwy::FlushStream();
     });
+  };
+  if (steps.measures) {
+    for (int64_t number = 0; number < slabs_; ++number) steps.center(slab_at(number, number));
+    for_each_part(&Slabs::measure);
   }
-  const int64_t pieces = slabs_ * parts_;
-  parallel_work(device_, pieces, 1, [&](int worker, int64_t i, int64_t /*end*/) {
-    measure(piece_of(i / parts_, i % parts_), worker);
-  });
-  for (int64_t slab = 0; slab < slabs_; ++slab) settle(steps, slab);
-  // Backwards, since what was read last may still be in the cache.
-  parallel_for(device_, pieces, 1, [&](int64_t /*begin*/, int64_t end) {
-    write(steps.pass, piece_of((pieces - end) / parts_, (pieces - end) % parts_));
-    hwy::FlushStream();
-  });
+  for (int64_t number = 0; number < slabs_; ++number) settle(steps, slab_at(number, number));
+  for_each_part(&Slabs::write);
 }
 
-void Slabs::set_coefficients(int64_t batch, int64_t channel,
-                             const ChannelPass::Coefficients<float>& k) const {
-  for (int which = 0; which < ChannelPass::kCoefficients; ++which) {
-    for (int64_t i = channel; i < row_; i += norm_.channels)
-      coefficients(batch, which)[i] = k[which];
-  }
+template <class W>
+Slab<W> Slabs<W>::slab_at(int64_t number, int64_t slot) const {
+  const int64_t room = room_for(width_);
+  const int64_t channel = number % in_batch_ * width_;
+  double* const sums = sums_ + slot * parts_ * 2 * room;
+  Slab<W> slab{number / in_batch_, channel, std::min(width_, norm_.channels - channel), sums,
+               sums + room,        {}};
+  for (int i = 0; i < kChannelCoefficients; ++i)
+    slab.k[i] = coefficients_ + (slot * kChannelCoefficients + i) * room;
+  return slab;
 }
 
-Slabs::Piece Slabs::piece_of(int64_t slab, int64_t part) const {
-  return norm_.channels_last ? Piece{slab, 0, part}
-                             : Piece{slab / norm_.groups, slab % norm_.groups, part};
-}
-
-float* Slabs::coefficients(int64_t batch, int which) const {
-  return coefficients_ + (batch * ChannelPass::kCoefficients + which) * row_;
-}
-
-/// Calls `f` with the runs that hold the first `positions` of a piece. In planes they are those of
-/// `channel` only. In channels-last they hold all channels, in rows of `repeat_` pixels.
-void Slabs::for_each_runs(const Piece& piece, int64_t channel, int64_t positions,
-                          FunctionRef<void(const ChannelPass::Runs&)> f) const {
+template <class W>
+void Slabs<W>::for_each_runs(const Slab<W>& slab, int64_t part,
+                             FunctionRef<void(const ChannelRuns&)> f) const {
   const int64_t pixels = norm_.pixels;
   const int64_t channels = norm_.channels;
-  int64_t position = piece.batch * positions_ + piece.part * part_;
+  int64_t position = slab.batch * positions_ + part * part_;
+  const int64_t positions = std::min(part_, positions_ - part * part_);
   if (norm_.channels_last) {
     const int64_t rows = positions / repeat_;
-    f({position * channels, row_, rows, row_});
-    return f({position * channels + rows * row_, positions % repeat_ * channels});
+    if (rows > 0) f({position * channels, columns_, rows, columns_});
+    if (positions % repeat_ == 0) return;
+    return f({position * channels + rows * columns_, positions % repeat_ * channels});
   }
   for (const int64_t end = position + positions; position < end;) {
     const int64_t pixel = position % pixels;
     const int64_t count = std::min(pixels - pixel, end - position);
-    const int64_t repeats = count == pixels ? (end - position) / pixels : 1;
-    f({(position / pixels * channels + channel) * pixels + pixel, count, repeats,
-       channels * pixels});
-    position += count * repeats;
+    const int64_t offset = (position / pixels * channels + slab.channel) * pixels + pixel;
+    const int64_t rows = count == pixels ? (end - position) / pixels : 1;
+    f({offset, is_across_ ? slab.channels * pixels : count, rows, channels * pixels,
+       is_across_ ? 1 : slab.channels, pixels});
+    position += count * rows;
   }
 }
 
-void Slabs::measure_planes(const Steps& steps, const Piece& piece) const {
-  const int64_t positions = positions_in(piece.part);
-  const std::optional<float> known = steps.center(piece.batch * norm_.groups + piece.group);
-  for (int64_t i = 0; i < norm_.group_size; ++i) {
-    const int64_t channel = piece.group * norm_.group_size + i;
-    const auto sums_of = [&](int64_t count, float center) {
-      SumPair sums;
-      for_each_runs(piece, channel, count, [&](const ChannelPass::Runs& runs) {
-        steps.pass.sum_along(runs, center, sums);
-      });
-      return sums.totals();
-    };
-    const int64_t pilot = ceil_div(positions, kPilotShare);
-    const float center =
-        known ? *known : static_cast<float>(sums_of(pilot, 0)[0] / static_cast<double>(pilot));
-    const auto [first, second] = sums_of(positions, center);
-    partial(piece.batch, piece.part, channel) = {first, second, center};
-  }
-}
-
-void Slabs::measure_pixels(const Steps& steps, const Piece& piece, int worker) const {
-  const int64_t channels = norm_.channels;
-  if (channels == 0) return;
-  float* const centers = rows_ + 3 * row_ * worker;
-  float* const first = centers + row_;
-  float* const second = first + row_;
-  Partial* const results = &partial(piece.batch, piece.part, 0);
-  const auto sum = [&](int64_t positions) {
-    for (int64_t i = channels; i < row_; ++i) centers[i] = centers[i - channels];
-    std::fill_n(first, 2 * row_, 0);
-    for_each_runs(piece, 0, positions, [&](const ChannelPass::Runs& runs) {
-      steps.pass.sum_across(runs, centers, first, second);
-    });
-    for (int64_t c = 0; c < channels; ++c) results[c] = {0, 0, centers[c]};
-    for (int64_t i = 0; i < row_; i += channels) {
-      for (int64_t c = 0; c < channels; ++c) {
-        results[c].first += first[i + c];
-        results[c].second += second[i + c];
-      }
-    }
-  };
-
-  const int64_t positions = positions_in(piece.part);
-  bool known = true;
-  for (int64_t group = 0; group < norm_.groups; ++group) {
-    const std::optional<float> center = steps.center(piece.batch * norm_.groups + group);
-    std::fill_n(centers + group * norm_.group_size, norm_.group_size, center.value_or(0));
-    known = center.has_value();
-  }
-  if (!known) {
-    const int64_t pilot = ceil_div(positions, kPilotShare);
-    sum(pilot);
-    for (int64_t c = 0; c < channels; ++c)
-      centers[c] = static_cast<float>(results[c].first / static_cast<double>(pilot));
-  }
-  sum(positions);
-}
-
-void Slabs::settle(const Steps& steps, int64_t slab) const {
-  const Piece piece = piece_of(slab, 0);
-  for (int64_t i = 0; i < (norm_.channels_last ? norm_.groups : 1); ++i)
-    steps.settle(piece.batch, piece.group + i);
-}
-
-void Slabs::write(const ChannelPass& pass, const Piece& piece) const {
-  const int64_t positions = positions_in(piece.part);
-  ChannelPass::Coefficients<const float*> arrays;
-  for (int which = 0; which < ChannelPass::kCoefficients; ++which)
-    arrays[which] = coefficients(piece.batch, which);
+template <class W>
+W* Slabs<W>::spread(const Slab<W>& slab, W* of_channels, W* room) const {
+  if (norm_.channels_last && repeat_ == 1) return of_channels;
   if (norm_.channels_last) {
-    return for_each_runs(piece, 0, positions,
-                         [&](const ChannelPass::Runs& runs) { pass.write_across(runs, arrays); });
+    copy_matrix<hwy::MakeUnsigned<W>>({as_bits(of_channels), 0, 1}, repeat_, width_,
+                                      {as_bits(room), width_, 1});
+  } else {
+    copy_matrix<hwy::MakeUnsigned<W>>({as_bits(of_channels), 1, 0}, slab.channels, norm_.pixels,
+                                      {as_bits(room), norm_.pixels, 1});
   }
-  for (int64_t i = 0; i < norm_.group_size; ++i) {
-    const int64_t channel = piece.group * norm_.group_size + i;
-    ChannelPass::Coefficients<float> numbers;
-    for (int which = 0; which < ChannelPass::kCoefficients; ++which)
-      numbers[which] = arrays[which][channel];
-    for_each_runs(piece, channel, positions,
-                  [&](const ChannelPass::Runs& runs) { pass.write_along(runs, numbers); });
+  return room;
+}
+
+template <class W>
+void Slabs<W>::measure(const Steps& steps, const Slab<W>& slab, int64_t part, int worker) const {
+  double* const first = slab.first + part * 2 * room_for(width_);
+  double* const second = first + room_for(width_);
+  std::fill_n(first, 2 * room_for(width_), 0);
+  if (!is_across_) {
+    return for_each_runs(slab, part, [&](ChannelRuns runs) {
+      runs.ahead = runs.rows > 1 && runs.count < 512 ? 2 * runs.pitch : 512;
+      steps.pass.sum_along(runs, slab.k[0], first, second);
+    });
+  }
+  const int64_t room = room_for(columns_);
+  W* const sums = column_rooms_ + worker * kChannelCoefficients * room;
+  const W* const centers = spread(slab, slab.k[0], sums + 2 * room);
+  std::fill_n(sums, 2 * room, 0);
+  for_each_runs(slab, part, [&](const ChannelRuns& runs) {
+    steps.pass.sum_across(runs, centers, sums, sums + room);
+  });
+  for (const auto& [columns, totals] : {std::pair{sums, first}, {sums + room, second}}) {
+    for (int64_t i = 0; i < repeat_ && norm_.channels_last; ++i) {
+      for (int64_t c = 0; c < width_; ++c) totals[c] += columns[i * width_ + c];
+    }
+    for (int64_t c = 0; c < slab.channels && !norm_.channels_last; ++c) {
+      const W* const plane = columns + c * norm_.pixels;
+      totals[c] = sum_pair<W>(norm_.pixels, [=](auto at) { return Terms<W>{load(plane, at)}; })[0];
+    }
   }
 }
+
+template <class W>
+void Slabs<W>::settle(const Steps& steps, const Slab<W>& slab) const {
+  const int64_t size = 2 * room_for(width_);
+  if (!steps.measures) std::fill_n(slab.first, size, 0);
+  for (int64_t part = 1; part < parts_ && steps.measures; ++part) {
+    for (int64_t i = 0; i < size; ++i) slab.first[i] += slab.first[part * size + i];
+  }
+  steps.settle(slab);
+}
+
+template <class W>
+void Slabs<W>::write(const Steps& steps, const Slab<W>& slab, int64_t part, int worker) const {
+  ChannelCoefficients<W> k = slab.k;
+  for (int i = 0; i < steps.coefficients && is_across_; ++i)
+    k[i] = spread(slab, k[i],
+                  column_rooms_ + (worker * kChannelCoefficients + i) * room_for(columns_));
+  const bool fetches_next = steps.measures && !shares_slabs_ && positions_ <= kCachedSlab / width_;
+  for_each_runs(slab, part, [&](ChannelRuns runs) {
+    const bool is_broken =
+        runs.rows > 1 && runs.count * runs.planes < std::min(runs.pitch, 2 * kSlabRun);
+    runs.ahead = fetches_next ? width_ * norm_.pixels : is_broken ? runs.pitch : 512;
+    is_across_ ? steps.pass.write_across(runs, k) : steps.pass.write_along(runs, k);
+  });
+}
+
+template class Slabs<float>;
+template class Slabs<double>;
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

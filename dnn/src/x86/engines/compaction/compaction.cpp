@@ -146,7 +146,7 @@ int64_t Compaction::mark_and_expand(const Device& device, const ConstTensorND& s
   int64_t scanned = 0;
   int64_t claimed = 0;
   int64_t free_count = 0;
-  parallel_for(device, blocks_, task, [&](int64_t begin, int64_t end) {
+  parallel_in_order(device, blocks_, task, [&](int /*worker*/, int64_t begin, int64_t end) {
     std::unique_lock lock(mutex);
     const int64_t first = claimed;
     const int64_t last = claimed =

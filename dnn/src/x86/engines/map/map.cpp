@@ -1,214 +1,297 @@
 #include "x86/engines/map/map.h"
 
+#include "x86/engines/boxes/boxes.h"
+#include "x86/engines/map/mode_loops.h"
+#include "x86/runtime/streaming.h"
 #include "x86/simd/casts.h"
-#include "x86/simd/math.h"
 
-// map.h explains the method. A Feed supplies the blocks of one operand, a ModeLoop computes a
-// block, and a Mapper drives them and stores the results.
+// map.h explains the method. A Mapper computes contiguous runs of any dtypes, and `map_boxes` makes
+// such runs out of any layouts.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kMapBlock = 512;
+/// The operands of one stretch of dst. A stride is 1, or 0 for a single value.
+using OperandRuns = std::array<ConstRun, 3>;
 
-template <class W>
-using ModeLoop = void (*)(const W* a, const W* b, const W* c, int64_t count, W* dst, bool stream);
-
-template <class W, Elemwise::Mode kMode>
-HWY_FLATTEN void mode_loop(const W* a, const W* b, const W* c, int64_t count, W* dst, bool stream) {
-  constexpr int kArity = arity_of(kMode);
-  const auto operand = [](const W* run, Whole at) {
-    prefetch_ahead(run + at.i, 1);
-    return load(run, at);
-  };
-  const auto result = [&](Whole at) {
-    return evaluate(std::integral_constant<Elemwise::Mode, kMode>(), operand(a, at),
-                    kArity > 1 ? operand(b, at) : Lanes<W>(),
-                    kArity > 2 ? operand(c, at) : Lanes<W>());
-  };
-  const Sink<W> sink{dst, true};
-  Whole at{0, stream};
-  if constexpr (std::is_same_v<W, float> && traits_of(kMode).runs_in_pairs) {
-    for (; at.i + kLanes<W> < count; at.i += 2 * kLanes<W>) {
-      const Whole next{at.i + kLanes<W>, stream};
-      const std::array pair = {result(at), result(next)};
-      sink.put(at, pair[0]);
-      sink.put(next, pair[1]);
-    }
-  }
-  for (; at.i < count; at.i += kLanes<W>) sink.put(at, result(at));
-}
-
-/// Null for a mode that does not take such numbers.
-template <class W, Elemwise::Mode kMode>
-constexpr ModeLoop<W> loop_if_any() {
-  if constexpr (std::is_floating_point_v<W> || takes_integers(kMode)) {
-    return mode_loop<W, kMode>;
-  } else {
-    return nullptr;
-  }
-}
-
-template <class W>
-ModeLoop<W> loop_of(Elemwise::Mode mode) {
-  static constexpr auto kLoops = []<size_t... kI>(std::index_sequence<kI...>) {
-    return std::array{loop_if_any<W, static_cast<Elemwise::Mode>(kI)>()...};
-  }
-  (std::make_index_sequence<kElemwiseModes>());
-  return kLoops[static_cast<size_t>(mode)];
-}
-
-/// Supplies the values of one operand as contiguous W, block after block, in the order of dst.
-template <class W>
-class Feed {
- public:
-  Feed(const Operand& operand, const Strided& space, int64_t begin, int64_t end)
-      : src_(operand.tensor ? run_of(*operand.tensor, space.inner_stride()) : ConstRun{}),
-        cursor_(space, begin) {
-    // A constant, a scalar or a short broadcast row repeats with some period. It is laid out once,
-    // for the length of a block plus a period, so that a block can start at any phase.
-    const bool repeats = space.rank() == 0 || (space.strides[0] == 0 && space.rank() <= 2);
-    const int64_t period = space.rank() == 2 ? space.shape[1] : 1;
-    if (!repeats || period > kLongestPeriod) return;
-    const int64_t length = std::min(period, end - begin);
-    if (operand.tensor) {
-      gather(length);
-    } else {
-      buffer_[0] = cast<W>(operand.constant);
-    }
-    period_ = period;
-    const int64_t needed = std::min(end - begin, period + kMapBlock);
-    for (int64_t done = length; done < needed; done *= 2) {
-      std::copy_n(buffer_.begin(), std::min(done, needed - done), buffer_.begin() + done);
-    }
-    std::fill_n(buffer_.begin() + needed, kLanes<W>, W{});
-  }
-
-  /// Casts the next `count` values straight into `dst`, if they are one run.
-  bool cast_into(W* dst, int64_t count, bool stream) {
-    if (period_ > 0 || cursor_.run() < count) return false;
-    load_run(src_.at(cursor_.offset()), count, dst, stream);
-    cursor_.advance(count);
-    return true;
-  }
-
-  /// The next `count` values, which can be read in whole vectors.
-  const W* next(int64_t count) {
-    if (period_ > 0) return buffer_.data() + std::exchange(phase_, (phase_ + count) % period_);
-    const W* const direct = src_.at(cursor_.offset()).template as<W>();
-    if (direct != nullptr && cursor_.run() >= count && count % kLanes<W> == 0) {
-      cursor_.advance(count);
-      return direct;
-    }
-    gather(count);
-    store(buffer_.data() + count, Whole{0}, Lanes<W>());
-    return buffer_.data();
-  }
-
- private:
-  static constexpr int64_t kLongestPeriod = 1024;
-
-  void gather(int64_t count) {
-    W* const dst = buffer_.data();
-    for (int64_t done = 0, n = 0; done < count; done += n, cursor_.advance(n)) {
-      n = std::min(count - done, cursor_.run());
-      const ConstRun run = src_.at(cursor_.offset());
-      if (run.stride != 0 || run.dtype != dtype_of<W>) {
-        load_run(run, n, dst + done);
-        continue;
-      }
-      // One value covers this run, as a bias covers a plane. Runs may be short, so avoid a call.
-      const Lanes<W> value = *static_cast<const W*>(run.data);
-      for (Whole at{done}; at.i < done + n; at.i += kLanes<W>) store(dst, at, value);
+/// What is known about a job before its type of computation is.
+struct MapPlan {
+  explicit MapPlan(const Mapping& job)
+      : mapping(job), arity(arity_of(job.mode)), streams(should_stream(job.dst)) {
+    layouts[0] = &job.dst.layout;
+    for (int i = 0; i < arity; ++i) {
+      const std::optional<ConstTensorND>& tensor = job.operands[i].tensor;
+      if (!tensor) continue;
+      layouts[1 + i] = &tensor->layout;
+      streams = streams && tensor->data != job.dst.data;
     }
   }
 
-  alignas(kLine) std::array<W, kLongestPeriod + kMapBlock + kLanes<W>> buffer_;
-  ConstRun src_;
-  Cursor cursor_;
-  int64_t period_ = 0, phase_ = 0;
+  /// Whether all tensors are row-major or single elements, so that they need no boxes.
+  bool is_flat() const {
+    return std::all_of(layouts.begin(), layouts.end(), [&](const TensorLayout* layout) {
+      return layout == nullptr || layout->numel() == 1 ||
+             (layout->is_contiguous() && layout->numel() == layouts[0]->numel());
+    });
+  }
+
+  /// The time that an element takes, as bytes of traffic.
+  int64_t cost(int64_t lane_bytes) const {
+    return lane_bytes * (traits_of(mapping.mode).is_costly ? 8 : 1 + arity);
+  }
+
+  /// The run of an operand that starts at `offset`. That of a constant has no data.
+  ConstRun run(int i, int64_t offset, int64_t stride) const {
+    if (layouts[1 + i] == nullptr) return {nullptr, mapping.compute, 0};
+    return run_of(*mapping.operands[i].tensor, stride).at(offset);
+  }
+
+  const Mapping& mapping;
+  int arity;
+  bool streams;
+  /// Whether the tensors are unlikely to be in any cache. Reading ahead and in several places then
+  /// hides the latency of memory. From a cache, both only slow the loop down.
+  bool is_large = mapping.dst.layout.span_bytes() >= most_cached_output();
+  std::array<const TensorLayout*, 4> layouts{};  // dst, and then the operands that are tensors.
 };
 
 template <class W>
 class Mapper {
  public:
-  explicit Mapper(const Mapping& mapping)
-      : mapping_(mapping),
-        loop_(loop_of<W>(mapping.mode)),
-        arity_(arity_of(mapping.mode)),
-        dst_space_(mapping.walk(mapping.dst.layout)),
-        stream_(should_stream(mapping.dst)) {
-    for (int i = 0; i < arity_; ++i) {
-      const std::optional<ConstTensorND>& tensor = mapping.operands[i].tensor;
-      if (tensor) spaces_[i] = mapping.walk(tensor->layout);
-      if (tensor && tensor->data == mapping.dst.data) stream_ = false;
-    }
-  }
+  explicit Mapper(const MapPlan& plan) : plan_(plan), loop_(loop_of<W>(plan.mapping)) {}
 
-  void run(int64_t begin, int64_t end) const {
-    // An operand that the mode lacks has a feed of no elements. GCC would clear an optional one,
-    // buffer and all.
-    const auto feed = [&](int i) {
-      return Feed<W>(mapping_.operands[i], spaces_[i], begin, i < arity_ ? end : begin);
-    };
-    std::array<Feed<W>, 3> feeds = {feed(0), feed(1), feed(2)};
-    alignas(kLine) std::array<W, kMapBlock> results;
-    const Run whole = run_of(mapping_.dst, dst_space_.inner_stride());
-    const bool only_casts = mapping_.mode == Elemwise::Mode::identity;
-    Cursor cursor(dst_space_, begin);
-    for (int64_t left = end - begin, count = 0; left > 0; left -= count) {
-      const Run dst = whole.at(cursor.offset());
-      count = std::min(left, block_at(dst, cursor.run()));
-      const auto next = [&](int i) { return i < arity_ ? feeds[i].next(count) : nullptr; };
-      W* const direct = dst.as<W>();
-      if (direct != nullptr && count <= cursor.run() && count % kLanes<W> == 0) {
-        const bool lines = (address_of(direct) | count * sizeof(W)) % kLine == 0;
-        if (!only_casts || !feeds[0].cast_into(direct, count, stream_)) {
-          loop_(next(0), next(1), next(2), count, direct, stream_ && lines);
-        }
-        cursor.advance(count);
-        continue;
-      }
-      const W* const values = only_casts ? next(0) : results.data();
-      if (!only_casts) loop_(next(0), next(1), next(2), count, results.data(), false);
-      for (int64_t done = 0, n = 0; done < count; done += n, cursor.advance(n)) {
-        n = std::min(count - done, cursor.run());
-        store_run(values + done, n, whole.at(cursor.offset()), stream_);
+  void operator()(const OperandRuns& operands, int64_t count, const Run& dst, bool stream) {
+    bool casts = !is_direct(dst.dtype, /*is_read=*/false);
+    for (int i = 0; i < plan_.arity; ++i) {
+      if (operands[i].stride == 0) {
+        repeat(i, operands[i]);
+      } else {
+        casts |= !is_direct(operands[i].dtype, /*is_read=*/true);
       }
     }
-    if (stream_) hwy::FlushStream();
+    // Only whole cache lines are streamed. The last is not, and so must be read.
+    const int64_t size = size_of(dst.dtype);
+    int64_t done = stream ? std::min(bytes_to_alignment(dst.data, kLine) / size, count) : 0;
+    if (done > 0) compute(operands, {0, done}, dst, /*stream=*/false);
+    if (stream && (count - done) * size % kLine != 0) prefetch(dst.at(count - 1).data);
+
+    const int64_t share =
+        casts || !plan_.is_large ? 0 : share_of_stream((count - done) * sizeof(W)) / sizeof(W);
+    if (share > 0) compute(operands, {done, kStreams * share, share}, dst, stream);
+    for (done += kStreams * share; done < count;) {
+      const int64_t whole = (count - done) / kMapStep<W> * kMapStep<W>;
+      const int64_t n = whole == 0 ? count - done : casts ? std::min(whole, kBlock) : whole;
+      compute(operands, {std::exchange(done, done + n), n}, dst, stream);
+    }
   }
 
  private:
-  /// The size of the block that starts at `dst`, where `run` evenly spaced elements remain. If dst
-  /// has short runs, a block takes several. Otherwise it stays within one, and when streaming it is
-  /// cut at cache lines, since only whole lines are streamed.
-  int64_t block_at(const Run& dst, int64_t run) const {
-    if (dst_space_.inner_extent() < kMapBlock / 4) return kMapBlock;
-    if (!stream_) return std::min(run, kMapBlock);
-    const int64_t size = mapping_.dst.layout.element_size();
-    const int64_t head = bytes_to_alignment(dst.data, kLine) / size;
-    if (head > 0 || run * size < kLine) return head > 0 ? std::min(run, head) : run;
-    return std::min(run - run % (kLine / size), kMapBlock);
+  static constexpr int64_t kBlock = 2048 / sizeof(W);
+
+  struct Stretch {
+    int64_t first, count, share = 0;
+  };
+
+  /// Whether the loops can use elements of a dtype where they lie. Booleans are computed as u8, in
+  /// which a result is 0 or 1. An operand may be any byte, which only the logical modes can take.
+  bool is_direct(DType dtype, bool is_read) const {
+    using enum Elemwise::Mode;
+    if (dtype != DType::boolean || sizeof(W) > 1) return dtype == dtype_of<W>;
+    const Elemwise::Mode mode = plan_.mapping.mode;
+    return !is_read || mode == logical_not || mode == logical_and || mode == logical_or ||
+           mode == logical_xor;
   }
 
-  const Mapping& mapping_;
+  /// W is narrow only if no tensor needs a cast: see `visit_lanes`.
+  static void widen_run(const ConstRun& src, int64_t count, W* HWY_RESTRICT dst,
+                        bool stream = false) {
+    if constexpr (sizeof(W) >= 4) {
+      load_run(src, count, dst, stream);
+    } else if (!kIsHalf<W> && src.dtype == DType::boolean) {
+      const auto* const bytes = static_cast<const uint8_t*>(src.data);
+      for (int64_t i = 0; i < count; ++i) dst[i] = cast<W>(std::min<uint8_t>(bytes[i], 1));
+    } else {
+      std::memcpy(dst, src.data, count * sizeof(W));
+    }
+  }
+
+  static void narrow_run(const W* src, int64_t count, const Run& dst, bool stream) {
+    if constexpr (sizeof(W) >= 4) {
+      store_run(src, count, dst, stream);
+    } else {
+      std::memcpy(dst.data, src, count * sizeof(W));
+    }
+  }
+
+  /// Fills the first pair of an operand's buffer with its one value.
+  void repeat(int i, const ConstRun& operand) {
+    Wide<W> value{};
+    if (operand.data == nullptr) {
+      value = cast<Wide<W>>(plan_.mapping.operands[i].constant);
+    } else if (operand.dtype == dtype_of<W>) {
+      value = widen(*static_cast<const W*>(operand.data));
+    } else if constexpr (!kIsHalf<W>) {
+      widen_run({operand.data, operand.dtype}, 1, &value);
+    }
+    if constexpr (kIsHalf<W>) {
+      const auto bits = std::bit_cast<uint32_t>(
+          std::isnan(value) ? std::numeric_limits<float>::quiet_NaN() : value);
+      std::fill_n(as_bits(buffers_[i].data()), kPair<W>, bits >> 16);
+      low_bits_[i] = bits & 0xffff;
+    } else {
+      std::fill_n(buffers_[i].data(), kPair<W>, value);
+    }
+  }
+
+  /// A stretch that is not whole steps must be shorter than a block. It passes through the buffers.
+  void compute(const OperandRuns& operands, Stretch stretch, const Run& whole, bool stream) {
+    const auto [first, count, share] = stretch;
+    const int64_t padded = (count + kMapStep<W> - 1) / kMapStep<W> * kMapStep<W>;
+    const Run dst = whole.at(first);
+    const bool writes_directly = padded == count && is_direct(dst.dtype, /*is_read=*/false);
+    const bool only_casts =
+        plan_.mapping.mode == Elemwise::Mode::identity && operands[0].stride != 0;
+    if (only_casts && writes_directly && operands[0].dtype != dtype_of<W>)
+      return widen_run(operands[0].at(first), count, static_cast<W*>(dst.data), stream);
+
+    LoopJob<W> job{{},
+                   {},
+                   low_bits_,
+                   writes_directly ? static_cast<W*>(dst.data) : results_.data(),
+                   padded,
+                   share > 0 ? share : padded,
+                   stream && writes_directly,
+                   plan_.is_large};
+    for (int i = 0; i < plan_.arity; ++i) {
+      job.operands[i] = buffers_[i].data();
+      if (operands[i].stride == 0) continue;
+      job.steps[i] = 1;
+      const ConstRun run = operands[i].at(first);
+      if (padded == count && is_direct(run.dtype, /*is_read=*/true)) {
+        job.operands[i] = static_cast<const W*>(run.data);
+        continue;
+      }
+      // Stale values in the padding could be denormals, which are slow.
+      if (padded > count)
+        std::fill_n(buffers_[i].data() + std::min(padded, kBlock) - kMapStep<W>, kMapStep<W>,
+                    cast<W>(1));
+      widen_run(run, count, buffers_[i].data());
+    }
+    if (writes_directly || !only_casts) loop_(job);
+    if (!writes_directly) narrow_run(only_casts ? job.operands[0] : job.dst, count, dst, stream);
+  }
+
+  const MapPlan& plan_;
   ModeLoop<W> loop_;
-  int arity_;
-  std::array<Strided, 3> spaces_;
-  Strided dst_space_;
-  bool stream_;
+  std::array<uint32_t, 3> low_bits_{};
+  alignas(kLine) std::array<std::array<W, kBlock>, 3> buffers_;
+  alignas(kLine) std::array<W, kBlock> results_;
 };
+
+using MapRuns = FunctionRef<void(const OperandRuns&, int64_t count, const Run& dst, bool stream)>;
+
+void map_flat(const MapPlan& plan, int64_t begin, int64_t end, MapRuns compute) {
+  OperandRuns operands{};
+  for (int i = 0; i < plan.arity; ++i) {
+    const int64_t stride =
+        plan.layouts[1 + i] != nullptr && plan.layouts[1 + i]->numel() > 1 ? 1 : 0;
+    operands[i] = plan.run(i, begin * stride, stride);
+  }
+  compute(operands, end - begin, run_of(plan.mapping.dst).at(begin), plan.streams);
+}
+
+/// Computes boxes begin..end-1.
+void map_boxes(const MapPlan& plan, const Boxes& boxes, int64_t begin, int64_t end,
+               MapRuns compute) {
+  // What a stage holds is often wanted again, as a bias is for every box of rows.
+  struct Staged {
+    bool is_needed = false, is_whole = false;
+    int64_t offset = 0;
+  };
+  std::array<Boxes::Stage, Boxes::kMostTensors> stages;
+  std::array<Staged, Boxes::kMostTensors> staged;
+  std::array<int64_t, Boxes::kMostTensors> strides{};
+  for (int tensor = 0; tensor <= plan.arity; ++tensor) {
+    strides[tensor] = tensor > 0 && boxes.is_uniform(tensor) ? 0 : 1;
+    staged[tensor].is_needed = strides[tensor] != 0 && !boxes.is_contiguous(tensor);
+  }
+
+  OperandRuns operands{};
+  for (Boxes::Box box(boxes, begin); begin < end;) {
+    const bool is_whole = box.size() == boxes.box_size();
+    for (int tensor = 1; tensor <= plan.arity; ++tensor) {
+      ConstRun& run = operands[tensor - 1] =
+          plan.run(tensor - 1, box.offset(tensor), strides[tensor]);
+      Staged& held = staged[tensor];
+      if (!held.is_needed) continue;
+      if (!held.is_whole || !is_whole || held.offset != box.offset(tensor))
+        box.copy(tensor, run.data, Boxes::kStage, stages[tensor].data(), /*stream=*/false);
+      held = {true, is_whole, box.offset(tensor)};
+      run.data = stages[tensor].data();
+    }
+    const Run dst = run_of(plan.mapping.dst).at(box.offset(0));
+    if (staged[0].is_needed) {
+      compute(operands, box.size(), {stages[0].data(), dst.dtype}, /*stream=*/false);
+      box.copy(Boxes::kStage, stages[0].data(), 0, dst.data, plan.streams);
+    } else {
+      compute(operands, box.size(), dst, plan.streams);
+    }
+    if (++begin < end) box.advance();
+  }
+}
+
+/// Calls `f(W{})` with the type of the lanes. Integers wrap, so narrow ones can be computed as they
+/// are, with more of them in a vector, provided that nothing is cast. So can bf16, in some modes.
+template <class F>
+void visit_lanes(const MapPlan& plan, const F& f) {
+  const Mapping& job = plan.mapping;
+  const auto dtype_in = [&](int i) { return plan.layouts[i]->dtype(); };
+  const auto is_bfloat16 = [](const TensorLayout* layout) {
+    return layout == nullptr || layout->dtype() == DType::bf16;
+  };
+  if (job.compute == DType::f32 && has_bfloat16_loop(job.mode) &&
+      std::ranges::all_of(plan.layouts, is_bfloat16))
+    return f(bfloat16{});
+  const int main = job.mode == Elemwise::Mode::where ? 0 : 1;
+  bool is_narrow = job.compute == DType::i32 && plan.layouts[main] != nullptr;
+  for (int i = 0; i <= plan.arity && is_narrow; ++i) {
+    if (plan.layouts[i] == nullptr || dtype_in(i) == dtype_in(main)) continue;
+    const bool is_truth = i == 0 ? gives_boolean(job.mode) : i == 1 && main == 0;
+    is_narrow =
+        dtype_in(i) == DType::boolean && is_truth && (i > 0 || size_of(dtype_in(main)) == 1);
+  }
+  if (is_narrow && (dtype_in(main) == DType::u8 || dtype_in(main) == DType::boolean))
+    return f(uint8_t{});
+  if (is_narrow && dtype_in(main) == DType::i8) return f(int8_t{});
+  if (is_narrow && dtype_in(main) == DType::i16) return f(int16_t{});
+  visit_compute(job.compute, f);
+}
 
 }  // namespace
 
 void map(const Device& device, const Mapping& mapping) {
-  if (mapping.dst.layout.empty()) return;
-  visit_compute(mapping.compute, [&]<class W>(W) {
-    const Mapper<W> mapper(mapping);
-    parallel_for(device, mapping.dst.layout.numel(), kTaskBytes / sizeof(W),
-                 [&](int64_t begin, int64_t end) { mapper.run(begin, end); });
+  const int64_t size = mapping.dst.layout.numel();
+  if (size == 0) return;
+  const MapPlan plan(mapping);
+  visit_lanes(plan, [&]<class W>(W) {
+    const auto in_parallel = [&](int64_t count, int64_t chunk, const auto& walk) {
+      parallel_for(device, count, chunk, [&](int64_t begin, int64_t end) {
+        Mapper<W> mapper(plan);
+        walk(begin, end, [&](auto... arguments) { mapper(arguments...); });
+        if (plan.streams) hwy::FlushStream();
+      });
+    };
+    if (plan.is_flat()) {
+      return in_parallel(
+          size, even_chunk(device, size, plan.cost(sizeof(W)), 4 * kLine),
+          [&](int64_t begin, int64_t end, MapRuns f) { map_flat(plan, begin, end, f); });
+    }
+    const Boxes boxes({plan.layouts.data(), static_cast<size_t>(1 + plan.arity)});
+    const int64_t cost = boxes.box_size() * plan.cost(sizeof(W));
+    in_parallel(
+        boxes.count(), even_chunk(device, boxes.count(), cost),
+        [&](int64_t begin, int64_t end, MapRuns f) { map_boxes(plan, boxes, begin, end, f); });
   });
 }
 

@@ -8,12 +8,12 @@
 // last steps, such as adding a bias.
 //
 // A loop for every combination of mode, dtype and layout would be far too much code. So each mode
-// is compiled only for contiguous whole vectors of the types in which it computes (i32, i64, f32
-// and f64). A task takes a stretch of dst, in memory order, and works through it in blocks of up to
-// 512 elements. An operand that is already contiguous and of that type is read where it lies. Any
-// other is first cast and gathered into a buffer, and a dst of another kind is written by way of
-// one. The buffers stay in the first-level cache, so the extra step adds no traffic to memory. A
-// constant, or a short row that is broadcast, is laid out in its buffer once for the whole task.
+// is compiled only for contiguous whole vectors of the types in which it computes (mode_loops.h),
+// and the other two are dealt with in steps of their own. Tensors that are not all contiguous are
+// walked in boxes, whose parts are made contiguous in the cache (see boxes/boxes.h). An operand or
+// a result of another dtype is then cast by way of a buffer, 2 KiB at a time. Neither step adds
+// traffic to memory. The cheap modes also have loops for bf16 as it is. A constant, or any operand
+// with one value for a whole box, is a single vector that the loop reads again and again.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

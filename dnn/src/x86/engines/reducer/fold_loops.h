@@ -98,7 +98,11 @@ struct FoldLoops {
     using Vector = Fold<kMode, Lanes<W>>;
     for_lanes<W>(count, [=](auto at) {
       Vector fold = resume<kMode>(load(results, at));
-      for (int64_t r = 0; r < rows; ++r) fold.merge(Vector::of(load(src + r * pitch, at)));
+      for (int64_t r = 0; r < rows; ++r) {
+        // Rows within one page look like no sequence to the hardware's prefetcher.
+        prefetch(src + r * pitch + at.i, rows * pitch * int64_t{sizeof(W)});
+        fold.merge(Vector::of(load(src + r * pitch, at)));
+      }
       store(results, at, fold.result());
     });
   }

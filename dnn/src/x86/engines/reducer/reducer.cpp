@@ -65,28 +65,30 @@ class Pass {
   void run(const Device& device) const {
     const int64_t each = cut_.tile * std::min(cut_.part, job_.terms()) * size_of(job_.src_dtype);
     const int64_t tasks = job_.kept.src.size * cut_.tiles * cut_.parts;
-    parallel_for(device, tasks, ceil_div(kTaskBytes, each), [&](int64_t begin, int64_t end) {
-      int64_t tile = begin % cut_.tiles;
-      int64_t part = begin / cut_.tiles % cut_.parts;
-      Cursor from(job_.kept.src, begin / cut_.tiles / cut_.parts);
-      Cursor to(job_.kept.dst, begin / cut_.tiles / cut_.parts);
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t lane = tile * cut_.tile;
-        const ConstRun src = src_.at(from.offset() + lane * job_.lanes.src_stride);
-        W* const dst = results_ + part * job_.outputs + to.offset() + lane * job_.lanes.dst_stride;
-        if (cut_.by_rows) {
-          *dst = fold_rows(src, part);
-        } else {
-          fold_tile(src, part, std::min(cut_.tile, job_.lanes.extent - lane), dst);
-        }
-        if (++tile < cut_.tiles) continue;
-        tile = 0;
-        if (++part < cut_.parts) continue;
-        part = 0;
-        from.advance();
-        to.advance();
-      }
-    });
+    parallel_for(
+        device, tasks, even_chunk(device, tasks, each + kLine), [&](int64_t begin, int64_t end) {
+          int64_t tile = begin % cut_.tiles;
+          int64_t part = begin / cut_.tiles % cut_.parts;
+          Cursor from(job_.kept.src, begin / cut_.tiles / cut_.parts);
+          Cursor to(job_.kept.dst, begin / cut_.tiles / cut_.parts);
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t lane = tile * cut_.tile;
+            const ConstRun src = src_.at(from.offset() + lane * job_.lanes.src_stride);
+            W* const dst =
+                results_ + part * job_.outputs + to.offset() + lane * job_.lanes.dst_stride;
+            if (cut_.by_rows) {
+              *dst = fold_rows(src, part);
+            } else {
+              fold_tile(src, part, std::min(cut_.tile, job_.lanes.extent - lane), dst);
+            }
+            if (++tile < cut_.tiles) continue;
+            tile = 0;
+            if (++part < cut_.parts) continue;
+            part = 0;
+            from.advance();
+            to.advance();
+          }
+        });
   }
 
  private:

@@ -5,12 +5,9 @@
 // The engine that copies a tensor to another layout of the same shape and dtype. It serves
 // Relayout, and the pipeline when a kernel needs a tensor in a layout that it does not have.
 //
-// The axes are put in the memory order of dst, and merged where both layouts allow. If the two then
-// agree on the innermost axis, the copy is a series of rows, and a task takes a stretch of them. If
-// they do not, it is a transposition, and a plain loop would use one element of each cache line
-// that it touches on one side. So it is cut into tiles of up to 64 KiB. Where both sides have a
-// contiguous axis, a tile is transposed with vector shuffles into a buffer in the cache, and then
-// written out, so that both memories are accessed in long contiguous stretches.
+// The two tensors are walked in boxes (see boxes/boxes.h), and a task takes a stretch of those. A
+// box is copied straight across where that writes dst in long runs. Otherwise it is put together in
+// the cache first, and then written out.
 
 namespace tenon::detail::x86 {
 

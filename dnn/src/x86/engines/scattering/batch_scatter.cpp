@@ -1,8 +1,14 @@
 #include "x86/engines/scattering/scattering.h"
 #include "x86/engines/scattering/updates.h"
+#include "x86/engines/slices/picks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
+
+bool suits_batches(const Scattering& problem) {
+  return problem.batches >= 16 || problem.moved() <= 16384 ||
+         (problem.padding < 0 && picks_nearby(problem));
+}
 
 void scatter_by_batch(const Device& device, const Scattering& problem,
                       const ScatterTensors& tensors) {
@@ -14,8 +20,11 @@ void scatter_by_batch(const Device& device, const Scattering& problem,
   const int64_t pitch = problem.slice.size * size;
   const Sweep sweep(problem, tensors.table);
   const int64_t batch = problem.count() / problem.batches;
-  const int64_t task = ceil_div(ceil_div(4 * kTaskBytes, std::max(pitch, kLine)), batch) * batch;
+  const int64_t task =
+      even_chunk(device, problem.batches, batch * std::max<int64_t>(2 * pitch, 32)) * batch;
   parallel_for(device, problem.count(), task, [&](int64_t begin, int64_t end) {
+    if (problem.padding < 0 && picks_nearby(problem))
+      return fold.apply_picks(problem, tensors, begin, end);
     std::array<int64_t, 1024> entries;
     // Short steps keep all the streams moving; long ones keep random misses in flight.
     const int64_t step = sweep.applies() ? 128 : std::ssize(entries);

@@ -1,5 +1,6 @@
 #include "x86/engines/scattering/fold.h"
 
+#include "x86/engines/slices/picks.h"
 #include "x86/simd/numbers.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -23,6 +24,19 @@ class Folder {
     folder.fold_rows(entries);
   }
 
+  static void run_picks(const Scattering& problem, const ScatterTensors& tensors, int64_t begin,
+                        int64_t end) {
+    const auto* const updates = static_cast<const Source*>(tensors.updates);
+    tensors.index.visit([&](const auto* index) {
+      for_each_pick(
+          problem, static_cast<Table*>(tensors.table), index, begin, end,
+          [updates](int64_t i, Table& element) { fold_one(&element, updates + i); },
+          [](int64_t /*skipped*/) {});
+    });
+  }
+
+  static constexpr UpdateFold::Loops kLoops{run, run_picks};
+
  private:
   using Lane = Wide<Table>;
 
@@ -37,7 +51,11 @@ class Folder {
   }
 
   static HWY_INLINE void fold_one(Table* to, const Source* from) {
-    *to = narrow<Table>(combine(kReduction, widen(*to), widen(*from)));
+    if constexpr (std::is_floating_point_v<Table> && std::is_same_v<Table, Source>) {
+      fold_vector(hn::CappedTag<Lane, 1>(), to, from);  // A scalar maximum would branch.
+    } else {
+      *to = narrow<Table>(combine(kReduction, widen(*to), widen(*from)));
+    }
   }
   template <class D>
   static HWY_INLINE void fold_vector(D d, Table* to, const Source* from) {
@@ -96,25 +114,25 @@ class Folder {
 };
 
 template <class Table, class Source>
-UpdateFold::Function folder_for(Reduction reduction) {
-  if (reduction == Reduction::max) return Folder<Reduction::max, Table, Source>::run;
-  if (reduction == Reduction::min) return Folder<Reduction::min, Table, Source>::run;
+UpdateFold::Loops folder_for(Reduction reduction) {
+  if (reduction == Reduction::max) return Folder<Reduction::max, Table, Source>::kLoops;
+  if (reduction == Reduction::min) return Folder<Reduction::min, Table, Source>::kLoops;
   if constexpr (std::is_same_v<Table, Flag>) {
-    return nullptr;
+    return {};
   } else {
-    if (reduction == Reduction::mul) return Folder<Reduction::mul, Table, Source>::run;
-    return Folder<Reduction::add, Table, Source>::run;
+    if (reduction == Reduction::mul) return Folder<Reduction::mul, Table, Source>::kLoops;
+    return Folder<Reduction::add, Table, Source>::kLoops;
   }
 }
 
-UpdateFold::Function choose_folder(Reduction reduction, DType table, DType source) {
+UpdateFold::Loops choose_folder(Reduction reduction, DType table, DType source) {
   if (reduction == Reduction::none && table == source) {
     return visit_size(size_of(table),
-                      []<class T>(T) { return Folder<Reduction::none, T, T>::run; });
+                      []<class T>(T) { return Folder<Reduction::none, T, T>::kLoops; });
   }
-  return visit_element(is_half(source) ? source : table, [&]<class T>(T) -> UpdateFold::Function {
+  return visit_element(is_half(source) ? source : table, [&]<class T>(T) -> UpdateFold::Loops {
     if constexpr (kIsHalf<T>) {
-      if (reduction == Reduction::none) return Folder<Reduction::none, float, T>::run;
+      if (reduction == Reduction::none) return Folder<Reduction::none, float, T>::kLoops;
       return is_half(source) ? folder_for<float, T>(reduction) : folder_for<T, float>(reduction);
     } else {
       return folder_for<T, T>(reduction);
@@ -125,7 +143,7 @@ UpdateFold::Function choose_folder(Reduction reduction, DType table, DType sourc
 }  // namespace
 
 UpdateFold::UpdateFold(Reduction reduction, DType table, DType source)
-    : function_(choose_folder(reduction, table, source)) {}
+    : loops_(choose_folder(reduction, table, source)) {}
 
 void fill_neutral(Reduction reduction, DType dtype, void* table, int64_t count) {
   if (reduction == Reduction::none) return;

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "tenon/parameters.h"
+#include "common/plans/scattering.h"
 #include "x86/simd/simd.h"
 
 // The inner loop of the scatters (see scattering.h). It is the only piece of them that is compiled
@@ -39,13 +39,22 @@ class UpdateFold {
 
   /// Applies the entries in order.
   void operator()(const Rows& rows, std::span<const int64_t> entries) const {
-    if (!entries.empty()) function_(rows, entries);
+    if (!entries.empty()) loops_.rows(rows, entries);
   }
 
-  using Function = void (*)(Rows, std::span<const int64_t>);
+  /// Applies updates begin..end-1 of a problem that `picks_nearby`, straight from its index.
+  void apply_picks(const Scattering& problem, const ScatterTensors& tensors, int64_t begin,
+                   int64_t end) const {
+    loops_.picks(problem, tensors, begin, end);
+  }
+
+  struct Loops {
+    void (*rows)(Rows, std::span<const int64_t>);
+    void (*picks)(const Scattering&, const ScatterTensors&, int64_t, int64_t);
+  };
 
  private:
-  Function function_;
+  Loops loops_;
 };
 
 /// Fills a table with the identity of the reduction, such as 1 for a product. It does nothing for

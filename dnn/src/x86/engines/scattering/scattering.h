@@ -31,6 +31,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 
 /// Why neither method can run a problem, or null. An offset must fit an entry of UpdateFold.
 inline const char* cannot_scatter(const Scattering& problem) {
+  if (problem.reduction == Reduction::mean) return kTakesNoMean;
   const int64_t bytes = (problem.highest - problem.lowest) * problem.element_size;
   return bytes >> (63 - UpdateFold::kPositionBits) > 0 ? "the table spans 2^47 bytes or more"
                                                        : nullptr;
@@ -41,6 +42,10 @@ inline const char* cannot_scatter(const Scattering& problem) {
 inline bool accumulates_apart(const Scattering& problem) {
   return problem.partial_dtype() != problem.table_dtype;
 }
+
+/// Whether there are enough batches for the threads, or else one thread is the quicker. It is
+/// several times as fast, for each update, on single elements of a table that fits its cache.
+bool suits_batches(const Scattering& problem);
 
 /// Gives each thread whole batches, whose updates it applies in order. It needs no workspace.
 void scatter_by_batch(const Device& device, const Scattering& problem,

@@ -1,4 +1,4 @@
-#include "x86/engines/slices/offsets.h"
+#include "x86/engines/slices/picks.h"
 #include "x86/engines/slices/slices.h"
 #include "x86/simd/index_range.h"
 #include "x86/simd/writer.h"
@@ -146,36 +146,123 @@ void copy_slices(const Lookup& lookup, OffsetBatches& batches, const uint8_t* ta
   }
 }
 
-}  // namespace
+/// For an index that repeats, and names few elements in all. Their offsets are listed once, for
+/// enough repeats to make a long loop, and that pattern is then moved over the table.
+class Pattern {
+ public:
+  static bool suits(const Lookup& lookup) {
+    const bool has_long_runs =
+        lookup.slice.is_contiguous() && lookup.slice.size * lookup.element_size >= 32;
+    return lookup.index_repeats() && lookup.count() >= 4 * lookup.tuples && !has_long_runs &&
+           lookup.tuples * lookup.slice.size <= kLongest;
+  }
 
-void gather_slices(const Device& device, const Lookup& lookup, const void* table, IndexArray index,
-                   void* dst) {
-  if (lookup.moved() == 0) return check_indices(lookup.rule, index, 0, lookup.index_size());
+  explicit Pattern(const Lookup& lookup) : lookup_(lookup) {
+    // A unit is the index with as many of the axes around it as fit, and `outer_` has the rest.
+    Shape extents = lookup.bases.shape;
+    if (lookup.tuples > 1) extents.back() /= lookup.tuples;
+    unit_ = lookup.tuples * lookup.slice.size;
+    int inner = extents.size() - 1;
+    while (inner > 0 && extents[inner] * unit_ <= kWanted) unit_ *= extents[inner--];
+    for (int axis = 0; axis <= inner; ++axis)
+      outer_.push(extents[axis], lookup.bases.strides[axis]);
+    units_ = std::clamp<int64_t>(kWanted / unit_, 1, outer_.inner_extent());
+  }
 
+  /// Returns false, having done nothing, if an index is out of range.
+  template <class T>
+  bool gather(const Device& device, const T* table, IndexArray index, T* dst) const {
+    std::array<int64_t, kLongest> offsets;
+    const int64_t slice = lookup_.slice.size;
+    if (!resolve_offsets(lookup_, index, 0, units_ * unit_ / slice, offsets.data())) return false;
+    // Backwards, since each slice's offset makes way for those of its elements.
+    for (int64_t i = units_ * unit_ / slice; i-- > 0;) {
+      const int64_t first = offsets[i] / int64_t{sizeof(T)};
+      for (int64_t j = 0; j < slice; ++j)
+        offsets[i * slice + j] = first + lookup_.slice.offset_at(j);
+    }
+    const int64_t chunk = even_chunk(device, outer_.size, unit_ * 24);
+    parallel_for(device, outer_.size, chunk, [&](int64_t begin, int64_t end) {
+      Cursor cursor(outer_, begin);
+      for (int64_t n = 0; begin < end; begin += n, cursor.advance(n)) {
+        n = std::min({units_, end - begin, cursor.run()});
+        const T* const from = table + cursor.offset();
+        T* const to = dst + begin * unit_;
+        const int64_t count = n * unit_;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i) to[i] = from[offsets[i]];
+      }
+    });
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kWanted = 256, kLongest = 4096;
+
+  const Lookup& lookup_;
+  Strided outer_;
+  int64_t unit_, units_;  // The elements of a unit, and the units of the pattern.
+};
+
+/// Returns whether every index is in range.
+template <class T, class Index>
+bool gather_nearby(const Device& device, const Lookup& lookup, const T* table, const Index* index,
+                   T* dst) {
+  const int64_t chunk = even_chunk(device, lookup.count(), 32, kLine);
+  return parallel_all(device, lookup.count(), chunk, [&](int64_t begin, int64_t end) {
+    bool all_inside = true;
+    for_each_pick(
+        lookup, table, index, begin, end, [dst](int64_t i, T element) { dst[i] = element; },
+        [&](int64_t i) {
+          dst[i] = 0;
+          all_inside = false;
+        });
+    return all_inside;
+  });
+}
+
+/// The general method. Returns whether every index is in range.
+bool gather_prefetched(const Device& device, const Lookup& lookup, const void* table,
+                       IndexArray index, void* dst) {
   // A task is many whole slices, or one part of a huge one. Any slice costs a cache line.
   const int64_t size = lookup.element_size;
   const int64_t slice = lookup.slice.size;
   const int64_t part = 4 * kTaskBytes / size;
   const int64_t parts = ceil_div(slice, part);
-  const int64_t chunk = parts > 1 ? 1 : ceil_div(4 * kTaskBytes, std::max(slice * size, kLine));
+  const int64_t chunk =
+      parts > 1 ? 1 : even_chunk(device, lookup.count(), std::max(slice * size, kLine));
   const bool stream = should_stream(lookup.moved() * size);
   const bool in_units = stream && parts == 1 && lookup.slice.is_contiguous() &&
                         (address_of(dst) | slice * size) % 16 == 0;
-  const bool inside =
-      parallel_all(device, lookup.count() * parts, chunk, [&](int64_t a, int64_t b) {
-        const int64_t first = a / parts;
-        const int64_t begin = a % parts * part;
-        OffsetBatches batches(lookup, table, index, first, first + (b - a));
-        const auto* const from = static_cast<const uint8_t*>(table);
-        uint8_t* const to = static_cast<uint8_t*>(dst) + (first * slice + begin) * size;
-        if (in_units) {
-          stream_units(batches, from, slice * size, to);
-        } else {
-          Writer writer(to, stream);
-          copy_slices(lookup, batches, from, begin, std::min(begin + part, slice), writer);
-        }
-        return batches.inside();
-      });
+  return parallel_all(device, lookup.count() * parts, chunk, [&](int64_t a, int64_t b) {
+    const int64_t first = a / parts;
+    const int64_t begin = a % parts * part;
+    OffsetBatches batches(lookup, table, index, first, first + (b - a));
+    const auto* const from = static_cast<const uint8_t*>(table);
+    uint8_t* const to = static_cast<uint8_t*>(dst) + (first * slice + begin) * size;
+    if (in_units) {
+      stream_units(batches, from, slice * size, to);
+    } else {
+      Writer writer(to, stream);
+      copy_slices(lookup, batches, from, begin, std::min(begin + part, slice), writer);
+    }
+    return batches.inside();
+  });
+}
+
+}  // namespace
+
+void gather_slices(const Device& device, const Lookup& lookup, const void* table, IndexArray index,
+                   void* dst) {
+  if (lookup.moved() == 0) return check_indices(lookup.rule, index, 0, lookup.index_size());
+  const bool inside = visit_size(lookup.element_size, [&]<class T>(T) {
+    const auto* const from = static_cast<const T*>(table);
+    auto* const to = static_cast<T*>(dst);
+    if (Pattern::suits(lookup) && Pattern(lookup).gather(device, from, index, to)) return true;
+    if (!picks_nearby(lookup)) return gather_prefetched(device, lookup, table, index, dst);
+    return index.visit(
+        [&](const auto* typed) { return gather_nearby(device, lookup, from, typed, to); });
+  });
   if (!inside && lookup.rule.bounds != Bounds::skip) {
     check_indices(lookup.rule, index, 0, lookup.index_size());
   }

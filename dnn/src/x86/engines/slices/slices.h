@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/dispatch/kernel.h"
-#include "common/plans/lookup.h"
+#include "common/plans/gather_form.h"
 #include "x86/simd/simd.h"
 
 // The engine behind the gathers. Each tuple of the index names a slice of a table (see Lookup), and
@@ -13,6 +13,10 @@
 // The copy then prefetches the slices some way down that list while it moves the present one. Short
 // slices are moved in pieces whose size is fixed at compile time, the last of which overlaps the
 // one before, so they need no loop for a remainder.
+//
+// Two kinds of lookup gain nothing from that, since their picks lie close together, and have loops
+// of their own: single elements from a window that fits the cache (see picks.h), and a short index
+// that is applied again and again, such as one that takes a few columns of every row.
 //
 // A task is a stretch of dst: many whole slices, or a piece of a huge one. The engine only moves
 // bytes, so it depends on the size of an element and not on its dtype.
@@ -34,8 +38,13 @@ void run_gather(const Call<Op>& call) {
 template <class Op>
 KernelTable<Op> gather_kernels() {
   static constexpr Kernel<Op> kTable[] = {
+      {"x86.gather.rows",
+       {.contiguous = {"dst"}},
+       unless_index_is_broadcast<Problem<Op>>,
+       nullptr,
+       run_gather<Op>},
       {.name = "x86.gather", .packing = {.contiguous = {"index", "dst"}}, .run = run_gather<Op>}};
-  return kTable;
+  return std::span(kTable).subspan(std::is_same_v<Op, GatherElements> ? 0 : 1);
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

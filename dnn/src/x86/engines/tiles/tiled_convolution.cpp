@@ -3,15 +3,13 @@
 #include <numeric>
 
 #include "common/plans/index_rule.h"
-#include "common/plans/spatial.h"
 #include "x86/engines/map/map.h"
-#include "x86/runtime/tuned.h"
+#include "x86/simd/math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
 const char* TiledForm::declines(const Convolving& problem) {
-  if (const char* reason = too_wide(problem.dtype())) return reason;
   return problem.is_empty() ? "a tensor is empty" : nullptr;
 }
 
@@ -19,12 +17,7 @@ TiledForm::TiledForm(const Convolving& problem)
     : ConvolutionForm(problem),
       channels(weight().shape()[1]),
       filters(weight().shape()[0] / sliding.groups) {
-  for (TensorLayout* layout : {&whole.left, &whole.right, &whole.result})
-    *layout = channels_last(layout->shape(), DType::f32);
-  whole.adds_bias = problem.bias && problem.bias->layout.dtype() == DType::f32 &&
-                    problem.bias->layout.is_contiguous();
-  whole.adds_addend = direction != Direction::filter && problem.addend &&
-                      problem.addend->layout.is_equivalent(whole.result);
+  adopt_channels_last(problem, wide_dtype(problem.dtype()));
   const int given = sliding.stride.size();
   for (int i = 0; i < given; ++i) {
     axes[3 - given + i] = {src().shape()[2 + i], dst().shape()[2 + i], weight().shape()[2 + i],
@@ -32,7 +25,8 @@ TiledForm::TiledForm(const Convolving& problem)
   }
 }
 
-struct TiledConvolution::Phase {
+template <class W>
+struct TiledConvolution<W>::Phase {
   /// The values first, first + step, and so on.
   struct Progression {
     int64_t first, step;
@@ -68,13 +62,15 @@ struct TiledConvolution::Phase {
 
 /// The part of the result that one task computes: some pixels of a phase, by some of the channels
 /// of a group.
-struct TiledConvolution::Block {
+template <class W>
+struct TiledConvolution<W>::Block {
   int64_t pixel, rows, group, column, columns;
 
   int64_t whole_rows() const { return ceil_div(rows, kTileRows) * kTileRows; }
 };
 
-TiledConvolution::TiledConvolution(const Convolving& problem, const Device& device, Arena& arena)
+template <class W>
+TiledConvolution<W>::TiledConvolution(const Convolving& problem, const Device& device, Arena& arena)
     : device_(device),
       form_(problem),
       handover_(problem, form_.whole, arena),
@@ -90,20 +86,22 @@ TiledConvolution::TiledConvolution(const Convolving& problem, const Device& devi
   }
   // A block's sums, its packed weights and what it reads of the image share the second-level cache.
   constexpr int64_t kTallest = 396;
-  constexpr int64_t kDeepest = 576;
+  constexpr int64_t kDeepest = 2304 / sizeof(W);
+  constexpr int64_t kUnit = 32 / sizeof(W);
   const int64_t usual_taps = std::clamp<int64_t>(taps_ / phases_, 1, held_taps_);
   height_ = share_of(pixels, kTallest, kTileRows);
-  width_ = share_of(columns_, 64, kPanel);
-  slice_ = share_of(depth_, std::min<int64_t>(kDeepest / usual_taps / 8 * 8, 256), 1);
+  width_ = share_of(columns_, 64, kPanel<W>);
+  slice_ = share_of(depth_, std::min<int64_t>(kDeepest / usual_taps / kUnit * kUnit, 256), 1);
   across_ = ceil_div(columns_, width_);
   tasks_ = ceil_div(pixels, height_) * phases_ * form_.sliding.groups * across_;
-  room_ = room_for(held_taps_ * slice_ * width_ + height_ * pitch_for(width_));
-  zeros_ = arena.take<float>(depth_);
-  rooms_ = arena.take<float>(workers_for(device, tasks_, 1), room_);
-  runs_ = arena.take<const float*>(workers_for(device, tasks_, 1), held_taps_ * height_);
+  room_ = room_for(held_taps_ * slice_ * width_ + height_ * pitch_for<W>(width_));
+  zeros_ = arena.take<W>(depth_);
+  rooms_ = arena.take<W>(workers_for(device, tasks_, 1), room_);
+  runs_ = arena.take<const W*>(workers_for(device, tasks_, 1), held_taps_ * height_);
 }
 
-TiledConvolution::Phase TiledConvolution::phase(int64_t number) const {
+template <class W>
+auto TiledConvolution<W>::phase(int64_t number) const -> Phase {
   Phase result{};
   for (int i = 2; i >= 0; --i) {
     const auto [src, dst, taps, stride, dilation, before] = form_.axes[i];
@@ -130,11 +128,12 @@ TiledConvolution::Phase TiledConvolution::phase(int64_t number) const {
 }
 
 /// Points each row of the block at the channels that one tap of the phase reads for it.
-void TiledConvolution::list_runs(const Phase& phase, const Block& block, int64_t tap,
-                                 const float* image, const float** runs) const {
-  const Phase::Axis& deep = phase.axes[0];
-  const Phase::Axis& down = phase.axes[1];
-  const Phase::Axis& along = phase.axes[2];
+template <class W>
+void TiledConvolution<W>::list_runs(const Phase& phase, const Block& block, int64_t tap,
+                                    const W* image, const W** runs) const {
+  const auto& deep = phase.axes[0];
+  const auto& down = phase.axes[1];
+  const auto& along = phase.axes[2];
   const Pixel own = Pixel::at(tap, phase.taps);
   const int64_t pitch = form_.sliding.groups * depth_;
   std::fill_n(runs, block.whole_rows(), zeros_);
@@ -143,7 +142,7 @@ void TiledConvolution::list_runs(const Phase& phase, const Block& block, int64_t
     const int64_t y = at.y * down.stride + down.shift[own.y];
     if (!is_inside(z, deep.image_extent) || !is_inside(y, down.image_extent)) return;
     const int64_t line = (at.sample * deep.image_extent + z) * down.image_extent + y;
-    const float* const first = image + line * along.image_extent * pitch + block.group * depth_;
+    const W* const first = image + line * along.image_extent * pitch + block.group * depth_;
     for (int64_t i = 0; i < count; ++i) {
       const int64_t x = (at.x + i) * along.stride + along.shift[own.x];
       if (is_inside(x, along.image_extent)) runs[row + i] = first + x * pitch;
@@ -151,16 +150,18 @@ void TiledConvolution::list_runs(const Phase& phase, const Block& block, int64_t
   });
 }
 
-void TiledConvolution::sum_block(const Phase& phase, const Block& block,
-                                 const VendorPointers& tensors, int worker, const Rows sums) const {
-  const float** const runs = runs_ + worker * held_taps_ * height_;
-  const auto* const image = static_cast<const float*>(tensors.left);
+template <class W>
+void TiledConvolution<W>::sum_block(const Phase& phase, const Block& block,
+                                    const VendorPointers& tensors, int worker,
+                                    const Rows<W> sums) const {
+  const W** const runs = runs_ + worker * held_taps_ * height_;
+  const auto* const image = static_cast<const W*>(tensors.left);
   // The weights of one tap, as [channels read, channels written].
   const auto weights_of = [&](int64_t tap) {
     const Pixel own = Pixel::at(tap, phase.taps);
     const int64_t line = phase.axes[0].tap[own.z] * form_.axes[1].taps + phase.axes[1].tap[own.y];
     const int64_t number = line * form_.axes[2].taps + phase.axes[2].tap[own.x];
-    const ConstMatrix all{{tensors.right, DType::f32}, taps_ * form_.channels, 1};
+    const ConstMatrix all{{tensors.right, dtype_of<W>}, taps_ * form_.channels, 1};
     const ConstMatrix weights = all.from(block.group * form_.filters, number * form_.channels);
     return is_forward_ ? weights.transposed() : weights;
   };
@@ -172,10 +173,10 @@ void TiledConvolution::sum_block(const Phase& phase, const Block& block,
       list_runs(phase, block, first + t, image, runs + t * block.whole_rows());
     for (int64_t step = 0; step < depth_; step += slice_) {
       const int64_t depth = std::min(slice_, depth_ - step);
-      const Rows packed{rooms_ + worker * room_, kPanel, taps * depth * kPanel};
+      const Rows<W> packed{rooms_ + worker * room_, kPanel<W>, taps * depth * kPanel<W>};
       for (int64_t t = 0; t < taps; ++t) {
-        pack_panels(weights_of(first + t).from(step, block.column), depth, block.columns,
-                    {packed.row(t * depth), kPanel, packed.panel_stride});
+        pack_panels<W>(weights_of(first + t).from(step, block.column), depth, block.columns,
+                       {packed.row(t * depth), kPanel<W>, packed.panel_stride});
       }
       multiply(runs, taps, step, packed, sums, {block.whole_rows(), depth, block.columns},
                first == 0 && step == 0 ? Onto::zeros : Onto::sums);
@@ -183,34 +184,38 @@ void TiledConvolution::sum_block(const Phase& phase, const Block& block,
   }
 }
 
-void TiledConvolution::store_block(const Phase& phase, const Block& block,
-                                   const VendorPointers& tensors, const Rows sums) const {
-  const Phase::Axis& deep = phase.axes[0];
-  const Phase::Axis& down = phase.axes[1];
-  const Phase::Axis& along = phase.axes[2];
-  const auto* const bias = static_cast<const float*>(tensors.bias);
-  const auto* const addend = static_cast<const float*>(tensors.addend);
-  auto* const result = static_cast<float*>(tensors.result);
+template <class W>
+void TiledConvolution<W>::store_block(const Phase& phase, const Block& block,
+                                      const VendorPointers& tensors, const Rows<W> sums) const {
+  const auto& deep = phase.axes[0];
+  const auto& down = phase.axes[1];
+  const auto& along = phase.axes[2];
+  const auto* const bias = static_cast<const W*>(tensors.bias);
+  const auto* const addend = static_cast<const W*>(tensors.addend);
+  auto* const result = static_cast<W*>(tensors.result);
+  const bool has_relu = form_.whole.applies_relu;
   const int64_t pitch = form_.sliding.groups * columns_;
   const int64_t column = block.group * columns_ + block.column;
-  const auto ahead = static_cast<int64_t>(uint64_t{8} * along.pixel.step * pitch * sizeof(float));
+  const auto ahead = static_cast<int64_t>(uint64_t{8} * along.pixel.step * pitch * sizeof(W));
   phase.for_each_line(block.pixel, block.rows, [&](int64_t row, const Pixel& first, int64_t count) {
     const int64_t plane = first.sample * deep.result_extent + deep.pixel[first.z];
     const int64_t line = plane * down.result_extent + down.pixel[first.y];
     for (int64_t i = 0; i < count; ++i) {
       const int64_t offset =
           (line * along.result_extent + along.pixel[first.x + i]) * pitch + column;
-      for_lanes(block.columns, [&, from = sums.row(row + i)](auto at) {
+      for_lanes<W>(block.columns, [&, from = sums.row(row + i)](auto at) {
         prefetch(result + offset + at.i, ahead);
-        Floats value = load(from, at);
+        Lanes<W> value = load(from, at);
         if (bias != nullptr) value = value + load(bias + column, at);
-        store(result + offset, at, addend != nullptr ? value + load(addend + offset, at) : value);
+        if (addend != nullptr) value = value + load(addend + offset, at);
+        store(result + offset, at, has_relu ? relu(value) : value);
       });
     }
   });
 }
 
-void TiledConvolution::run() const {
+template <class W>
+void TiledConvolution<W>::run() const {
   handover_.run(device_, map, [&] {
     std::fill_n(zeros_, depth_, 0);
     const VendorPointers tensors = handover_.pointers();
@@ -223,12 +228,16 @@ void TiledConvolution::run() const {
       if (left <= 0) return;  // Some phases have fewer pixels than the first.
       const Block block{pixel, std::min(height_, left), task / across_ % groups, column,
                         std::min(width_, columns_ - column)};
-      const Rows sums{rooms_ + worker * room_ + held_taps_ * slice_ * width_, pitch_for(width_)};
+      const Rows<W> sums{rooms_ + worker * room_ + held_taps_ * slice_ * width_,
+                         pitch_for<W>(width_)};
       sum_block(own, block, tensors, worker, sums);
       store_block(own, block, tensors, sums);
     });
   });
 }
+
+template class TiledConvolution<float>;
+template class TiledConvolution<double>;
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

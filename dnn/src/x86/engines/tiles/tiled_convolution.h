@@ -5,7 +5,7 @@
 
 // Our own convolutions, in all three directions, as matrix products on the inner loop of tiles.h.
 // They take any geometry, and so are what runs when oneDNN cannot be trusted with one. They work on
-// channels-last f32, to which a Handover copies anything else.
+// channels-last f32 or f64, to which a Handover copies anything else.
 //
 // A tap is one position in the window: a 3 x 3 convolution has nine. Forward, a convolution is a
 // product with a row for each pixel of the result, a column for each filter, and a depth of taps
@@ -63,9 +63,9 @@ struct Pixel {
 /// With a stride, only some taps reach a given pixel of the gradient, and the pixels that lie a
 /// whole number of strides apart are reached by the same ones. Such a set of pixels is a phase, and
 /// each phase is a product of its own. The forward pass has a single phase.
+template <class W>
 class TiledConvolution {
  public:
-  static constexpr auto declines = TiledForm::declines;
   TiledConvolution(const Convolving& problem, const Device& device, Arena& arena);
 
   void run() const;
@@ -75,12 +75,12 @@ class TiledConvolution {
   struct Block;
 
   Phase phase(int64_t number) const;
-  void list_runs(const Phase& phase, const Block& block, int64_t tap, const float* image,
-                 const float** runs) const;
+  void list_runs(const Phase& phase, const Block& block, int64_t tap, const W* image,
+                 const W** runs) const;
   void sum_block(const Phase& phase, const Block& block, const VendorPointers& tensors, int worker,
-                 Rows sums) const;
+                 Rows<W> sums) const;
   void store_block(const Phase& phase, const Block& block, const VendorPointers& tensors,
-                   Rows sums) const;
+                   Rows<W> sums) const;
 
   const Device& device_;
   TiledForm form_;
@@ -90,12 +90,12 @@ class TiledConvolution {
   // The taps of the window, and how many of them have their weights packed at once.
   int64_t taps_, held_taps_;
   // A block has `height_` pixels and `width_` columns, and `across_` blocks cover the columns.
-  // `slice_` channels are packed at once. A room is one worker's scratch memory, of `room_` floats:
-  // the packed weights, and then the sums of its block.
+  // `slice_` channels are packed at once. A room is one worker's scratch memory, of `room_`
+  // numbers: the packed weights, and then the sums of its block.
   int64_t phases_ = 1, height_, width_, slice_, across_, tasks_, room_;
-  float *zeros_, *rooms_;
+  W *zeros_, *rooms_;
   // For each worker, the pointers into the image: one for each held tap and each row of the block.
-  const float** runs_;
+  const W** runs_;
 };
 
 /// The gradient of the filters: grad_dst, transposed, times the windows of src. The product has a
@@ -105,26 +105,26 @@ class TiledConvolution {
 /// A task is a block of the result. The result is often small, so if its blocks are too few to
 /// occupy the threads, the pixels are also cut into stretches called parts. Each part has sums of
 /// its own, and those are added in order afterwards.
+template <class W>
 class TiledFilter {
  public:
-  static constexpr auto declines = TiledForm::declines;
   TiledFilter(const Convolving& problem, const Device& device, Arena& arena);
 
   void run() const;
 
  private:
-  void pack_windows(const float* src, int64_t pixel, int64_t column, Extents extents,
-                    Rows packed) const;
-  void run_task(int64_t task, const VendorPointers& tensors, float* room) const;
+  void pack_windows(const W* src, int64_t pixel, int64_t column, Extents extents,
+                    Rows<W> packed) const;
+  void run_task(int64_t task, const VendorPointers& tensors, W* room) const;
 
   const Device& device_;
   TiledForm form_;
   Handover handover_;
   int64_t columns_, pixels_;
   // A block is `height_` by `width_`, and a group has `down_` by `across_` of them. A part has
-  // `part_` pixels. Each worker has `room_` floats of scratch memory in `rooms_`.
+  // `part_` pixels. Each worker has `room_` numbers of scratch memory in `rooms_`.
   int64_t height_, width_, down_, across_, blocks_, part_, parts_, room_;
-  float *rooms_, *partials_;
+  W *rooms_, *partials_;
 };
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

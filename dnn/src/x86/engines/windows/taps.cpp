@@ -3,7 +3,7 @@
 namespace tenon::detail::x86 {
 namespace {
 
-constexpr int64_t kPlanesAtOnce = 32;
+constexpr int64_t kBytesOfPlanes = 128;  // Of one pixel, in the planes of a task.
 /// The pixels that a band reads and writes, times their channels. That keeps it in the cache.
 /// Planes get twice as many, to make the run in each one longer.
 constexpr int64_t kBandElements = 1 << 14;
@@ -21,10 +21,11 @@ int64_t most_reached(const Windows& axis, bool backward, int64_t count) {
 
 }  // namespace
 
-Banding::Banding(const PoolingShape& pooling, bool backward, Arena& arena)
+template <class W>
+Banding<W>::Banding(const PoolingShape& pooling, bool backward, Arena& arena)
     : is_backward(backward), planar(!pooling.channels_last), pooling_(pooling) {
   const int64_t planes = pooling.samples * pooling.channels;
-  lanes = planar ? std::min(planes, kPlanesAtOnce) : pooling.channels;
+  lanes = planar ? std::min(planes, kBytesOfPlanes / int64_t{sizeof(W)}) : pooling.channels;
   for (int i = 0; i < 3; ++i) {
     const Windows& windows = pooling.axes[i];
     Axis& axis = axes_[i];
@@ -52,19 +53,20 @@ Banding::Banding(const PoolingShape& pooling, bool backward, Arena& arena)
   most_written = band_ * written_inside_;
   most_read = most_reached(pooling.axes[banded_], backward, band_) * read_inside_;
   tasks = planes > 0 ? ceil_div(planes, lanes) * bands_ : 0;
-  chunk = ceil_div(32 * kBandElements, band_ * per_line);
+  cost = band_ * per_line * (2 + axes_[0].most * axes_[1].most * axes_[2].most / 2) *
+         int64_t{sizeof(W)};
 }
 
-void Banding::prepare() const {
+template <class W>
+void Banding<W>::prepare() const {
   for (int64_t i = 2, stride = 1; i >= 0; stride *= axes_[i--].read) {
     const Windows& windows = pooling_.axes[i];
     const Axis& axis = axes_[i];
     for (int64_t at = 0; at < axis.written; ++at) {
       int32_t& count = axis.counts[at] = 0;
       const auto add = [&](int64_t coordinate, int64_t window) {
-        axis.taps[at * axis.most + count++] = {
-            static_cast<int32_t>(coordinate * stride),
-            1 / static_cast<float>(windows.taps(window).divisor)};
+        axis.taps[at * axis.most + count++] = {static_cast<int32_t>(coordinate * stride),
+                                               1 / static_cast<W>(windows.taps(window).divisor)};
       };
       if (is_backward) {
         const Windows::Range around = windows.around(at);
@@ -79,7 +81,8 @@ void Banding::prepare() const {
   }
 }
 
-Windows::Range Banding::reach(int64_t begin, int64_t end) const {
+template <class W>
+Windows::Range Banding<W>::reach(int64_t begin, int64_t end) const {
   const Axis& axis = axes_[banded_];
   Windows::Range range{INT64_MAX, 0};
   for (int64_t at = begin; at < end; ++at) {
@@ -91,7 +94,8 @@ Windows::Range Banding::reach(int64_t begin, int64_t end) const {
   return {std::min(range.begin, range.end), range.end};
 }
 
-Banding::Task Banding::task(int64_t i) const {
+template <class W>
+BandTask Banding<W>::task(int64_t i) const {
   const Axis& axis = axes_[banded_];
   const int64_t plane = i / bands_ * lanes;
   const int64_t begin = i % bands_ * band_;
@@ -106,5 +110,8 @@ Banding::Task Banding::task(int64_t i) const {
       .read = {read.begin, read.end, axis.read * read_inside_},
       .written = {begin * written_inside_, end * written_inside_, axis.written * written_inside_}};
 }
+
+template class Banding<float>;
+template class Banding<double>;
 
 }  // namespace tenon::detail::x86

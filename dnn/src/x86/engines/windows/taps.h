@@ -29,38 +29,43 @@ namespace tenon::detail::x86 {
 
 /// One pixel that an output reads. `pixel` is its row-major number in the image, and `weight` is
 /// what an average multiplies it by: one over the divisor of the window.
-struct Tap {
+template <class W>
+struct WeightedTap {
   int32_t pixel;
-  float weight;
+  W weight;
 };
 
-/// Holds the lists of taps of a pooling in either direction, and cuts it into bands.
-class Banding {
- public:
-  Banding(const PoolingShape& pooling, bool backward, Arena& arena);
-
-  struct Task;
-
+/// One band of some channels.
+struct BandTask {
   /// Pixels first..end-1, in row-major order, of an image that has `of_image` pixels in all.
   struct Pixels {
     int64_t first, end, of_image;
-
-    /// Where in the tensor the first of them is, in the task's first channel, in elements.
-    int64_t offset(const Task& task) const;
   };
 
-  /// One band of some channels.
-  struct Task {
-    /// Its first channel, counted through all samples.
-    int64_t plane;
-    /// How many channels it has.
-    int64_t lanes;
-    /// Whether the tensors hold each channel as a plane, and not channels-last.
-    bool planar;
-    /// The coordinates that it writes, on the axis that is cut into bands.
-    int64_t begin, end;
-    Pixels read, written;
-  };
+  /// Its first channel, counted through all samples.
+  int64_t plane;
+  /// How many channels it has.
+  int64_t lanes;
+  /// Whether the tensors hold each channel as a plane, and not channels-last.
+  bool planar;
+  /// The coordinates that it writes, on the axis that is cut into bands.
+  int64_t begin, end;
+  Pixels read, written;
+
+  /// Where in its tensor the first of some pixels is, in the first channel, in elements.
+  int64_t offset(const Pixels& pixels) const {
+    return plane * pixels.of_image + pixels.first * (planar ? 1 : lanes);
+  }
+};
+
+/// Holds the lists of taps of a pooling in either direction, and cuts it into bands.
+template <class W>
+class Banding {
+ public:
+  using Tap = WeightedTap<W>;
+  using Task = BandTask;
+
+  Banding(const PoolingShape& pooling, bool backward, Arena& arena);
 
   /// Lists the taps of each axis. Call it before all else.
   void prepare() const;
@@ -91,8 +96,8 @@ class Banding {
   /// The most pixels that a task reads and writes, and the size of `for_each_pixel`'s scratch
   /// memory.
   int64_t most_read, most_written, most_taps;
-  /// How many tasks there are, and how many a thread takes at once.
-  int64_t tasks, chunk;
+  /// How many tasks there are, and what one costs, as for `even_chunk`.
+  int64_t tasks, cost;
 
  private:
   struct Axis {
@@ -131,9 +136,5 @@ class Banding {
   // The coordinates in a band, and the bands in an image.
   int64_t band_, bands_;
 };
-
-inline int64_t Banding::Pixels::offset(const Task& task) const {
-  return task.plane * of_image + first * (task.planar ? 1 : task.lanes);
-}
 
 }  // namespace tenon::detail::x86

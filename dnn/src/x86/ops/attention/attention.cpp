@@ -1,6 +1,6 @@
 #include "common/ops/attention/attention.h"
+#include "x86/ops/attention/few_queries.h"
 #include "x86/ops/attention/scores.h"
-#include "x86/runtime/tuned.h"
 
 // Attention, forward: dst = softmax(scores) v. A task is one block of queries of one head, and sees
 // its scores a tile of keys at a time (see scores.h).
@@ -16,37 +16,39 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
 /// One worker's scratch memory, with which it computes the output of a block of queries.
+template <class W>
 class BlockOutput {
  public:
   BlockOutput(const Attending& problem, Arena& arena)
       : problem_(problem),
         scores_(problem, arena),
-        sums_(take_rows(arena, problem.value_width, kQueryBlock)),
-        turned_(take_rows(arena, kQueryBlock, problem.value_width)) {}
+        sums_(take_rows<W>(arena, problem.value_width, kQueryBlock)),
+        turned_(take_rows<W>(arena, kQueryBlock, problem.value_width)) {}
 
-  HWY_FLATTEN void run(int64_t sample, int64_t head, int64_t query, const Matrix& dst, float* lse) {
+  HWY_FLATTEN void run(const SequenceBlock& block, int64_t head, const Matrix& dst, W* lse) {
     const int64_t width = problem_.value_width;
-    scores_.open(sample, head, query);
-    largest_.fill(std::numeric_limits<float>::lowest());
-    totals_.fill(0);
+    scores_.open(block, head);
+    softmax_.start(scores_.sink());
     std::fill(sums_.data, sums_.row(width), 0);
     while (scores_.advance()) {
       const int64_t first = scores_.first;
-      for_panel_lanes(first, scores_.count, [&](Whole at) { exponentiate(at); });
+      for_whole_vectors<W>(first, scores_.last, [&](Whole at) { exponentiate(at); });
+      if (problem_.dropout.is_on()) drop();
       multiply(scores_.values.transposed(), scores_.tile.from(0, first), sums_.from(0, first),
-               {width, scores_.height, scores_.count - first}, Onto::sums);
+               {width, scores_.height, scores_.last - first}, Onto::sums);
     }
 
-    const int64_t rows = std::min(kQueryBlock, problem_.queries.extent - query);
-    for_lanes(rows, [&](auto at) {
-      const Floats count = static_cast<float>(scores_.count);
-      const Floats total =
-          select(Floats(hn::Iota(Tag<float>(), at.i)) < count, load(totals_.data(), at), Floats(0));
-      store(lse, at, load(largest_.data(), at) + log(total));
-      const Floats share = Floats(1) / total;
+    const int64_t rows = block.rows.size();
+    for_lanes<W>(rows, [&](auto at) {
+      const Lanes<W> count = static_cast<W>(scores_.count);
+      const Lanes<W> total = select(Lanes<W>(hn::Iota(Tag<W>(), at.i)) < count,
+                                    load(softmax_.totals.data(), at), Lanes<W>(0));
+      const Lanes<W> largest = load(softmax_.largest.data(), at);
+      store(lse, at, select(total == 0, Lanes<W>(-kInfinity), largest + log(total)));
+      const Lanes<W> share = Lanes<W>(1) / total;
       for (int64_t d = 0; d < width; ++d) {
         store(sums_.row(d), Whole{at.i},
-              select(total == 0, Floats(0), load(sums_.row(d), Whole{at.i}) * share));
+              select(total == 0, Lanes<W>(0), load(sums_.row(d), Whole{at.i}) * share));
       }
     });
     transpose_words(sums_.data, sums_.pitch, width, rows, turned_.data, turned_.pitch);
@@ -57,60 +59,53 @@ class BlockOutput {
   /// For one vector of queries, replaces the tile's scores with exp(score - m), after raising m and
   /// rescaling the sums.
   HWY_INLINE void exponentiate(Whole at) {
-    const Rows tile = scores_.tile;
-    const int64_t height = scores_.height;
-    const Floats before = load(largest_.data(), at);
-    Floats top = before;
-    for (int64_t r = 0; r < height; ++r) top = at_least(top, load(tile.row(r), at));
-    // A NaN may be passed over by the maximum, but it ends up in the total.
-    top = select(is_nan(top), before, top);
-    Floats total = 0;
-    for (int64_t r = 0; r < height; ++r) {
-      const Floats weight = decay(load(tile.row(r), at) - top);
-      store(tile.row(r), at, weight);
-      total = total + weight;
-    }
-    const Floats fall = decay(before - top);
-    store(totals_.data(), at, fma(load(totals_.data(), at), fall, total));
-    store(largest_.data(), at, top);
-    if (scores_.key == 0 || (before == top).all()) return;
-    const Rows sums = sums_;
+    const Lanes<W> fall = softmax_.exponentiate(scores_, at);
+    if (scores_.is_first_tile() || (fall == 1).all()) return;
+    const Rows<W> sums = sums_;
     for (int64_t d = 0, width = problem_.value_width; d < width; ++d)
       store(sums.row(d), at, load(sums.row(d), at) * fall);
   }
 
+  HWY_FLATTEN HWY_NOINLINE void drop() const {
+    scores_.for_each_dropout([tile = scores_.tile](int64_t r, Whole at, Lanes<W> factors) {
+      store(tile.row(r), at, load(tile.row(r), at) * factors);
+    });
+  }
+
   const Attending& problem_;
-  Scores scores_;
-  Rows sums_, turned_;
-  std::array<float, kQueryBlock> largest_{}, totals_{};
+  Scores<W> scores_;
+  Rows<W> sums_, turned_;
+  RunningSoftmax<W> softmax_;
 };
 
-struct AttentionScratch {
-  int64_t blocks, tasks;
-  PerWorker<BlockOutput> outputs;
+template <class W>
+class AttentionOutputs {
+ public:
+  AttentionOutputs(const Attending& problem, const Device& device, Arena& arena)
+      : blocks_(problem.heads == 0 ? 0 : problem.blocks(problem.queries, kQueryBlock)),
+        tasks_(problem.heads * blocks_),
+        outputs_(problem, workers_for(device, tasks_, 1), arena) {}
 
-  AttentionScratch(const Attending& problem, const Device& device, Arena& arena)
-      : blocks(ceil_div(problem.queries.extent, kQueryBlock)),
-        tasks(problem.batch * problem.heads * blocks),
-        outputs(problem, workers_for(device, tasks, 1), arena) {}
+  void run(const Call<Attention>& call) const {
+    const Attending& problem = call.problem;
+    const Heads dst(call.out.dst);
+    parallel_in_order(call.device, tasks_, 1, [&](int worker, int64_t task, int64_t /*end*/) {
+      // Later blocks see more keys, so they start first.
+      const SequenceBlock block =
+          problem.block(problem.queries, blocks_ - 1 - task % blocks_, kQueryBlock);
+      if (block.rows.empty()) return;
+      const int64_t sample = block.sequence.sample;
+      const int64_t head = task / blocks_;
+      outputs_.of(worker).run(
+          block, head, dst.of(sample, head).from(block.rows.begin),
+          call.out.lse.as<W>() + problem.place_of(sample, head, block.rows.begin));
+    });
+  }
+
+ private:
+  int64_t blocks_, tasks_;
+  PerWorker<BlockOutput<W>> outputs_;
 };
-
-void attend(const Call<Attention>& call) {
-  const Attending& problem = call.problem;
-  const auto scratch = call.scratch<AttentionScratch>();
-  const Heads dst(call.out.dst);
-  parallel_work(call.device, scratch.tasks, 1, [&](int worker, int64_t task, int64_t /*end*/) {
-    // Later blocks see more keys, so they start first.
-    const int64_t query = (scratch.blocks - 1 - task % scratch.blocks) * kQueryBlock;
-    const int64_t matrix = task / scratch.blocks;
-    const int64_t sample = matrix / problem.heads;
-    const int64_t head = matrix % problem.heads;
-    scratch.outputs.of(worker).run(
-        sample, head, query, dst.of(sample, head).from(query),
-        call.out.lse.as<float>() + matrix * problem.queries.extent + query);
-  });
-  check_lengths(call);
-}
 
 }  // namespace
 }  // namespace tenon::detail::x86::HWY_NAMESPACE
@@ -120,9 +115,11 @@ namespace tenon::detail {
 
 template <>
 KernelTable<Attention> kernel_table<Attention, Backend::x86, x86::simd::kIsa>() {
-  static constexpr Kernel<Attention> kTable[] = {{"x86.tiles", kAttentionPacking, x86::unless_f32,
-                                                  reserve<x86::simd::AttentionScratch>,
-                                                  x86::simd::attend}};
+  using namespace x86::simd;
+  static constexpr Kernel<Attention> kTable[] = {
+      attention_kernel<Attention, FewQueries>("x86.thin",
+                                              decline_if<Attention, unless_few_queries>),
+      attention_kernel<Attention, AttentionOutputs>("x86.tiles")};
   return kTable;
 }
 

@@ -22,21 +22,28 @@ void count_up(const Call<Arange>& call) {
   const TensorND& dst = call.out.dst;
   const Run run = run_of(dst, dst.layout.strides()[0]);
   const bool stream = should_stream(dst);
-  parallel_for(
-      call.device, dst.layout.numel(), kTaskBytes / sizeof(W), [&](int64_t begin, int64_t end) {
-        const W start = cast<W>(call.param.start);
-        const W step = cast<W>(call.param.step);
-        Lanes<W> position = hn::Iota(Tag<W>(), static_cast<W>(begin));
-        std::array<W, kBlock> values;
-        for (int64_t first = begin; first < end; first += kBlock) {
-          const int64_t count = std::min(kBlock, end - first);
-          for (Whole at{0}; at.i < count; at.i += kLanes<W>, position = position + kLanes<W>) {
-            store(values.data(), at, value_at(position, step, start));
-          }
-          store_run(values.data(), count, run.at(first * run.stride), stream);
-        }
-        if (stream) hwy::FlushStream();
-      });
+  const int64_t chunk = even_chunk(call.device, dst.layout.numel(), sizeof(W), kBlock);
+  parallel_for(call.device, dst.layout.numel(), chunk, [&](int64_t begin, int64_t end) {
+    const W start = cast<W>(call.param.start);
+    const W step = cast<W>(call.param.step);
+    Lanes<W> position = hn::Iota(Tag<W>(), static_cast<W>(begin));
+    Lanes<W> value = value_at(position, step, start);
+    const Lanes<W> stride = Lanes<W>(step) * kLanes<W>;
+    std::array<W, kBlock> buffer;
+    for (int64_t first = begin; first < end; first += kBlock) {
+      const int64_t count = std::min(kBlock, end - first);
+      const Run to = run.at(first * run.stride);
+      W* const direct = stream || count < kBlock ? nullptr : to.as<W>();
+      for (Whole at{0}; at.i < count; at.i += kLanes<W>) {
+        store(direct != nullptr ? direct : buffer.data(), at, value);
+        position = position + kLanes<W>;
+        // Integers add up exactly, which spares them a slow multiplication.
+        value = std::is_integral_v<W> ? value + stride : value_at(position, step, start);
+      }
+      if (direct == nullptr) store_run(buffer.data(), count, to, stream);
+    }
+    if (stream) hwy::FlushStream();
+  });
 }
 
 void arange(const Call<Arange>& call) {

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "x86/runtime/list_tasks.h"
-#include "x86/runtime/tuned.h"
 #include "x86/simd/casts.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,25 +20,35 @@ struct NormScratch {
 /// In f64, where no square of an f32 overflows or vanishes.
 template <class T>
 HWY_FLATTEN double sum_squares(const T* src, int64_t count) {
-  const Tag<double> wide;
-  const hn::Half<Tag<float>> half;
+  using W = Wide<T>;
   std::array<Doubles, 2 * kStreams> sums{};
-  const auto take = [&](int64_t stream, Floats x) {
-    const Doubles low = hn::PromoteTo(wide, hn::LowerHalf(half, x.v));
-    const Doubles high = hn::PromoteTo(wide, hn::UpperHalf(half, x.v));
-    sums[2 * stream] = fma(low, low, sums[2 * stream]);
-    sums[2 * stream + 1] = fma(high, high, sums[2 * stream + 1]);
+  const auto take = [&](int64_t stream, Lanes<W> x) {
+    if constexpr (std::is_same_v<W, double>) {
+      sums[stream] = fma(x, x, sums[stream]);
+    } else {
+      const hn::Half<Tag<float>> half;
+      const Doubles low = hn::PromoteTo(Tag<double>(), hn::LowerHalf(half, x.v));
+      const Doubles high = hn::PromoteTo(Tag<double>(), hn::UpperHalf(half, x.v));
+      sums[2 * stream] = fma(low, low, sums[2 * stream]);
+      sums[2 * stream + 1] = fma(high, high, sums[2 * stream + 1]);
+    }
   };
-  const int64_t share = count / (kStreams * kLanes<float>)*kLanes<float>;
-  for (Whole at{0}; at.i < share; at.i += kLanes<float>) {
+  const int64_t share = share_of_stream(count * int64_t{sizeof(T)}) / int64_t{sizeof(T)};
+  for (Whole at{0}; at.i < share; at.i += kLanes<W>) {
 #pragma GCC unroll 4
     for (int64_t stream = 0; stream < kStreams; ++stream)
       take(stream, load(src + stream * share, at));
   }
-  for_lanes(count - kStreams * share, [&](auto at) { take(0, load(src + kStreams * share, at)); });
+  int64_t done = kStreams * share;
+  for (; done + kStreams * kLanes<W> <= count; done += kStreams * kLanes<W>) {
+#pragma GCC unroll 4
+    for (int64_t chain = 0; chain < kStreams; ++chain)
+      take(chain, load(src + done, Whole{chain * kLanes<W>}));
+  }
+  for_lanes<W>(count - done, [&](auto at) { take(0, load(src + done, at)); });
   Doubles total{};
   for (const Doubles& sum : sums) total = total + sum;
-  return hn::GetLane(hn::SumOfLanes(wide, total.v));
+  return sum_of_lanes(total);
 }
 
 void grad_norm(const Call<GradNorm>& call) {
@@ -47,7 +56,7 @@ void grad_norm(const Call<GradNorm>& call) {
   std::fill_n(scratch.sums, scratch.tasks.count(), 0);
   scratch.tasks.run(call.device, [&](int64_t task, size_t item, int64_t first, int64_t count) {
     const ConstTensorND& grad = call.in.grads[item];
-    visit_tuned_float(grad.layout.dtype(), [&]<class T>(T) {
+    visit_float(grad.layout.dtype(), [&]<class T>(T) {
       scratch.sums[task] += sum_squares(grad.as<T>() + first, count);
     });
   });
@@ -64,7 +73,7 @@ template <>
 KernelTable<GradNorm> kernel_table<GradNorm, Backend::x86, x86::simd::kIsa>() {
   static constexpr Kernel<GradNorm> kTable[] = {{"x86.lists",
                                                  {.dense = {"grads"}},
-                                                 x86::unless_f32,
+                                                 nullptr,
                                                  reserve<x86::simd::NormScratch>,
                                                  x86::simd::grad_norm}};
   return kTable;

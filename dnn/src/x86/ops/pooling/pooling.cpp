@@ -1,12 +1,11 @@
 #include "common/ops/pooling/pooling.h"
 
-#include "x86/runtime/tuned.h"
-
 #include "common/ops/pooling/global_pooling.h"
 #include "x86/engines/map/map.h"
 #include "x86/engines/reducer/reducer.h"
 #include "x86/engines/windows/taps.h"
 #include "x86/engines/windows/unpooling.h"
+#include "x86/runtime/either_width.h"
 #include "x86/simd/casts.h"
 
 // Pooling with any windows, in both directions. engines/windows/taps.h cuts the image into bands of
@@ -14,8 +13,8 @@
 // reads.
 //
 // Vectors run across channels, since all the channels of a pixel have the same taps. So the loops
-// are the same for any geometry, and need no shuffles. They want channels-last f32. If the images
-// are planes, a task transposes its band of a few planes to channels-last in the cache, and
+// are the same for any geometry, and need no shuffles. They want channels-last f32 or f64. If the
+// images are planes, a task transposes its band of a few planes to channels-last in the cache, and
 // transposes the result back. While it computes one band it prefetches the next.
 
 HWY_BEFORE_NAMESPACE();
@@ -31,90 +30,136 @@ struct Band {
   HWY_INLINE W* pixel(int64_t i) const { return data + (i - first) * lanes; }
 };
 
-/// A worker's scratch memory, with the copies that bring a band into it and write one out.
-class Staging {
+/// The pixels of one input that a worker holds as channels-last W. Neighbouring bands overlap where
+/// their windows do, so it has room for several, and converts only the pixels that it lacks.
+template <class W>
+class HeldPixels {
  public:
-  Staging(const Banding& banding, Arena& arena)
-      : values_in(arena.take<float>(banding.most_read, banding.lanes)),
-        values_out(arena.take<float>(banding.most_written, banding.lanes)),
-        indices(arena.take<int32_t>(banding.is_backward ? banding.most_read : banding.most_written,
-                                    banding.lanes)),
-        taps(arena.take<Tap>(banding.most_taps)),
-        planes_(arena.take<float>(
-            banding.planar ? std::max(banding.most_read, banding.most_written) : 0, banding.lanes)),
-        planar_(banding.planar) {}
+  HeldPixels(int64_t most_read, int64_t lanes, Arena& arena)
+      : capacity_(3 * most_read), held_(arena.take<W>(capacity_, lanes)) {}
 
-  /// Gives some pixels as channels-last W, in `buffer` unless they can be used where they lie.
-  /// `load(offset in the tensor, count, buffer)` gives contiguous elements as W in the same way.
-  template <class W, class Load>
-  Band<const W> read(const Banding::Task& task, const Banding::Pixels& pixels, W* buffer,
-                     const Load& load) const {
-    const int64_t count = pixels.end - pixels.first;
-    if (!planar_)
-      return {load(pixels.offset(task), count * task.lanes, buffer), pixels.first, task.lanes};
-    auto* const planes = reinterpret_cast<W*>(planes_);
-    const W* const first = load(pixels.offset(task), count, planes);
-    for (int64_t i = 1; i < task.lanes && first == planes; ++i) {
-      load(pixels.offset(task) + i * pixels.of_image, count, planes + i * count);
+  /// `view(run, count, buffer)` gives contiguous elements as W, as `view_run` does. `planes` is
+  /// scratch memory for a band.
+  template <class View>
+  Band<const W> read(const BandTask& task, const ConstTensorND& tensor, W* planes,
+                     const View& view) {
+    if (!task.planar && tensor.layout.dtype() == dtype_of<W>)
+      return {tensor.as<W>() + task.offset(task.read), task.read.first, task.lanes};
+    const auto [first, end, of_image] = task.read;
+    if (task.plane != plane_ || first < first_ || first > end_ || end - first_ > capacity_) {
+      plane_ = task.plane;
+      first_ = end_ = first;
     }
-    transpose_words(first, first == planes ? count : pixels.of_image, task.lanes, count, buffer,
-                    task.lanes);
-    return {buffer, pixels.first, task.lanes};
-  }
-
-  template <class W>
-  void write(const Banding::Task& task, const Banding::Pixels& pixels, const W* values,
-             const TensorND& tensor) const {
-    const int64_t count = pixels.end - pixels.first;
-    const Run dst = run_of(tensor).at(pixels.offset(task));
-    const bool stream = should_stream(tensor);
-    if (!planar_) return store_run(values, count * task.lanes, dst, stream);
-    auto* const planes = reinterpret_cast<W*>(planes_);
-    transpose_words(values, task.lanes, count, task.lanes, planes, count);
-    if (count == pixels.of_image) return store_run(planes, count * task.lanes, dst, stream);
-    for (int64_t i = 0; i < task.lanes; ++i) {
-      store_run(planes + i * count, count, dst.at(i * pixels.of_image), stream);
+    const int64_t count = end - end_;
+    if (count <= 0) return {held_, first_, task.lanes};
+    const ConstRun src = run_of(tensor).at(task.offset({end_, end, of_image}));
+    W* const dst = held_ + (std::exchange(end_, end) - first_) * task.lanes;
+    if (!task.planar) {
+      view(src, count * task.lanes, dst);
+    } else if (count == of_image || src.dtype == dtype_of<W>) {
+      const W* const all = view(src, count * task.lanes, planes);
+      transpose_words(all, of_image, task.lanes, count, dst, task.lanes);
+    } else {
+      for (int64_t i = 0; i < task.lanes; ++i)
+        view(src.at(i * of_image), count, planes + i * count);
+      transpose_words(planes, count, task.lanes, count, dst, task.lanes);
     }
+    return {held_, first_, task.lanes};
   }
-
-  float *values_in, *values_out;
-  int32_t* indices;
-  Tap* taps;
 
  private:
-  float* planes_;
-  bool planar_;
+  int64_t capacity_;
+  W* held_;
+  int64_t plane_ = -1, first_ = 0, end_ = 0;
 };
 
-/// Covers `lanes` channels with calls of `body(array of places)`. The array has four vectors where
-/// it can, so that the address of a tap is computed once for all four.
-template <class Body>
-HWY_INLINE void for_lane_groups(int64_t lanes, const Body& body) {
-  constexpr int64_t kEach = kLanes<float>;
-  int64_t i = 0;
-  for (; i + 4 * kEach <= lanes; i += 4 * kEach) {
-    body(std::array{Whole{i}, Whole{i + kEach}, Whole{i + 2 * kEach}, Whole{i + 3 * kEach}});
-  }
-  for_lanes(lanes - i, [&](auto at) {
-    at.i += i;
-    body(std::array{at});
-  });
-}
+/// A worker's scratch memory.
+template <class W>
+struct Staging {
+  /// Indices are as wide as values, so that one comparison selects both.
+  using Index = hwy::MakeSigned<W>;
 
-HWY_FLATTEN void pool_max(Band<const float> src, std::span<const Tap> taps, float* dst,
-                          int32_t* index) {
-  for_lane_groups(src.lanes, [=]<class At, size_t kCount>(std::array<At, kCount> at) {
-    std::array<Floats, kCount> best;
-    std::array<Ints, kCount> where;
-    best.fill(-std::numeric_limits<float>::infinity());
+  HeldPixels<W> values_in;
+  HeldPixels<Index> indices_in;
+  W* values_out;
+  Index* indices_out;
+  W* planes;
+  WeightedTap<W>* taps;
+
+  Staging(const Banding<W>& banding, bool is_max, Arena& arena)
+      : values_in(banding.most_read, banding.lanes, arena),
+        indices_in(is_max && banding.is_backward ? banding.most_read : 0, banding.lanes, arena),
+        values_out(arena.take<W>(banding.most_written, banding.lanes)),
+        indices_out(arena.take<Index>(is_max && !banding.is_backward ? banding.most_written : 0,
+                                      banding.lanes)),
+        planes(arena.take<W>(banding.planar ? std::max(banding.most_read, banding.most_written) : 0,
+                             banding.lanes)),
+        taps(arena.take<WeightedTap<W>>(banding.most_taps)) {}
+};
+
+/// Takes a band of channels-last results to their tensor, if there is one. Where it can, it does so
+/// a little at a time as they are computed, so that memory works alongside the arithmetic.
+template <class T>
+class Outflow {
+ public:
+  Outflow(const BandTask& task, const T* values, const TensorND* tensor)
+      : task_(task), values_(values) {
+    if (tensor == nullptr) return;
+    dst_ = run_of(*tensor).at(task.offset(task.written));
+    stream_ = should_stream(*tensor);
+    if (!task.planar) due_ = kHelping + bytes_to_alignment(dst_.data, kLine) / size_of(dst_.dtype);
+  }
+
+  /// Says that the first `ready` elements have been computed.
+  HWY_INLINE void offer(int64_t ready) {
+    if (ready < due_) return;
+    const int64_t end = ready - (ready - due_) % kHelping;
+    store_run(values_ + done_, end - done_, dst_.at(done_), stream_);
+    done_ = end;
+    due_ = end + kHelping;
+  }
+
+  /// `planes` is scratch memory for the band.
+  void finish(T* planes) const {
+    if (dst_.data == nullptr) return;
+    const auto [first, end, of_image] = task_.written;
+    const int64_t count = end - first;
+    const int64_t lanes = task_.lanes;
+    if (!task_.planar)
+      return store_run(values_ + done_, count * lanes - done_, dst_.at(done_), stream_);
+    if (T* const direct = stream_ ? nullptr : dst_.as<T>())
+      return transpose_words(values_, lanes, count, lanes, direct, of_image);
+    transpose_words(values_, lanes, count, lanes, planes, count);
+    if (count == of_image) return store_run(planes, count * lanes, dst_, stream_);
+    for (int64_t i = 0; i < lanes; ++i)
+      store_run(planes + i * count, count, dst_.at(i * of_image), stream_);
+  }
+
+ private:
+  static constexpr int64_t kHelping = 256;
+
+  const BandTask& task_;
+  const T* values_;
+  Run dst_{};
+  bool stream_ = false;
+  int64_t done_ = 0, due_ = INT64_MAX;
+};
+
+template <class W, class Index>
+HWY_FLATTEN void pool_max(Band<const W> src, std::span<const WeightedTap<W>> taps, W* dst,
+                          Index* index) {
+  for_lane_groups<W, 4>(src.lanes, [=]<class At, size_t kCount>(std::array<At, kCount> at) {
+    std::array<Lanes<W>, kCount> best;
+    std::array<Lanes<Index>, kCount> where;
+    best.fill(-std::numeric_limits<W>::infinity());
     where.fill(-1);
     // From the last tap to the first, so that the first of equals, and the first NaN, stays.
     for (size_t i = taps.size(); i-- > 0;) {
       for (size_t j = 0; j < kCount; ++j) {
-        const Floats x = load(src.pixel(taps[i].pixel), at[j]);
+        const Lanes<W> x = load(src.pixel(taps[i].pixel), at[j]);
         const auto wins = best[j] <= x || is_nan(x);
         best[j] = select(wins, x, best[j]);
-        where[j] = select(wins.template as<int32_t>(), Ints(taps[i].pixel), where[j]);
+        where[j] = select(wins.template as<Index>(), Lanes<Index>(taps[i].pixel), where[j]);
       }
     }
     for (size_t j = 0; j < kCount; ++j) {
@@ -125,12 +170,13 @@ HWY_FLATTEN void pool_max(Band<const float> src, std::span<const Tap> taps, floa
 }
 
 /// dst = the sum over the taps of `term(tap, at)`.
-template <class Term>
-HWY_INLINE void sum_taps(int64_t lanes, std::span<const Tap> taps, float* dst, const Term& term) {
-  for_lane_groups(lanes, [=]<class At, size_t kCount>(std::array<At, kCount> at) {
-    std::array<Floats, kCount> sums;
+template <class W, class Term>
+HWY_INLINE void sum_taps(int64_t lanes, std::span<const WeightedTap<W>> taps, W* dst,
+                         const Term& term) {
+  for_lane_groups<W, 4>(lanes, [=]<class At, size_t kCount>(std::array<At, kCount> at) {
+    std::array<Lanes<W>, kCount> sums;
     sums.fill(0);
-    for (const Tap& tap : taps) {
+    for (const WeightedTap<W>& tap : taps) {
       for (size_t j = 0; j < kCount; ++j) sums[j] = sums[j] + term(tap, at[j]);
     }
     for (size_t j = 0; j < kCount; ++j) store(dst, at[j], sums[j]);
@@ -138,27 +184,30 @@ HWY_INLINE void sum_taps(int64_t lanes, std::span<const Tap> taps, float* dst, c
 }
 
 /// The average, and its gradient.
-HWY_FLATTEN void pool_weighted(Band<const float> src, std::span<const Tap> taps, float* dst) {
-  sum_taps(src.lanes, taps, dst,
-           [=](Tap tap, auto at) { return load(src.pixel(tap.pixel), at) * tap.weight; });
+template <class W>
+HWY_FLATTEN void pool_weighted(Band<const W> src, std::span<const WeightedTap<W>> taps, W* dst) {
+  sum_taps(src.lanes, taps, dst, [=](WeightedTap<W> tap, auto at) {
+    return load(src.pixel(tap.pixel), at) * tap.weight;
+  });
 }
 
-HWY_FLATTEN void unpool_max(Band<const float> grad, Band<const int32_t> index,
-                            std::span<const Tap> taps, int32_t pixel, float* dst) {
-  sum_taps(grad.lanes, taps, dst, [=](Tap tap, auto at) -> Floats {
+template <class W, class Index>
+HWY_FLATTEN void unpool_max(Band<const W> grad, Band<const Index> index,
+                            std::span<const WeightedTap<W>> taps, Index pixel, W* dst) {
+  sum_taps(grad.lanes, taps, dst, [=](WeightedTap<W> tap, auto at) -> Lanes<W> {
     const auto chosen = load(index.pixel(tap.pixel), at) == pixel;
-    return hn::IfThenElseZero(chosen.template as<float>().mask, load(grad.pixel(tap.pixel), at).v);
+    return hn::IfThenElseZero(chosen.template as<W>().mask, load(grad.pixel(tap.pixel), at).v);
   });
 }
 
 /// Prefetches what the next band reads of a tensor, a little at each pixel of this one.
 class Lookahead {
  public:
-  Lookahead(const ConstTensorND* tensor, const Banding::Task& next, int64_t steps) {
+  Lookahead(const ConstTensorND* tensor, const BandTask& next, int64_t steps) {
     if (tensor == nullptr) return;
     const int64_t size = tensor->layout.element_size();
     data_ = tensor->data;
-    start_ = next.read.offset(next) * size;
+    start_ = next.offset(next.read) * size;
     length_ = (next.read.end - next.read.first) * (next.planar ? 1 : next.lanes) * size;
     pitch_ = next.read.of_image * size;
     runs_ = next.planar ? next.lanes : 1;
@@ -189,74 +238,78 @@ struct PoolingTensors {
   const TensorND* wanted_index = nullptr;
 };
 
+template <class W>
 class WindowPooling {
  public:
   template <class Op>
   WindowPooling(const Problem<Op>& problem, const Device& device, Arena& arena)
       : device_(device),
         is_max_(problem.is_max),
-        banding_(problem, std::is_same_v<Op, PoolingBackward>, arena) {
+        banding_(problem, std::is_same_v<Op, PoolingBackward>, arena),
+        chunk_(even_chunk(device, banding_.tasks, banding_.cost)) {
     Arena one;
-    static_cast<void>(Staging(banding_, one));
+    static_cast<void>(Staging<W>(banding_, is_max_, one));
     staging_bytes_ = static_cast<int64_t>(one.bytes_needed());
-    stagings_ =
-        arena.take<std::byte>(workers_for(device, banding_.tasks, banding_.chunk), staging_bytes_);
+    stagings_ = arena.take<std::byte>(workers_for(device, banding_.tasks, chunk_), staging_bytes_);
   }
 
   void run(const PoolingTensors& tensors) const {
     banding_.prepare();
-    parallel_work(
-        device_, banding_.tasks, banding_.chunk, [&](int worker, int64_t begin, int64_t end) {
-          Arena own({stagings_ + worker * staging_bytes_, static_cast<size_t>(staging_bytes_)});
-          const Staging staging(banding_, own);
-          for (int64_t i = begin; i < end; ++i) {
-            pool_band(tensors, banding_.task(i), banding_.task(std::min(i + 1, end - 1)), staging);
-          }
-          hwy::FlushStream();
-        });
+    parallel_work(device_, banding_.tasks, chunk_, [&](int worker, int64_t begin, int64_t end) {
+      Arena own({stagings_ + worker * staging_bytes_, static_cast<size_t>(staging_bytes_)});
+      Staging<W> staging(banding_, is_max_, own);
+      for (int64_t i = begin; i < end; ++i) {
+        pool_band(tensors, banding_.task(i), banding_.task(std::min(i + 1, end - 1)), staging);
+      }
+      hwy::FlushStream();
+    });
   }
 
  private:
-  void pool_band(const PoolingTensors& tensors, const Banding::Task& task,
-                 const Banding::Task& next, const Staging& staging) const {
-    const Band<const float> from = staging.read(
-        task, task.read, staging.values_in, [&](int64_t offset, int64_t n, float* buffer) {
-          return view_run(run_of(tensors.from).at(offset), n, buffer);
-        });
-    Band<const int32_t> index{};
+  void pool_band(const PoolingTensors& tensors, const BandTask& task, const BandTask& next,
+                 Staging<W>& staging) const {
+    using Index = typename Staging<W>::Index;
+    const Band<const W> from =
+        staging.values_in.read(task, tensors.from, staging.planes, view_run<W>);
+    Band<const Index> index{};
     if (tensors.given_index != nullptr) {
-      index = staging.read(
-          task, task.read, staging.indices, [&](int64_t offset, int64_t n, int32_t* buffer) {
-            return narrow_index(run_of(*tensors.given_index).at(offset), n, buffer);
-          });
+      index =
+          staging.indices_in.read(task, *tensors.given_index,
+                                  reinterpret_cast<Index*>(staging.planes), view_indices<Index>);
     }
     const int64_t pixels = task.written.end - task.written.first;
     Lookahead next_values(&tensors.from, next, pixels);
     Lookahead next_indices(tensors.given_index, next, pixels);
-    banding_.for_each_pixel(task, staging.taps, [&](int64_t pixel, std::span<const Tap> taps) {
-      next_values.step();
-      next_indices.step();
-      const int64_t offset = (pixel - task.written.first) * task.lanes;
-      float* const to = staging.values_out + offset;
-      if (!is_max_) return pool_weighted(from, taps, to);
-      if (!banding_.is_backward) return pool_max(from, taps, to, staging.indices + offset);
-      unpool_max(from, index, taps, static_cast<int32_t>(pixel), to);
-    });
-    staging.write(task, task.written, staging.values_out, tensors.to);
-    if (tensors.wanted_index != nullptr) {
-      staging.write(task, task.written, staging.indices, *tensors.wanted_index);
-    }
+    // An output that need not be converted, turned or streamed is written where it lies.
+    const Run to = run_of(tensors.to).at(task.offset(task.written));
+    W* const direct = task.planar || should_stream(tensors.to) ? nullptr : to.as<W>();
+    W* const values = direct != nullptr ? direct : staging.values_out;
+    Outflow<W> values_out(task, values, direct == nullptr ? &tensors.to : nullptr);
+    Outflow<Index> indices_out(task, staging.indices_out, tensors.wanted_index);
+    banding_.for_each_pixel(
+        task, staging.taps, [&](int64_t pixel, std::span<const WeightedTap<W>> taps) {
+          next_values.step();
+          next_indices.step();
+          const int64_t offset = (pixel - task.written.first) * task.lanes;
+          values_out.offer(offset);
+          indices_out.offer(offset);
+          if (!is_max_) return pool_weighted(from, taps, values + offset);
+          if (!banding_.is_backward)
+            return pool_max(from, taps, values + offset, staging.indices_out + offset);
+          unpool_max(from, index, taps, static_cast<Index>(pixel), values + offset);
+        });
+    values_out.finish(staging.planes);
+    indices_out.finish(reinterpret_cast<Index*>(staging.planes));
   }
 
   const Device& device_;
   bool is_max_;
-  Banding banding_;
-  int64_t staging_bytes_;
+  Banding<W> banding_;
+  int64_t chunk_, staging_bytes_;
   std::byte* stagings_;
 };
 
 const char* unsuited_to_bands(const PoolingShape& pooling) {
-  if (const char* reason = too_wide(pooling.dtype)) return reason;
   const bool fits = pooling.samples * pooling.channels == 0 ||
                     fits_32_bits(std::max(pooling.src_pixels(), pooling.dst_pixels()));
   return fits ? nullptr : "an image has 2^31 pixels or more";
@@ -264,16 +317,18 @@ const char* unsuited_to_bands(const PoolingShape& pooling) {
 
 void pool_windows(const Call<Pooling>& call) {
   if (call.out.dst.layout.empty()) return;
-  call.scratch<WindowPooling>().run({.from = call.in.src,
-                                     .to = call.out.dst,
-                                     .wanted_index = call.out.index ? &*call.out.index : nullptr});
+  call.scratch<EitherWidth<WindowPooling>>().run(
+      PoolingTensors{.from = call.in.src,
+                     .to = call.out.dst,
+                     .wanted_index = call.out.index ? &*call.out.index : nullptr});
 }
 
 void unpool_windows(const Call<PoolingBackward>& call) {
   if (call.out.grad_src.layout.empty()) return;
-  call.scratch<WindowPooling>().run({.from = call.in.grad_dst,
-                                     .to = call.out.grad_src,
-                                     .given_index = call.in.index ? &*call.in.index : nullptr});
+  call.scratch<EitherWidth<WindowPooling>>().run(
+      PoolingTensors{.from = call.in.grad_dst,
+                     .to = call.out.grad_src,
+                     .given_index = call.in.index ? &*call.in.index : nullptr});
 }
 
 }  // namespace
@@ -287,8 +342,8 @@ KernelTable<Pooling> kernel_table<Pooling, Backend::x86, x86::simd::kIsa>() {
   using namespace x86::simd;
   static constexpr Kernel<Pooling> kTable[] = {
       GlobalPooling<Reducer>::kernel("x86.fold"),
-      {"x86.bands", kPoolingPacking, decline_if<Pooling, unsuited_to_bands>, reserve<WindowPooling>,
-       pool_windows}};
+      {"x86.bands", kPoolingPacking, decline_if<Pooling, unsuited_to_bands>,
+       reserve<x86::EitherWidth<WindowPooling>>, pool_windows}};
   return kTable;
 }
 
@@ -297,13 +352,13 @@ KernelTable<PoolingBackward> kernel_table<PoolingBackward, Backend::x86, x86::si
   using namespace x86::simd;
   static constexpr Kernel<PoolingBackward> kTable[] = {
       global_pooling_backward<map>("x86.map"),
-      {"x86.planes", kPoolingPacking, decline_if<PoolingBackward, PlaneUnpooling::declines>,
-       reserve<PlaneUnpooling>,
+      {"x86.planes", kPoolingPacking, decline_if<PoolingBackward, StackUnpooling::declines>,
+       reserve<StackUnpooling>,
        [](const Call<PoolingBackward>& call) {
-         call.scratch<PlaneUnpooling>().run(call.in.grad_dst, *call.in.index, call.out.grad_src);
+         call.scratch<StackUnpooling>().run(call.in.grad_dst, *call.in.index, call.out.grad_src);
        }},
       {"x86.bands", kPoolingPacking, decline_if<PoolingBackward, unsuited_to_bands>,
-       reserve<WindowPooling>, unpool_windows}};
+       reserve<x86::EitherWidth<WindowPooling>>, unpool_windows}};
   return kTable;
 }
 

@@ -1,8 +1,8 @@
 #include "common/ops/random/random.h"
 
-#include "x86/runtime/tuned.h"
 #include "x86/simd/casts.h"
 #include "x86/simd/math.h"
+#include "x86/simd/philox.h"
 
 // Random and Dropout. Philox computes each block of four random words from the seed and a counter
 // alone, with no state to pass on. So any thread can start at any element, a vector can compute a
@@ -13,64 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
-
-/// Philox with a block in each 64-bit lane. A multiplication reads only the low half of a lane, so
-/// the high halves are left to hold anything until the end.
-class VectorPhilox {
- public:
-  static constexpr int kChains = 2;  // Independent ones hide a multiplication's latency.
-  static constexpr int64_t kWordsAtOnce = 4 * kChains * kLanes<uint64_t>;
-
-  explicit VectorPhilox(const Philox& philox) : offset_(philox.offset) {
-    for (uint32_t round = 0; round < Philox::kRounds; ++round) {
-      keys_[round] = {hn::Set(kTag, Philox::low(philox.seed) + round * Philox::kKeyStep0),
-                      hn::Set(kTag, Philox::high(philox.seed) + round * Philox::kKeyStep1)};
-    }
-  }
-
-  /// Writes at least `count` words from that of `block` on, in multiples of kWordsAtOnce.
-  HWY_NOINLINE void generate(int64_t block, int64_t count, void* words) const {
-    auto* pairs = static_cast<uint64_t*>(words);
-    Words counter = hn::Iota(kTag, block);
-    for (int64_t done = 0; done < count; done += kWordsAtOnce) {
-      std::array<std::array<Words, 4>, kChains> chains;
-      for (auto& x : chains) {
-        x = {counter, hn::ShiftRight<32>(counter), hn::Set(kTag, offset_),
-             hn::Set(kTag, offset_ >> 32)};
-        counter = hn::Add(counter, hn::Set(kTag, kLanes<uint64_t>));
-      }
-      for (const auto& [key0, key1] : keys_) {
-        for (auto& x : chains) {
-          const Words first = product(x[0], Philox::kMultiplier0);
-          const Words second = product(x[2], Philox::kMultiplier1);
-          x = {hn::Xor(hn::ShiftRight<32>(second), hn::Xor(x[1], key0)), second,
-               hn::Xor(hn::ShiftRight<32>(first), hn::Xor(x[3], key1)), first};
-        }
-      }
-      for (const auto& x : chains) {
-        hn::StoreInterleaved2(join(x[0], x[1]), join(x[2], x[3]), kTag, pairs);
-        pairs += 2 * kLanes<uint64_t>;
-      }
-    }
-  }
-
- private:
-  using Words = Vec<uint64_t>;
-  static constexpr Tag<uint64_t> kTag{};
-  static constexpr Tag<uint32_t> kHalves{};
-
-  HWY_INLINE static Words product(Words x, uint32_t multiplier) {
-    return hn::MulEven(hn::BitCast(kHalves, x), hn::Set(kHalves, multiplier));
-  }
-
-  HWY_INLINE static Words join(Words low, Words high) {
-    return hn::BitCast(kTag, hn::OddEven(hn::BitCast(kHalves, hn::ShiftLeft<32>(high)),
-                                         hn::BitCast(kHalves, low)));
-  }
-
-  std::array<std::array<Words, 2>, Philox::kRounds> keys_;
-  uint64_t offset_;
-};
 
 constexpr int64_t kDrawBlock = 512;
 
@@ -83,7 +25,8 @@ HWY_INLINE void for_each_draws(const Device& device, const PhiloxSource& source,
   constexpr int64_t kPerWord = kPerBlock / std::extent_v<decltype(Philox::Block::words)>;
   const Philox stream = source.open();
   const int64_t head = bytes_to_alignment(dst.data, kLine) / dst.layout.element_size();
-  parallel_for(device, dst.layout.numel(), kTaskBytes / 8, [&](int64_t begin, int64_t end) {
+  const int64_t chunk = even_chunk(device, dst.layout.numel(), 4 * sizeof(Draw), kDrawBlock);
+  parallel_for(device, dst.layout.numel(), chunk, [&](int64_t begin, int64_t end) {
     const VectorPhilox philox(stream);
     alignas(kLine) std::array<Draw, kDrawBlock + 2 * kPerWord * VectorPhilox::kWordsAtOnce> draws;
     for (int64_t first = begin, last = begin + head; first < end;
@@ -97,29 +40,55 @@ HWY_INLINE void for_each_draws(const Device& device, const PhiloxSource& source,
   });
 }
 
-HWY_INLINE Floats top_bits(Vec<uint32_t> words, int bits) {
-  return hn::ConvertTo(Tag<float>(),
-                       hn::BitCast(Tag<int32_t>(), hn::ShiftRightSame(words, 32 - bits)));
+/// The tag of as many words as a vector has lanes of W.
+template <class W>
+using WordsFor = hn::Rebind<uint32_t, Tag<W>>;
+
+/// The top `bits` of each word, as a signed number.
+template <class W>
+HWY_INLINE auto top_bits(hn::Vec<WordsFor<W>> words, int bits) {
+  return hn::BitCast(hn::Rebind<int32_t, Tag<W>>(), hn::ShiftRightSame(words, 32 - bits));
 }
 
-void to_uniform(const Uniform<float> plan, const uint32_t* words, int64_t count, float* values) {
-  for (Whole at{0}; at.i < count; at.i += kLanes<float>) {
-    const Floats unit = top_bits(hn::LoadU(Tag<uint32_t>(), words + at.i), plan.kBits) * plan.kUnit;
-    const Floats value = (unit + plan.shift) * plan.range;
-    store(values, at, at_most(at_least(value, Floats(plan.lowest)), Floats(plan.highest)));
+template <class W>
+void to_uniform(const Uniform<W> plan, const uint32_t* words, int64_t count, W* values) {
+  for (Whole at{0}; at.i < count; at.i += kLanes<W>) {
+    const auto word = hn::LoadU(WordsFor<W>(), words + at.i);
+    Lanes<W> drawn;
+    if constexpr (std::is_same_v<W, float>) {
+      drawn = hn::ConvertTo(Tag<W>(), top_bits<W>(word, plan.kBits));
+    } else {
+      // Only signed integers convert, so the word is moved down by 2^31 and back.
+      const auto moved = top_bits<W>(hn::Xor(word, hn::Set(WordsFor<W>(), 1U << 31)), 32);
+      drawn = Doubles(hn::PromoteTo(Tag<W>(), moved)) + 0x1p31;
+    }
+    const Lanes<W> value = (drawn * plan.kUnit + plan.shift) * plan.range;
+    store(values, at, at_most(at_least(value, Lanes<W>(plan.lowest)), Lanes<W>(plan.highest)));
   }
 }
 
 /// BoxMuller, on vectors.
-void to_normal(float mean, float deviation, const uint32_t* words, int64_t count, float* values) {
-  for (int64_t i = 0; i < count; i += 2 * kLanes<float>) {
-    Vec<uint32_t> first;
-    Vec<uint32_t> second;
-    hn::LoadInterleaved2(Tag<uint32_t>(), words + i, first, second);
-    const Floats radius = sqrt(log((top_bits(first, 31) + 0.5F) * 0x1p-31F) * -2) * deviation;
-    const Floats half_turns = top_bits(second, 24) * 0x1p-23F;
-    hn::StoreInterleaved2(fma(sin_pi(Floats(0.5F) - half_turns), radius, mean).v,
-                          fma(sin_pi(half_turns), radius, mean).v, Tag<float>(), values + i);
+template <class W>
+void to_normal(W mean, W deviation, const uint32_t* words, int64_t count, W* values) {
+  const hn::Rebind<float, Tag<W>> floats;
+  for (int64_t i = 0; i < count; i += 2 * kLanes<W>) {
+    hn::Vec<WordsFor<W>> first;
+    hn::Vec<WordsFor<W>> second;
+    hn::LoadInterleaved2(WordsFor<W>(), words + i, first, second);
+    const auto u = hn::Add(hn::ConvertTo(floats, top_bits<W>(first, 31)), hn::Set(floats, 0.5F));
+    const auto put = [&](Lanes<W> scaled_u, Lanes<W> cosine, Lanes<W> sine) {
+      const Lanes<W> radius = sqrt(log(scaled_u * 0x1p-31F) * -2) * deviation;
+      hn::StoreInterleaved2(fma(cosine, radius, mean).v, fma(sine, radius, mean).v, Tag<W>(),
+                            values + i);
+    };
+    if constexpr (std::is_same_v<W, float>) {
+      const Floats half_turns = Floats(hn::ConvertTo(floats, top_bits<W>(second, 24))) * 0x1p-23F;
+      put(u, sin_pi(Floats(0.5F) - half_turns), sin_pi(half_turns));
+    } else {
+      const Doubles angle =
+          Doubles(hn::PromoteTo(Tag<W>(), top_bits<W>(second, 24))) * (0x1p-23 * std::numbers::pi);
+      put(hn::PromoteTo(Tag<W>(), u), cos(angle), sin(angle));
+    }
   }
 }
 
@@ -131,35 +100,36 @@ void random(const Call<Random>& call) {
     if (param.distribution == Random::Distribution::bits) {
       return copy_bytes(words + skipped, count * 4, dst.at(first).data, stream);
     }
-    alignas(kLine) std::array<float, kDrawBlock + VectorPhilox::kWordsAtOnce> values;
-    if (param.distribution == Random::Distribution::uniform) {
-      to_uniform(call.problem.uniform<float>(), words, skipped + count, values.data());
-    } else {
-      to_normal(static_cast<float>(param.mean), static_cast<float>(param.std), words,
-                skipped + count, values.data());
-    }
-    store_run(values.data() + skipped, count, dst.at(first), stream);
+    visit_wide(dst.dtype, [&]<class W>(W) {
+      alignas(kLine) std::array<W, kDrawBlock + VectorPhilox::kWordsAtOnce> values;
+      if (param.distribution == Random::Distribution::uniform) {
+        to_uniform(call.problem.uniform<W>(), words, skipped + count, values.data());
+      } else {
+        to_normal(static_cast<W>(param.mean), static_cast<W>(param.std), words, skipped + count,
+                  values.data());
+      }
+      store_run(values.data() + skipped, count, dst.at(first), stream);
+    });
   };
   for_each_draws<uint32_t>(call.device, philox_of(call), call.out.dst, use);
 }
 
-template <class T>
+template <class T, class W = Wide<T>>
 HWY_FLATTEN void drop_run(const T* src, const uint16_t* draws, int64_t count, Sink<T> dst,
-                          int32_t threshold, float scale) {
+                          uint32_t threshold, W scale) {
   dst.for_lanes(count, [=](auto at) {
     prefetch_ahead(src + at.i, 1);
-    const auto dropped = Ints(load_widened<int32_t>(draws + at.i)) < threshold;
-    dst.put(at, load(src, at) * select(dropped.template as<float>(), Floats(0), Floats(scale)));
+    dst.put(at, load(src, at) * dropout_factors(draws + at.i, threshold, scale));
   });
 }
 
 void drop(const Device& device, const Dropping& dropping, const PhiloxSource& source,
           const ConstTensorND& src, const TensorND& dst) {
-  visit_tuned_float(dropping.dtype, [&]<class T>(T) {
+  visit_float(dropping.dtype, [&]<class T>(T) {
     const Sink<T> sink = sink_of<T>(dst, src.data);
     const auto use = [&](int64_t first, int64_t count, const uint16_t* draws, int64_t skipped) {
-      drop_run(src.as<T>() + first, draws + skipped, count, sink + first,
-               static_cast<int32_t>(dropping.threshold), static_cast<float>(dropping.scale));
+      drop_run(src.as<T>() + first, draws + skipped, count, sink + first, dropping.threshold,
+               static_cast<Wide<T>>(dropping.scale));
     };
     for_each_draws<uint16_t>(device, source, dst, use);
   });
@@ -174,10 +144,7 @@ namespace {
 
 template <class Op>
 constexpr Kernel<Op> kDropoutKernels[] = {
-    {.name = "x86.philox",
-     .packing = kRandomPacking,
-     .declines = x86::unless_f32,
-     .run = [](const Call<Op>& call) {
+    {.name = "x86.philox", .packing = kRandomPacking, .run = [](const Call<Op>& call) {
        x86::simd::drop(call.device, call.problem, philox_of(call), Problem<Op>::source(call.in),
                        Problem<Op>::result(call.out));
      }}};
@@ -186,10 +153,8 @@ constexpr Kernel<Op> kDropoutKernels[] = {
 
 template <>
 KernelTable<Random> kernel_table<Random, Backend::x86, x86::simd::kIsa>() {
-  static constexpr Kernel<Random> kTable[] = {{.name = "x86.philox",
-                                               .packing = kRandomPacking,
-                                               .declines = x86::unless_f32,
-                                               .run = x86::simd::random}};
+  static constexpr Kernel<Random> kTable[] = {
+      {.name = "x86.philox", .packing = kRandomPacking, .run = x86::simd::random}};
   return kTable;
 }
 

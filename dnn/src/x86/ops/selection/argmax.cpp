@@ -1,6 +1,7 @@
 #include "common/ops/selection/argmax.h"
 
 #include "x86/engines/ranking/keys.h"
+#include "x86/simd/runs.h"
 
 // Argmax and Argmin. Elements are read as integer keys (see engines/ranking/keys.h), which makes
 // both a search for the first least key of each line along the axis.
@@ -10,6 +11,9 @@
 // read again for the position. Lines that lie side by side, as the columns of a matrix do, have one
 // in each vector lane instead, and there the positions are kept. Very long lines are cut into parts
 // for the threads, and the winners of the parts are compared at the end.
+//
+// Making keys would take most of the time on a contiguous line of floats, so those are compared as
+// they are.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -33,6 +37,50 @@ HWY_INLINE int64_t first_least(const Key* keys, int64_t count) {
   }
 }
 
+template <class W>
+constexpr int64_t kGroup = 4 * kLanes<W>;
+
+/// The position of the first NaN among at least kGroup floats, or else of the first greatest or
+/// least. Each lane keeps its best, and the group of four vectors that it came from. Only the
+/// winning group is read again.
+template <bool kGreatest, class T, class W = Wide<T>>
+HWY_FLATTEN int64_t first_extreme(const T* src, int64_t count) {
+  using Place = hwy::MakeSigned<W>;
+  const Tag<W> d;
+  const auto better = [](Lanes<W> a, Lanes<W> b) {
+    return kGreatest ? at_least(a, b) : at_most(a, b);
+  };
+  Lanes<W> best = load(src, Whole{0});
+  Lanes<Place> where = 0;
+  auto numbers = !is_nan(best);
+  const auto take = [&](int64_t first) {
+    std::array<Lanes<W>, 4> x;
+    for (int i = 0; i < 4; ++i) x[i] = load(src + first, Whole{i * kLanes<W>});
+    prefetch_ahead(src + first, kGroup<W>);
+    // The sum is NaN if any of them is. It also is if infinities cancel, so it is only a hint.
+    const Lanes<W> sum = (x[0] + x[1]) + (x[2] + x[3]);
+    numbers = numbers && !is_nan(sum);
+    const Lanes<W> before =
+        std::exchange(best, better(best, better(better(x[0], x[1]), better(x[2], x[3]))));
+    where = select((best == before).template as<Place>(), where,
+                   Lanes<Place>(static_cast<Place>(first)));
+  };
+  for (int64_t first = 0; first < count - kGroup<W>; first += kGroup<W>) take(first);
+  take(count - kGroup<W>);  // It may overlap the one before.
+  if (HWY_UNLIKELY(!numbers.all())) {
+    const T* const nan = std::find_if(src, src + count, [](T x) { return std::isnan(widen(x)); });
+    if (nan != src + count) return nan - src;
+  }
+  const Lanes<W> top = kGreatest ? hn::MaxOfLanes(d, best.v) : hn::MinOfLanes(d, best.v);
+  where =
+      select((best == top).template as<Place>(), where, Lanes<Place>(static_cast<Place>(count)));
+  const int64_t first = hn::GetLane(hn::MinOfLanes(Tag<Place>(), where.v));
+  uint64_t equal = 0;
+  for (int64_t i = 0; i < kGroup<W>; i += kLanes<W>)
+    equal |= bits_of(d, (load(src + first, Whole{i}) == top).mask) << i;
+  return first + std::countr_zero(equal);
+}
+
 /// Finds the first least key of each line. Long lines are cut into parts, whose winners then meet.
 template <class Key>
 class Extremes {
@@ -50,14 +98,19 @@ class Extremes {
     const Keys<Key> keys(src, in_columns_ ? 1 : lines_.inner, problem_.dtype, problem_.direction);
     const int64_t across = in_columns_ ? std::min(lines_.inner, kTile) : 1;
     const int64_t strips = ceil_div(lines_.inner, across);
-    const int64_t task =
-        ceil_div(kTaskBytes / sizeof(Key), across * std::min(lines_.length, part_));
+    const int64_t task = even_chunk(device_, lines_.outer * strips * parts_,
+                                    across * std::min(lines_.length, part_) * sizeof(Key) + kLine);
+    const FloatSearch floats = float_search();
     parallel_for(device_, lines_.outer * strips * parts_, task, [&](int64_t begin, int64_t end) {
       if (lines_.inner == 1 && lines_.length <= 64) return search_short(keys, begin, end, index);
       for (int64_t i = begin; i < end; ++i) {
+        if (floats != nullptr && parts_ == 1) {
+          index[i] = floats(src, i * lines_.length, lines_.length);
+          continue;
+        }
         if (!in_columns_) {
-          parts_ == 1 ? search_line(keys, i, 0, index)
-                      : search_line(keys, i / parts_, i % parts_, index);
+          const int64_t line = parts_ == 1 ? i : i / parts_;
+          search_line(keys, floats, src, line, i - line * parts_, index);
           continue;
         }
         const int64_t column = i % strips * across;
@@ -90,14 +143,34 @@ class Extremes {
     }
   }
 
+  /// `first_extreme` of some elements of a tensor.
+  using FloatSearch = int64_t (*)(const void* src, int64_t first, int64_t count);
+
+  /// Null unless the lines are contiguous floats.
+  FloatSearch float_search() const {
+    if (lines_.inner > 1 || !is_float(problem_.dtype)) return nullptr;
+    return visit_float(problem_.dtype, [&]<class T>(T) {
+      return problem_.direction == KeyOrder::descending ? search_floats<true, T>
+                                                        : search_floats<false, T>;
+    });
+  }
+
+  template <bool kGreatest, class T>
+  static int64_t search_floats(const void* src, int64_t first, int64_t count) {
+    return first_extreme<kGreatest>(static_cast<const T*>(src) + first, count);
+  }
+
   /// Reduces blocks to their minima, and reads the winning block again.
-  HWY_INLINE void search_line(const Keys<Key>& all, int64_t line, int64_t part,
-                              int64_t* index) const {
+  HWY_INLINE void search_line(const Keys<Key>& all, FloatSearch floats, const void* src,
+                              int64_t line, int64_t part, int64_t* index) const {
     const Keys<Key> keys = all.shifted(lines_.start(line) + part * part_ * lines_.inner);
     int64_t count = std::min(part_, lines_.length - part * part_);
     std::array<Key, kBlocksInPart + kLanes<Key>> read;
     int64_t first = 0;
-    if (count > kBlocksInPart) {
+    if (floats != nullptr && count >= kGroup<float>) {
+      first = floats(src, line * lines_.length + part * part_, count);
+      count = 1;
+    } else if (count > kBlocksInPart) {
       keys.minima(0, count, read.data());
       first = first_least(read.data(), ceil_div(count, kBlock)) * kBlock;
       count = std::min(kBlock, count - first);
@@ -176,10 +249,16 @@ void find_extremes(const Call<Op>& call) {
 }
 
 template <class Op>
-constexpr Kernel<Op> kExtremeKernels[] = {{.name = "x86.extremes",
-                                           .packing = {.contiguous = {"src", "index"}},
-                                           .workspace = reserve_by_key<Extremes>,
-                                           .run = find_extremes<Op>}};
+constexpr Kernel<Op> kExtremeKernels[] = {{"x86.extremes.in_memory",
+                                           {.contiguous = {"index"}},
+                                           decline_if<Op, unless_axis_moved<Problem<Op>>>,
+                                           reserve_by_key<Extremes>,
+                                           find_extremes<Op>},
+                                          {"x86.extremes",
+                                           {.contiguous = {"src", "index"}},
+                                           nullptr,
+                                           reserve_by_key<Extremes>,
+                                           find_extremes<Op>}};
 
 }  // namespace
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

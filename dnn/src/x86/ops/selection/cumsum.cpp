@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "x86/simd/numbers.h"
+#include "x86/simd/lanes.h"
 #include "x86/simd/writer.h"
 
 // Cumsum. A running sum does little arithmetic, so the aim is to read and write memory once, on all
@@ -18,10 +18,15 @@
 //   those before it. So a thread first totals its own block, waits for the carry, and passes the
 //   new carry on at once. Only then does it write the running sums, reading the block from its
 //   cache.
+//
+// Floats are summed in pieces, as Total explains.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
+
+/// The most additions that follow one another within a piece.
+constexpr int64_t kStepsInPiece = 32;
 
 template <class D>
 HWY_INLINE void store_or_stream(bool stream, hn::Vec<D> v, D d, hn::TFromD<D>* dst) {
@@ -60,39 +65,71 @@ HWY_INLINE Sum scan_run(const Sum* in, Sum* out, int64_t count, Sum base, bool e
   return total;
 }
 
-/// Adds a row to the running sums of its columns, and writes them.
+/// The running sums of up to kWidest lines that lie side by side.
 template <class Sum>
-HWY_INLINE void scan_row(const Sum* in, Sum* out, int64_t count, Sum* HWY_RESTRICT sums,
-                         bool exclusive, bool stream, int64_t bytes_ahead) {
-  const hn::Full128<Sum> d;
-  constexpr int64_t kStep = 16 / sizeof(Sum);
-  stream = stream && count >= 256 && address_of(out) % 16 == 0;
-  int64_t i = 0;
-  for (; i + kStep <= count; i += kStep) {
-    prefetch(in + i, bytes_ahead);
-    const auto before = hn::LoadU(d, sums + i);
-    const auto after = hn::Add(before, hn::LoadU(d, in + i));
-    hn::StoreU(after, d, sums + i);
-    store_or_stream(stream, exclusive ? before : after, d, out + i);
+class ColumnScan {
+ public:
+  static constexpr int64_t kWidest = 2048;
+
+  HWY_INLINE void start(int64_t width) {
+    width_ = width;
+    rows_ = 0;
+    std::fill_n(sums_.begin(), width, 0);
+    if constexpr (!kHasPieces) return;
+    std::fill_n(bases_.begin(), width, 0);
+    std::fill_n(totals_.begin(), width, 0);
   }
-  for (; i < count; ++i) {
-    const Sum before = std::exchange(sums[i], sums[i] + in[i]);
-    out[i] = exclusive ? before : sums[i];
+
+  /// Adds a row to the sums of its columns, and writes them.
+  HWY_INLINE void add(const Sum* in, Sum* out, bool exclusive, bool stream, int64_t bytes_ahead) {
+    const hn::Full128<Sum> d;
+    constexpr int64_t kStep = 16 / sizeof(Sum);
+    const int64_t width = width_;
+    stream = stream && width >= 256 && address_of(out) % 16 == 0;
+    int64_t i = 0;
+    for (; i + kStep <= width; i += kStep) {
+      prefetch(in + i, bytes_ahead);
+      const auto before = hn::LoadU(d, &sums_[i]);
+      const auto after = hn::Add(before, hn::LoadU(d, in + i));
+      hn::StoreU(after, d, &sums_[i]);
+      auto result = exclusive ? before : after;
+      if constexpr (kHasPieces) result = hn::Add(result, hn::LoadU(d, &bases_[i]));
+      store_or_stream(stream, result, d, out + i);
+    }
+    for (; i < width; ++i) {
+      const Sum before = std::exchange(sums_[i], sums_[i] + in[i]);
+      out[i] = (exclusive ? before : sums_[i]) + (kHasPieces ? bases_[i] : 0);
+    }
+    if (kHasPieces && ++rows_ % kStepsInPiece == 0) end_piece();
   }
-}
+
+ private:
+  static constexpr bool kHasPieces = std::is_floating_point_v<Sum>;
+
+  void end_piece() {
+    for (int64_t i = 0; i < width_; ++i)
+      bases_[i] = static_cast<Sum>(totals_[i] += std::exchange(sums_[i], 0));
+  }
+
+  // The sums within the piece, and those of all the pieces before it, rounded and in full.
+  std::array<Sum, kWidest> sums_, bases_;
+  std::array<Total<Sum>, kWidest> totals_;
+  int64_t width_ = 0, rows_ = 0;
+};
 
 template <class Sum>
-Sum total_of(const Sum* in, int64_t count) {
-  const Tag<Sum> d;
+Total<Sum> total_of(const Sum* in, int64_t count) {
   const int64_t share = count / kStreams / kLanes<Sum> * kLanes<Sum>;
-  Vec<Sum> sums[kStreams];
-  for (auto& each : sums) each = hn::Zero(d);
-  for (int64_t i = 0; i < share; i += kLanes<Sum>) {
-    for (int64_t s = 0; s < kStreams; ++s)
-      sums[s] = hn::Add(sums[s], hn::LoadU(d, in + s * share + i));
+  Total<Sum> total = 0;
+  for (int64_t i = 0; i < share;) {
+    std::array<Lanes<Sum>, kStreams> sums{};
+    for (const int64_t end = std::min(share, i + kStepsInPiece * kLanes<Sum>); i < end;
+         i += kLanes<Sum>) {
+      for (int64_t s = 0; s < kStreams; ++s)
+        sums[s] = sums[s] + hn::LoadU(Tag<Sum>(), in + s * share + i);
+    }
+    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
-  for (int64_t s = 1; s < kStreams; ++s) sums[0] = hn::Add(sums[0], sums[s]);
-  Sum total = hn::GetLane(hn::SumOfLanes(d, sums[0]));
   for (int64_t i = kStreams * share; i < count; ++i) total += in[i];
   return total;
 }
@@ -115,14 +152,15 @@ class Scanner {
   void run() const {
     if (lines_.inner > 1) return scan_columns();
     if (lines_.length > kBlock && lines_.outer < 64) return scan_few_lines();
-    in_parallel(lines_.outer, ceil_div(kBlock, lines_.length), [&](int64_t begin, int64_t end) {
+    const int64_t chunk = even_chunk(call_.device, lines_.outer, lines_.length * 16);
+    in_parallel(lines_.outer, chunk, [&](int64_t begin, int64_t end) {
       if (lines_.length < 256) return scan_short_lines(begin, end);
       for (int64_t line = begin; line < end; ++line) scan(line * lines_.length, lines_.length, 0);
     });
   }
 
  private:
-  static constexpr int64_t kTile = 2048;
+  static constexpr int64_t kTile = ColumnScan<Sum>::kWidest;
   static constexpr int64_t kBlock = kTaskBytes / 2 / sizeof(Sum);  // It stays in a core's cache.
   using Buffer = std::array<Sum, kTile>;
 
@@ -168,13 +206,18 @@ class Scanner {
                     : scan_run<false>(in, out, count, base, exclusive_, stream);
   }
 
-  /// Scans contiguous elements, onto `base`. Each tile is summed from zero and the base is added
-  /// last, so that small terms are not lost beside a large sum.
-  void scan(int64_t offset, int64_t count, Sum base) const {
+  /// Scans contiguous elements, onto `base`.
+  void scan(int64_t offset, int64_t count, Total<Sum> base) const {
+    constexpr int64_t kPiece = std::is_floating_point_v<Sum> ? 4 * kStepsInPiece : kTile;
     for (int64_t done = 0; done < count; done += kTile) {
       const int64_t size = std::min(kTile, count - done);
-      transform(offset + place(done, size, count), size,
-                [&](const Sum* in, Sum* out) { base += scan_tile(in, out, size, base, stream_); });
+      transform(offset + place(done, size, count), size, [&](const Sum* in, Sum* out) {
+        for (int64_t summed = 0; summed < size; summed += kPiece) {
+          const int64_t n = std::min(kPiece, size - summed);
+          const int64_t at = place(summed, n, size);
+          base += scan_tile(in + at, out + at, n, static_cast<Sum>(base), stream_);
+        }
+      });
     }
   }
 
@@ -205,24 +248,26 @@ class Scanner {
   void scan_few_lines() const {
     const int64_t blocks = ceil_div(lines_.length, kBlock);
     std::atomic<int64_t> turn = 0;
-    Sum carry = 0;
-    in_parallel(lines_.outer * blocks, 1, [&](int64_t task, int64_t /*end*/) {
-      const int64_t done = task % blocks * kBlock;
-      const int64_t count = std::min(kBlock, lines_.length - done);
-      const int64_t offset = task / blocks * lines_.length + place(done, count, lines_.length);
-      const int64_t piece = reads_directly_ ? kBlock : kTile;
-      Buffer buffer;
-      Sum total = 0;
-      for (int64_t i = 0; i < count; i += piece) {
-        const int64_t size = std::min(piece, count - i);
-        total += total_of(load(offset + i, size, buffer), size);
-      }
-      while (turn.load(std::memory_order_acquire) != task) std::this_thread::yield();
-      const Sum base = done == 0 ? 0 : carry;
-      carry = base + total;
-      turn.store(task + 1, std::memory_order_release);
-      scan(offset, count, base);
-    });
+    Total<Sum> carry = 0;
+    parallel_in_order(
+        call_.device, lines_.outer * blocks, 1, [&](int /*worker*/, int64_t task, int64_t /*end*/) {
+          const int64_t done = task % blocks * kBlock;
+          const int64_t count = std::min(kBlock, lines_.length - done);
+          const int64_t offset = task / blocks * lines_.length + place(done, count, lines_.length);
+          const int64_t piece = reads_directly_ ? kBlock : kTile;
+          Buffer buffer;
+          Total<Sum> total = 0;
+          for (int64_t i = 0; i < count; i += piece) {
+            const int64_t size = std::min(piece, count - i);
+            total += total_of(load(offset + i, size, buffer), size);
+          }
+          while (turn.load(std::memory_order_acquire) != task) std::this_thread::yield();
+          const Total<Sum> base = done == 0 ? 0 : carry;
+          carry = base + total;
+          turn.store(task + 1, std::memory_order_release);
+          scan(offset, count, base);
+          if (stream_) hwy::FlushStream();
+        });
   }
 
   void scan_columns() const {
@@ -231,21 +276,22 @@ class Scanner {
     const int64_t strips = ceil_div(lines_.inner, strip);
     const int64_t together = strips == 1 ? kTile / strip : 1;  // Rows in a tile.
     const int64_t ahead = std::max<int64_t>(lines_.inner * sizeof(Sum), 2048) * (reverse_ ? -1 : 1);
-    const int64_t task = ceil_div(kBlock, strip * lines_.length);
+    const int64_t task =
+        even_chunk(call_.device, lines_.outer * strips, strip * lines_.length * 12);
     in_parallel(lines_.outer * strips, task, [&](int64_t begin, int64_t end) {
-      Buffer sums;
+      ColumnScan<Sum> sums;
       for (int64_t i = begin; i < end; ++i) {
         const int64_t column = i % strips * strip;
         const int64_t width = std::min(strip, lines_.inner - column);
         const int64_t start = i / strips * lines_.length * lines_.inner + column;
-        std::fill_n(sums.begin(), width, 0);
+        sums.start(width);
         for (int64_t done = 0; done < lines_.length; done += together) {
           const int64_t rows = std::min(together, lines_.length - done);
           transform(start + place(done, rows, lines_.length) * lines_.inner, rows * width,
                     [&](const Sum* in, Sum* out) {
                       for (int64_t row = 0; row < rows; ++row) {
                         const int64_t at = place(row, 1, rows) * width;
-                        scan_row(in + at, out + at, width, sums.data(), exclusive_, stream_, ahead);
+                        sums.add(in + at, out + at, exclusive_, stream_, ahead);
                       }
                     });
         }
@@ -272,7 +318,7 @@ namespace tenon::detail {
 template <>
 KernelTable<Cumsum> kernel_table<Cumsum, Backend::x86, x86::simd::kIsa>() {
   static constexpr Kernel<Cumsum> kTable[] = {
-      {.name = "x86.scan", .packing = {.contiguous = {"src", "dst"}}, .run = x86::simd::cumsum}};
+      {.name = "x86.scan", .packing = {.alike = {"src", "dst"}}, .run = x86::simd::cumsum}};
   return kTable;
 }
 

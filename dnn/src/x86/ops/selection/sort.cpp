@@ -3,6 +3,7 @@
 #include "x86/engines/ranking/long_sort.h"
 #include "x86/engines/ranking/select.h"
 #include "x86/engines/ranking/stable_sort.h"
+#include "x86/engines/ranking/tiny_sort.h"
 
 namespace tenon::detail {
 namespace x86::HWY_NAMESPACE {
@@ -37,8 +38,8 @@ class SortedLines {
   int64_t* index_;
 };
 
-int64_t lines_in_task(const Lines& lines) {
-  return ceil_div(kTaskBytes / 8, std::max<int64_t>(lines.length, 1));
+int64_t lines_in_task(const Device& device, const Lines& lines) {
+  return even_chunk(device, lines.count(), std::min(lines.length, kTaskBytes) * 16 + 1024);
 }
 
 /// Each thread sorts whole lines in its cache.
@@ -49,12 +50,12 @@ class ShortLines {
       : lines_(problem.lines),
         device_(device),
         room_(2 * lines_.length + 16),
-        items_(arena.take<Keyed<Key>>(workers_for(device, lines_.count(), lines_in_task(lines_)) *
-                                      room_)) {}
+        items_(arena.take<Keyed<Key>>(
+            workers_for(device, lines_.count(), lines_in_task(device, lines_)) * room_)) {}
 
   void run(const SortedLines<Key>& tensors) const {
     const int64_t length = lines_.length;
-    parallel_work(device_, lines_.count(), lines_in_task(lines_),
+    parallel_work(device_, lines_.count(), lines_in_task(device_, lines_),
                   [&](int worker, int64_t begin, int64_t end) {
                     Keyed<Key>* const items = items_ + worker * room_;
                     for (int64_t line = begin; line < end; ++line) {
@@ -102,10 +103,10 @@ class SelectedLines {
         device_(device),
         shares_lines_(problem.lines.count() < device.info.threads &&
                       problem.lines.length > 1 << 17),
-        task_(shares_lines_ ? problem.lines.count() : lines_in_task(problem.lines)),
+        task_(shares_lines_ ? problem.lines.count() : lines_in_task(device, problem.lines)),
         selector_(problem.lines.length, problem.k,
-                  workers_for(device, problem.lines.count(), lines_in_task(problem.lines)), arena) {
-  }
+                  workers_for(device, problem.lines.count(), lines_in_task(device, problem.lines)),
+                  arena) {}
 
   void run(const SortedLines<Key>& tensors) const {
     parallel_work(
@@ -156,6 +157,22 @@ constexpr Kernel<Op> ranking_kernel(std::string_view name) {
           rank_lines<Method>};
 }
 
+const char* unsuited_to_tiny_sort(const Ranking& problem) {
+  if (problem.lines.length > kLongestTinyLine) return "the lines are not tiny";
+  return problem.lines.inner > 1 && problem.lines.inner < 4 ? "too few lines lie side by side"
+                                                            : nullptr;
+}
+
+template <class Op>
+constexpr Kernel<Op> kTinySort = {.name = "x86.tiny_sort",
+                                  .packing = {.contiguous = {"src", "values", "index"}},
+                                  .declines = decline_if<Op, unsuited_to_tiny_sort>,
+                                  .run = [](const Call<Op>& call) {
+                                    if (call.problem.is_idle()) return;
+                                    sort_tiny_lines(call.device, call.problem, call.in.src.data,
+                                                    call.out.values.data,
+                                                    call.out.index.template as<int64_t>());
+                                  }};
 template <class Op>
 constexpr Kernel<Op> kShortSort =
     ranking_kernel<Op, ShortLines, too_long_for_cache>("x86.short_sort");
@@ -168,7 +185,7 @@ constexpr Kernel<Op> kLongSort =
 
 template <>
 KernelTable<Sort> kernel_table<Sort, Backend::x86, x86::simd::kIsa>() {
-  static constexpr Kernel<Sort> kTable[] = {x86::simd::kShortSort<Sort>,
+  static constexpr Kernel<Sort> kTable[] = {x86::simd::kTinySort<Sort>, x86::simd::kShortSort<Sort>,
                                             x86::simd::kLongSort<Sort>};
   return kTable;
 }
@@ -177,8 +194,8 @@ template <>
 KernelTable<TopK> kernel_table<TopK, Backend::x86, x86::simd::kIsa>() {
   using namespace x86::simd;
   static constexpr Kernel<TopK> kTable[] = {
-      ranking_kernel<TopK, SelectedLines, keeps_too_many>("x86.select"), kShortSort<TopK>,
-      kLongSort<TopK>};
+      kTinySort<TopK>, ranking_kernel<TopK, SelectedLines, keeps_too_many>("x86.select"),
+      kShortSort<TopK>, kLongSort<TopK>};
   return kTable;
 }
 

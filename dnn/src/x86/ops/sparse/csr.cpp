@@ -32,15 +32,18 @@ bool are_ordered(const Device& device, const Csr& csr, const Index* indptr, int6
   constexpr int64_t kBatch = 128;
   if (indptr[0] < 0 || indptr[csr.rows] > csr.indptr_rule.limit) return false;
   const bool stream = lengths != nullptr && should_stream(csr.rows * 8);
-  return parallel_all(device, csr.rows, kTaskBytes / 8, [&](int64_t begin, int64_t end) {
-    Writer writer(lengths == nullptr ? nullptr : lengths + begin, stream);
-    for (int64_t first = begin; first < end; first += kBatch) {
-      const int64_t n = std::min(kBatch, end - first);
-      if (!differences(indptr + first, n, writer.next<int64_t>())) return false;
-      if (lengths != nullptr) writer.commit(n * 8);
-    }
-    return true;
-  });
+  return parallel_all(device, csr.rows, even_chunk(device, csr.rows, 16, kLine),
+                      [&](int64_t begin, int64_t end) {
+                        if (lengths != nullptr && !stream)
+                          return differences(indptr + begin, end - begin, lengths + begin);
+                        Writer writer(lengths == nullptr ? nullptr : lengths + begin, stream);
+                        for (int64_t first = begin; first < end; first += kBatch) {
+                          const int64_t n = std::min(kBatch, end - first);
+                          if (!differences(indptr + first, n, writer.next<int64_t>())) return false;
+                          if (lengths != nullptr) writer.commit(n * 8);
+                        }
+                        return true;
+                      });
 }
 
 }  // namespace

@@ -2,11 +2,60 @@
 
 #include "x86/engines/scattering/scattering.h"
 #include "x86/ops/sparse/csr.h"
+#include "x86/simd/index_range.h"
 #include "x86/simd/writer.h"
 
-namespace tenon::detail {
-namespace x86::HWY_NAMESPACE {
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
+
+const char* unsuited_to_rows(const Problem<CsrToDense>& problem) {
+  if (accumulates_apart(problem.scattering)) return "16-bit data must round only once";
+  return problem.rows < 16 && problem.entries > 1 << 16 ? "there are too few rows" : nullptr;
+}
+
+/// Clears rows begin..end-1 a few at a time, and adds their entries while they are in the cache.
+/// Returns false if it meets a column that is out of range.
+template <class T, class Index>
+bool fill_rows(const Call<CsrToDense>& call, const Index* indices, int64_t begin, int64_t end) {
+  constexpr Reduction kSum = std::is_same_v<T, Flag> ? Reduction::max : Reduction::add;
+  const IndexArray indptr(call.in.indptr);
+  const T* const values = call.in.values.as<T>();
+  const int64_t columns = call.problem.columns();
+  const int64_t together = ceil_div(int64_t{16384 / sizeof(T)}, columns);
+  for (int64_t row = begin, cleared = begin, i = indptr[begin]; row < end; ++row) {
+    T* const dst = call.out.dst.as<T>() + row * columns;
+    if (row == cleared) {
+      cleared = std::min(row + together, end);
+      std::memset(static_cast<void*>(dst), 0, (cleared - row) * columns * sizeof(T));
+    }
+    for (const int64_t last = indptr[row + 1]; i < last; ++i) {
+      if (!is_inside(indices[i], columns)) return false;
+      dst[indices[i]] = narrow<T>(combine(kSum, widen(dst[indices[i]]), widen(values[i])));
+    }
+  }
+  return true;
+}
+
+void csr_to_dense_by_rows(const Call<CsrToDense>& call) {
+  const Problem<CsrToDense>& problem = call.problem;
+  const IndexArray indptr(call.in.indptr);
+  const IndexArray indices(call.in.indices);
+  const TensorND& dst = call.out.dst;
+  check_rows(call.device, problem, indptr, dst);
+  const auto fill = [&](int64_t begin, int64_t end) {
+    return visit_element(dst.layout.dtype(), [&]<class T>(T) {
+      return indices.visit(
+          [&](const auto* typed) { return fill_rows<T>(call, typed, begin, end); });
+    });
+  };
+  const int64_t cost = dst.layout.empty()
+                           ? 0
+                           : (dst.layout.span_bytes() + 32 * problem.entries) / problem.rows + 128;
+  if (cost == 0 ||
+      !parallel_all(call.device, problem.rows, even_chunk(call.device, problem.rows, cost), fill))
+    check_columns(call.device, problem, indptr, indices, dst);
+}
 
 struct EntryScatter {
   int64_t* positions;
@@ -40,13 +89,20 @@ void csr_to_dense(const Call<CsrToDense>& call) {
 }
 
 }  // namespace
-}  // namespace x86::HWY_NAMESPACE
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace tenon::detail {
 
 template <>
 KernelTable<CsrToDense> kernel_table<CsrToDense, Backend::x86, x86::simd::kIsa>() {
+  static constexpr Packing<CsrToDense> kPacking{
+      .contiguous = {"indptr", "indices", "values", "dst"}};
   static constexpr Kernel<CsrToDense> kTable[] = {
+      {"x86.rows", kPacking, decline_if<CsrToDense, x86::simd::unsuited_to_rows>, nullptr,
+       x86::simd::csr_to_dense_by_rows},
       {.name = "x86.scatter_buckets",
-       .packing = {.contiguous = {"indptr", "indices", "values", "dst"}},
+       .packing = kPacking,
        .declines = decline_if<CsrToDense, x86::simd::cannot_scatter_entries>,
        .workspace = reserve<x86::simd::EntryScatter>,
        .run = x86::simd::csr_to_dense}};

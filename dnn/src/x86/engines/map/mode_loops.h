@@ -1,0 +1,160 @@
+#pragma once
+
+#include "common/plans/mapping.h"
+#include "x86/simd/math.h"
+#include "x86/simd/moves.h"
+#include "x86/simd/runs.h"
+
+// The inner loops of the elementwise engine (see map.h): one for each mode and each type W in which
+// it computes. They are reached through function pointers, so the rest of the engine is compiled
+// once for all modes.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+/// A loop computes two vectors at a time, since a long formula on one would wait for its own
+/// results.
+template <class T>
+using Pair = std::array<Lanes<Wide<T>>, 2>;
+template <class T>
+inline constexpr int64_t kPair = 2 * kLanes<Wide<T>>;
+
+/// Loops take multiples of this many elements: whole pairs, and whole cache lines.
+template <class T>
+inline constexpr int64_t kMapStep = std::max<int64_t>(kLine / sizeof(T), kPair<T>);
+
+/// Contiguous operands and results. `count` is a multiple of kMapStep.
+template <class T>
+struct LoopJob {
+  /// An operand's step is 1, or else 0 to use the same pair again and again.
+  std::array<const T*, 3> operands;
+  std::array<int64_t, 3> steps;
+  /// Only for bf16: the low half of each operand's f32 bits. That of a constant need not be 0.
+  std::array<uint32_t, 3> low_bits;
+  T* dst;
+  int64_t count;
+  /// The loop works side by side on stretches of this many elements (see kStreams).
+  int64_t share;
+  bool streams, reads_ahead;
+};
+
+template <class T>
+using ModeLoop = void (*)(const LoopJob<T>&);
+
+/// A pair of bf16 is the even and the odd elements of one vector, which takes no shuffles.
+template <class T>
+HWY_INLINE Pair<T> load_pair(const T* src, Vec<uint32_t> low_bits) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    const Tag<uint32_t> d;
+    const auto both = hn::BitCast(d, hn::LoadU(Tag<uint16_t>(), as_bits(src)));
+    return {hn::BitCast(Tag<float>(), hn::Or(hn::ShiftLeft<16>(both), low_bits)),
+            hn::BitCast(Tag<float>(), hn::OrAnd(low_bits, both, hn::Set(d, 0xffff0000)))};
+  } else {
+    return {load(src, Whole{0}), load(src, Whole{kLanes<T>})};
+  }
+}
+
+/// Rounding to bf16 needs no test for NaN here. One that comes from the operands, or that the
+/// processor makes, has 0 in its low half, and so cannot carry.
+template <class T>
+HWY_INLINE void store_pair(const Pair<T>& pair, T* dst, bool streams) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    const Tag<uint16_t> d;
+    const auto even = round_off<16>(pair[0].template as<uint32_t>().v);
+    const auto odd = hn::ShiftLeft<16>(round_off<16>(pair[1].template as<uint32_t>().v));
+    const auto both = hn::BitCast(d, hn::Or(even, odd));
+    streams ? hn::Stream(both, d, as_bits(dst)) : hn::StoreU(both, d, as_bits(dst));
+  } else {
+    const Sink<T> sink{dst, streams};
+    sink.put(Whole{0, streams}, pair[0]);
+    sink.put(Whole{kLanes<T>, streams}, pair[1]);
+  }
+}
+
+template <class T, int kArity, class Formula>
+HWY_FLATTEN void formula_loop(const LoopJob<T>& given) {
+  const LoopJob<T> job = given;  // A local, which the stores cannot alias.
+  const int64_t piece = job.share < job.count ? 2 * kMapStep<T> : job.count;
+  for (int64_t start = 0; start < job.share; start += piece) {
+    for (int64_t first = start; first < job.count; first += job.share) {
+      std::array<const T*, 3> next{};
+      for (int k = 0; k < kArity; ++k) next[k] = job.operands[k] + first * job.steps[k];
+      T* const end = job.dst + first + std::min(piece, job.share - start);
+#pragma GCC unroll 1
+      for (T* dst = job.dst + first; dst < end; dst += kPair<T>) {
+        std::array<Pair<T>, 3> x{};
+        for (int k = 0; k < kArity; ++k) {
+          if (job.reads_ahead) prefetch_ahead(next[k], kPair<T>);
+          x[k] = load_pair(next[k], hn::Set(Tag<uint32_t>(), job.low_bits[k]));
+          next[k] += job.steps[k] * kPair<T>;
+        }
+        store_pair<T>({Formula()(x[0][0], x[1][0], x[2][0]), Formula()(x[0][1], x[1][1], x[2][1])},
+                      dst, job.streams);
+      }
+    }
+  }
+}
+
+template <Elemwise::Mode kMode>
+struct ModeFormula {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V c) const {
+    return evaluate(std::integral_constant<Elemwise::Mode, kMode>(), a, b, c);
+  }
+};
+
+/// a^b for the constant exponents that models use. The cube of an f32 is taken in f64, so that it
+/// is rounded only once.
+struct Cube {
+  HWY_INLINE Doubles operator()(Doubles a, Doubles /*b*/, Doubles /*c*/) const { return a * a * a; }
+  HWY_INLINE Floats operator()(Floats a, Floats /*b*/, Floats /*c*/) const {
+    return in_f64(a, a, [](Doubles x, Doubles /*same*/) { return x * x * x; });
+  }
+};
+
+/// Unlike a square root, a power takes -0.0 and -inf for positive.
+template <bool kInverse>
+struct Root {
+  template <class V>
+  HWY_INLINE V operator()(V a, V /*b*/, V /*c*/) const {
+    const V root = sqrt(select(a == -kInfinity, V(kInfinity), a + 0));
+    return kInverse ? V(1) / root : root;
+  }
+};
+
+/// Whether a mode has a loop that reads and writes bf16. In a cheap one, conversions in passes of
+/// their own would take most of the time.
+constexpr bool has_bfloat16_loop(Elemwise::Mode mode) {
+  return !traits_of(mode).is_costly && !gives_boolean(mode);
+}
+
+/// Null for a mode that does not take such numbers.
+template <class W, Elemwise::Mode kMode>
+constexpr ModeLoop<W> loop_if_any() {
+  if constexpr (kIsHalf<W> ? has_bfloat16_loop(kMode)
+                           : std::is_floating_point_v<W> || takes_integers(kMode)) {
+    return formula_loop<W, arity_of(kMode), ModeFormula<kMode>>;
+  } else {
+    return nullptr;
+  }
+}
+
+template <class W>
+ModeLoop<W> loop_of(const Mapping& mapping) {
+  static constexpr auto kLoops = []<size_t... kI>(std::index_sequence<kI...>) {
+    return std::array{loop_if_any<W, static_cast<Elemwise::Mode>(kI)>()...};
+  }
+  (std::make_index_sequence<kElemwiseModes>());
+  if constexpr (std::is_floating_point_v<W>) {
+    if (mapping.mode == Elemwise::Mode::pow && !mapping.operands[1].tensor) {
+      const W exponent = cast<W>(mapping.operands[1].constant);
+      if (exponent == 3) return formula_loop<W, 1, Cube>;
+      if (exponent == 0.5) return formula_loop<W, 1, Root<false>>;
+      if (exponent == -0.5) return formula_loop<W, 1, Root<true>>;
+    }
+  }
+  return kLoops[static_cast<size_t>(mapping.mode)];
+}
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
