@@ -15,13 +15,18 @@ target_link_libraries(tenon_binding PRIVATE nanobind-static Python::NumPy)
 function(add_extension target)
   nanobind_add_module(${target} NB_SUPPRESS_WARNINGS $<TARGET_OBJECTS:tenon_binding> ${ARGN})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME _core LINKER_LANGUAGE CXX)
-  # Keep the libraries inside private, so that they can live beside a framework's own copies.
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  # Keep the libraries inside private, so that they can live beside a framework's own copies. Only
+  # Tenon's C++ API is exported, for the routes of tenon.torch, which find it by the soname.
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script,${exports} LINKER:-Bsymbolic
+                      LINKER:-soname,libtenon_python.so)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${exports})
 endfunction()
 
 add_extension(tenon_python)
 target_link_libraries(tenon_python PRIVATE Tenon::tenon)
 install(TARGETS tenon_python LIBRARY DESTINATION tenon)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/dnn/include DESTINATION tenon)
 
 # For tests: the same extension, with the CUDA backend on the emulator.
 if(TARGET tenon_cuda_emulated)

@@ -13,11 +13,25 @@ constexpr std::array<int, kAllDTypes.size()> kNumPyTypes = {
     NPY_BOOL,  NPY_UINT8, NPY_INT8,  NPY_INT16,   NPY_INT32,
     NPY_INT64, NPY_HALF,  NPY_INT16, NPY_FLOAT32, NPY_FLOAT64};
 
+using Code = nb::dlpack::dtype_code;
+constexpr std::array kCodes = {Code::Bool, Code::UInt,  Code::Int,    Code::Int,   Code::Int,
+                               Code::Int,  Code::Float, Code::Bfloat, Code::Float, Code::Float};
+
+/// DLPack's DLManagedTensorVersioned.
+struct ManagedTensor {
+  uint32_t major = 1, minor = 0;
+  void* context = nullptr;
+  void (*deleter)(ManagedTensor*) = nullptr;
+  uint64_t flags = 0;
+  nb::dlpack::dltensor tensor;
+};
+
 /// DLPack's table of C functions, which PyTorch has from 2.10 on, as far as it is used here.
 struct ExchangeApi {
   uint32_t major, minor;
   void* older_version;
-  void* managed_functions[3];
+  void* unused_functions[2];
+  int (*adopt)(ManagedTensor* tensor, void** object);
   int (*view)(void* object, nb::dlpack::dltensor* tensor);
 };
 
@@ -38,7 +52,7 @@ struct Torch {
     const nb::object table = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
     if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) return;
     api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-    if (api->major != 1 || api->view == nullptr) api = nullptr;
+    if (api->major != 1 || api->adopt == nullptr || api->view == nullptr) api = nullptr;
   }
 };
 
@@ -86,6 +100,37 @@ std::optional<DirectView> view_torch(nb::handle tensor) {
                     device};
 }
 
+/// A tensor on memory from the heap. This takes a fraction of the time of `torch.from_numpy`.
+nb::object make_small_tensor(const TensorLayout& layout, void*& data) {
+  struct Owner {
+    ManagedTensor managed;
+    Shape shape;
+    Strides strides;
+    std::unique_ptr<std::byte[]> memory;
+  };
+  constexpr size_t kAlignment = 64;
+  size_t room = layout.span_bytes() + kAlignment;
+  auto owner = std::make_unique<Owner>(Owner{
+      {}, layout.shape(), layout.strides(), std::make_unique_for_overwrite<std::byte[]>(room)});
+  data = owner->memory.get();
+  std::align(kAlignment, layout.span_bytes(), data, room);
+  owner->managed.context = owner.get();
+  owner->managed.deleter = [](ManagedTensor* managed) {
+    delete static_cast<Owner*>(managed->context);
+  };
+  const auto bits = static_cast<uint8_t>(8 * layout.element_size());
+  owner->managed.tensor = {
+      .data = data,
+      .device = {nb::device::cpu::value, 0},
+      .ndim = layout.rank(),
+      .dtype = {static_cast<uint8_t>(kCodes[static_cast<size_t>(layout.dtype())]), bits, 1},
+      .shape = owner->shape.begin(),
+      .strides = owner->strides.begin()};
+  void* tensor = nullptr;
+  if (torch->api->adopt(&owner.release()->managed, &tensor) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(tensor));
+}
+
 }  // namespace
 
 void prepare_numpy() {
@@ -97,9 +142,6 @@ void prepare_torch() {
 }
 
 std::optional<DType> dtype_from(nb::dlpack::dtype dtype) {
-  using Code = nb::dlpack::dtype_code;
-  constexpr std::array kCodes = {Code::Bool, Code::UInt,  Code::Int,    Code::Int,   Code::Int,
-                                 Code::Int,  Code::Float, Code::Bfloat, Code::Float, Code::Float};
   for (size_t i = 0; i < kCodes.size(); ++i) {
     const bool same =
         static_cast<Code>(dtype.code) == kCodes[i] && dtype.bits == 8 * size_of(kAllDTypes[i]);
@@ -137,9 +179,11 @@ std::optional<DirectView> view_ordinary(nb::handle array, bool written) {
 void increment_versions(nb::handle tensors) { torch->increment_version(tensors); }
 
 nb::object make_host_array(HostLibrary library, const TensorLayout& layout, void*& data) {
+  const auto bytes = static_cast<size_t>(layout.span_bytes());
+  if (library == HostLibrary::torch && torch->api != nullptr && bytes < kPooledBytes)
+    return make_small_tensor(layout, data);
   Strides strides = layout.strides();
   for (int64_t& stride : strides) stride *= layout.element_size();
-  const auto bytes = static_cast<size_t>(layout.span_bytes());
   data = nullptr;
   nb::capsule block = bytes >= kPooledBytes ? take_pooled(bytes, data) : nb::capsule();
   nb::object array = nb::steal(PyArray_NewFromDescr(
@@ -154,7 +198,10 @@ nb::object make_host_array(HostLibrary library, const TensorLayout& layout, void
   data = PyArray_DATA(raw);
 
   const bool is_bfloat16 = layout.dtype() == DType::bf16;
-  if (library == HostLibrary::numpy) return is_bfloat16 ? array.attr("view")("bfloat16") : array;
+  if (library == HostLibrary::numpy) {
+    if (!is_bfloat16) return array;
+    return array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  }
   array = torch->from_numpy(array);
   return is_bfloat16 ? array.attr("view")(torch->module.attr("bfloat16")) : array;
 }

@@ -47,11 +47,11 @@ void sync_gpus() {
 }
 
 PyHandle make_x86(std::optional<int> threads, nb::handle max_isa, bool allow_tf32,
-                  bool allow_nondeterministic, bool require_tuned) {
+                  bool allow_nondeterministic, bool require_tuned, bool allow_winograd) {
   const auto isa =
       static_cast<Isa>(Parameter{"Handle.x86", "max_isa", max_isa}.choice(enum_names(Isa{})));
-  return {
-      Handle::x86({threads.value_or(0), isa, allow_tf32, allow_nondeterministic, require_tuned})};
+  return {Handle::x86({threads.value_or(0), isa, allow_tf32, allow_nondeterministic, require_tuned,
+                       allow_winograd})};
 }
 
 PyHandle make_cuda(int device, nb::object stream, bool allow_tf32, bool allow_nondeterministic,
@@ -100,7 +100,7 @@ void bind_handles(nb::module_& module) {
           "naive", [] { return PyHandle{Handle::naive()}; }, "The single-threaded reference.")
       .def_static("x86", make_x86, "threads"_a = nb::none(), nb::kw_only(), "max_isa"_a = "avx512",
                   "allow_tf32"_a = false, "allow_nondeterministic"_a = false,
-                  "require_tuned"_a = false,
+                  "require_tuned"_a = false, "allow_winograd"_a = false,
                   "The SIMD backend. `threads` defaults to OpenMP's count.")
       .def_static("cuda", make_cuda, "device"_a = 0, "stream"_a = nb::none(), nb::kw_only(),
                   "allow_tf32"_a = false, "allow_nondeterministic"_a = false,

@@ -19,6 +19,7 @@ class Handle:
         allow_tf32: bool = False,
         allow_nondeterministic: bool = False,
         require_tuned: bool = False,
+        allow_winograd: bool = False,
     ) -> Handle:
         """The SIMD backend. `threads` defaults to OpenMP's count."""
 

@@ -25,7 +25,7 @@ Ints: TypeAlias = int | Sequence[int]
 Outputs: TypeAlias = Any
 """For `out=`: None, an Array for the first result, or a tuple with an Array or None for each."""
 
-Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
+Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 """How a scatter folds an update into the data. With "none" it assigns, and the last one wins."""
 
 ScalarLike: TypeAlias = Any

@@ -61,8 +61,6 @@ COUNTERPARTS = {
 
 
 def exclusion(case):
-    if case.attributes.get("reduction") == "mean":
-        return "scatters have no mean"
     if case.op == "Unique" and "axis" in case.attributes:
         return "Unique flattens its input"
     return None

@@ -74,18 +74,8 @@ def reduce(mode, before="identity", after="identity"):
 
 
 def softmax_cross_entropy(call, x, labels, weights=None, reduction="mean", ignore_index=-100):
-    options = {"axis": 1, "ignore_index": ignore_index}
-    if weights is None:
-        loss = call(tenon.cross_entropy, x, labels, **options, reduction=reduction)
-    else:
-        loss = call(tenon.cross_entropy, x, labels, **options, reduction="none")
-        shares = call(tenon.gather, weights, labels, bounds="skip") * (labels != ignore_index)
-        shares = np.asarray(shares, loss.dtype)
-        loss = call(tenon.elemwise, loss, shares, mode="mul")
-        if reduction != "none":
-            loss = call(tenon.reduce, loss)
-        if reduction == "mean":
-            loss = call(tenon.elemwise, loss, call(tenon.reduce, shares), mode="div")
+    options = {"axis": 1, "ignore_index": ignore_index, "reduction": reduction}
+    loss = call(tenon.cross_entropy, x, labels, weight=weights, **options)
     return call(tenon.relayout, loss, dtype=x.dtype), call(tenon.softmax, x, axis=1, log=True)
 
 

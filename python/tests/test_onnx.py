@@ -30,11 +30,17 @@ class Case:
         given = map(plain, inputs)
         self.name, self.op, self.family = case.name, node.op_type, FAMILY_OF[node.op_type]
         self.inputs = [next(given) if name else None for name in node.input]
-        self.outputs = [plain(output) for output in outputs]
+        # Attention's fourth output is the scores, which Tenon never stores.
+        names = [name for name in node.output[: 3 if self.op == "Attention" else None] if name]
+        self.outputs = [plain(output) for output in outputs[: len(names)]]
         self.attributes = {
             a.name: plain(onnx.helper.get_attribute_value(a)) for a in node.attribute
         }
         self.tolerance = {"rtol": case.rtol, "atol": case.atol}
+        if self.op == "Attention" and self.outputs[0].dtype.name == "bfloat16":
+            self.tolerance["rtol"] = (
+                2**-6
+            )  # As in ONNX's own runner: its reference rounds each step.
 
     def exclusion(self):
         for array in self.inputs + self.outputs:

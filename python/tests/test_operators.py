@@ -63,15 +63,18 @@ def test_a_parameter_that_changes_between_calls_is_read_again():
 def test_explain_and_pins():
     softmax = tenon.create_operator("Softmax", handle=tenon.Handle.x86())
     choice = softmax.explain(Layout((4, 9), strides=(18, 2)))
-    assert (choice.kernel, choice.candidates[0].repacked) == ("x86.lines", ("src",))
-    assert str(choice).startswith("x86.lines: runs")
-    assert "f64" in tenon.explain("Softmax", X.astype(np.float64)).candidates[0].declined
+    position = softmax.kernels().index("x86.lines")
+    assert (choice.kernel, choice.candidates[position].repacked) == ("x86.lines", ("src",))
+    assert str(choice).splitlines()[position].startswith("x86.lines: runs")
+    product = tenon.create_operator("MatrixMul", handle=tenon.Handle.x86())
+    square = np.ones((64, 64), np.float32)
+    assert "over 8 rows" in product.explain(square, square).candidates[0].declined
 
     naive = softmax.pinned("naive")
     assert (naive.explain(X).kernel, softmax.pinned_kernel) == ("naive", None)
     assert np.array_equal(naive(X), tenon.softmax(X, handle=tenon.Handle.naive()))
     with pytest.raises(tenon.UnsupportedError, match="no kernel can run"):
-        softmax.pinned("x86.lines")(X.astype(np.float64))
+        product.pinned("x86.thin")(square, square)
     with pytest.raises(tenon.UnsupportedError, match="no kernel 'fast'"):
         softmax.pinned("fast")
 

@@ -160,7 +160,7 @@ def test_a_routed_call_gives_the_values_dtypes_and_strides_of_pytorch(
         actual = results_and_gradients(function, shapes, device, dtype, channels_last)
     for word in routed.split():
         assert any(each.endswith(word) or word == "attention" in each for each in log.routed), word
-    assert not tenon.torch.OPERATORS & set(log.fallbacks)
+    assert not [each for each in log.fallbacks if each.endswith(tuple(routed.split()))]
     for got, want in zip(actual, expected, strict=True):
         error = 1e-5 if dtype == torch.float32 else 2**-5
         size = want.detach().abs().max().item() if want.is_floating_point() else 0
@@ -198,14 +198,13 @@ def test_the_attentions_of_a_gpu_have_routes_that_run_on_any_device(kernel):
         ("addmm", lambda x: torch.addmm(x, x, x, alpha=2)),
         ("mm", lambda x: x.to(torch.complex64) @ x.to(torch.complex64)),
         ("mm", lambda x: x.long() @ x.long()),
-        ("mm", lambda x: x.double() @ x.double()),
         ("mm", lambda x: x.to_sparse() @ x),
         ("mm", lambda x: x[:0] @ x),
         ("cumsum", lambda x: x.cumsum(0, dtype=torch.float64)),
         ("nll_loss_forward", lambda x: F.nll_loss(x, torch.arange(3), x[0])),
-        ("convolution", lambda x: F.conv_transpose1d(x[None], x[:, None])),
+        ("convolution", lambda x: F.conv1d(x[None].long(), x[..., None].long())),
         ("avg_pool2d", lambda x: F.avg_pool2d(x[None, None], 2, divisor_override=3)),
-        ("tanh", torch.tanh),
+        ("lgamma", torch.lgamma),
     ],
 )
 def test_anything_else_falls_through(name, call):
@@ -240,7 +239,7 @@ def test_a_bad_call_gets_the_error_of_pytorch(call):
     assert str(routed.value) == str(stock.value)
 
 
-def test_tensors_at_odd_addresses():
+def test_tensors_at_odd_addresses_are_left_to_pytorch():
     def odd(*values):
         memory = bytearray(1) + torch.tensor(values).numpy().tobytes()
         return torch.frombuffer(memory, dtype=torch.float32, offset=1)
@@ -249,7 +248,7 @@ def test_tensors_at_odd_addresses():
     with tenon.torch.enable() as log:
         assert odd(1.0, 2.0).cumsum(0).tolist() == [1, 3]
         F.batch_norm(torch.tensor([[1.0], [3.0]]), mean, odd(1.0), training=True, momentum=0.5)
-    assert (log.routed, mean.tolist()) == ({"cumsum": 1}, [1])
+    assert (log.routed, mean.tolist()) == ({}, [1])
 
 
 def test_it_works_without_with():
@@ -303,7 +302,52 @@ def test_a_fused_operator_is_its_parts(device, fused, plain, shapes):
     torch.testing.assert_close(actual, expected)
 
 
-@pytest.mark.parametrize("name", ["enable", "cross_entropy", "add_layer_norm", "add_rms_norm"])
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # The forward mode calls it.
+@pytest.mark.parametrize("name", ["cross_entropy", "add_layer_norm", "add_rms_norm"])
+def test_a_fused_operator_has_the_derivatives_of_its_parts_under_every_transform(name):
+    x, tangent, residual = torch.randn(3, 6, 5, generator=torch.Generator().manual_seed(0))
+    weight, classes = torch.linspace(1, 2, 5), torch.arange(6) % 5
+    fused, plain = {
+        "cross_entropy": (
+            lambda x: tenon.torch.cross_entropy(x, classes),
+            lambda x: F.cross_entropy(x, classes),
+        ),
+        "add_layer_norm": (
+            lambda x: tenon.torch.add_layer_norm(x, residual, weight, weight)[0],
+            lambda x: F.layer_norm(x + residual, (5,), weight, weight),
+        ),
+        "add_rms_norm": (
+            lambda x: tenon.torch.add_rms_norm(x, residual, weight)[0],
+            lambda x: F.rms_norm(x + residual, (5,), weight, 1e-5),
+        ),
+    }[name]
+
+    def derivatives(f):
+        with torch.autograd.forward_ad.dual_level():
+            dual = f(torch.autograd.forward_ad.make_dual(x, tangent))
+            forward = torch.autograd.forward_ad.unpack_dual(dual).tangent
+        gradient = torch.func.grad(lambda x: f(x).square().sum())
+        batched = torch.vmap(gradient)(torch.stack([x, tangent]))
+        return forward, torch.func.jvp(f, (x,), (tangent,)), gradient(x), batched
+
+    torch.testing.assert_close(derivatives(fused), derivatives(plain), rtol=1e-4, atol=1e-5)
+
+
+def test_a_fused_norm_promotes_its_terms_under_autocast(device):
+    def layers(norm):
+        def call(x, matrix, residual, weight, bias):
+            with torch.autocast(device, torch.bfloat16):
+                return norm(x @ matrix, residual, weight, bias)
+
+        return results_and_gradients(call, [(3, 4), (4, 5), (3, 5), (5,), (5,)], device)
+
+    expected = layers(lambda x, r, w, b: (F.layer_norm(x + r, (5,), w, b), x + r))
+    torch.testing.assert_close(layers(tenon.torch.add_layer_norm), expected, rtol=2**-6, atol=2**-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["install", "enable", "cross_entropy", "add_layer_norm", "add_rms_norm"]
+)
 def test_the_example_in_its_docstring(name):
     module = sys.modules[getattr(tenon.torch, name).__module__]
     (example,) = doctest.DocTestFinder().find(getattr(module, name), module=module)
@@ -312,7 +356,7 @@ def test_the_example_in_its_docstring(name):
 
 
 def test_the_example_in_the_guide():
-    failed, attempted = doctest.testfile("../../docs/frameworks.md")
+    failed, attempted = doctest.testfile("../../docs/pytorch.md")
     assert attempted > failed == 0
 
 

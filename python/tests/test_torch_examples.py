@@ -80,9 +80,34 @@ def test_the_loss_follows_pytorch_for_20_steps(program, size, twin, batch, image
     assert size == "tiny" or losses[-1] < 0.8 * losses[0]
 
 
-@pytest.mark.parametrize("program", ["fashion_resnet", "byte_gpt"])
+def test_the_decoder_with_experts_follows_pytorch(tmp_path):
+    trace = train("moe_decoder", TEXT, tmp_path, "--steps", 6)
+    model = twins.Decoder(128, 128, 4, 2, 128, 8, blocks=4)
+    assert len(trace["weights"]) == sum(p.numel() for p in model.parameters())
+    torch.nn.utils.vector_to_parameters(trace["weights"], model.parameters())
+    step = twins.stepper(model)
+    tokens, labels, offsets = (trace[f"batch{i}"].view(6, -1).long() for i in range(3))
+    batches = zip(zip(tokens, offsets, strict=True), labels, trace["rates"].tolist(), strict=True)
+    losses = torch.stack([step(*each) for each in batches])
+    torch.testing.assert_close(trace["losses"], losses, rtol=0, atol=1e-3)
+
+
+def test_the_decoder_generates_what_it_has_learned(tmp_path):
+    """The letter after each space depends on the word before, which only the cache holds."""
+    path = tmp_path / "text"
+    path.write_text("ab cd ef " * 50)
+    output = run("moe_decoder", path, "--size", "tiny", "--steps", 1500).stdout
+    sample = output.partition("A sample:\n")[2].removesuffix("\n")
+    assert len(sample) == 32
+    assert sample in path.read_text()
+
+
+@pytest.mark.parametrize("program", ["fashion_resnet", "byte_gpt", "moe_decoder"])
 def test_a_captured_step_in_bfloat16_follows_the_cpu(program, images):
-    data, options = TEXT if program == "byte_gpt" else images, ("--size", "tiny", "--steps", 6)
+    data, options = (
+        images if program == "fashion_resnet" else TEXT,
+        ("--size", "tiny", "--steps", 6),
+    )
     on_cpu = train(program, data, images / "cpu", *options)
     on_gpu = program if torch.cuda.is_available() else f"{program}_emulated"
     captured = train(on_gpu, data, images / "gpu", *options, "--device", "cuda")

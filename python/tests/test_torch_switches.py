@@ -1,16 +1,15 @@
 """On a GPU, a routed call follows the switches that PyTorch's own kernel would."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pytest
 from against_torch import torch
 
 import tenon.torch
-from tenon.torch import _routing
+from tenon.torch._shim import shim
 
 F, backends = torch.nn.functional, torch.backends
-Options = dict[str, tuple[bool, bool]]
+Options = dict[str, str]
 
 
 def train_each_kind() -> None:
@@ -21,46 +20,19 @@ def train_each_kind() -> None:
 
 
 def options_on_a_gpu() -> Options:
-    """For each routed operator, `allow_tf32` and `allow_nondeterministic`. The bridge is told that
-    the tensors are on a GPU, and gets a CPU handle for the one that it then asks for."""
-    asked: list[tuple[bool, bool]] = []
-    found: Options = {}
-
-    def handle(_device: int, options: tuple[bool, bool]) -> tenon.Handle:
-        asked.append(tuple(options))
-        return tenon.Handle.x86()
-
-    class Recorder(_routing.Log):
-        def __torch_dispatch__(self, op: Any, *arguments: Any, **keywords: Any) -> Any:
-            asked.clear()
-            result = super().__torch_dispatch__(op, *arguments, **keywords)
-            if asked:
-                name = op.overloadpacket.__name__
-                found[name.replace("_scaled_dot_product_flash_", "").replace("_for_cpu", "")] = (
-                    asked[0]
-                )
-            return result
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_routing, "_device_of", lambda _: torch.device("cuda", 0))
-        patch.setattr(_routing, "_gpu_handle", handle)
-        with Recorder(tenon.torch.OPERATORS):
-            train_each_kind()
-    return found
+    """For the shim's three groups of operators, on 16-bit floats."""
+    groups = enumerate(["mm", "convolution", "attention"])
+    return {name: shim().tenon_torch_gpu_options(i, True).decode() for i, name in groups}
 
 
-def expected(
-    convolution: tuple[bool, bool] | None = (True, True),
-    attention: tuple[bool, bool] | None = (False, True),
-    mm: tuple[bool, bool] = (False, True),
-) -> Options:
-    """None stands for an operator that is left to PyTorch."""
-    kinds = {"convolution": convolution, "attention": attention}
-    both_ways = {name + way: x for name, x in kinds.items() if x for way in ("", "_backward")}
-    return {**both_ways, "mm": mm}
+STRICT, TF32, LEFT = "no TF32, not repeatable", "TF32, not repeatable", "left to PyTorch"
+REPEATABLE = "no TF32, repeatable"
 
 
-STRICT, TF32 = (False, True), (True, True)
+def expected(convolution: str = TF32, attention: str = STRICT, mm: str = STRICT) -> Options:
+    return {"convolution": convolution, "attention": attention, "mm": mm}
+
+
 SWITCHES = {
     "pass": expected(),
     "backends.cudnn.allow_tf32 = False": expected(convolution=STRICT),
@@ -71,12 +43,12 @@ SWITCHES = {
     "torch.set_float32_matmul_precision('high')": expected(mm=TF32),
     "backends.fp32_precision = 'tf32'": expected(mm=TF32),
     "backends.mkldnn.matmul.fp32_precision = 'bf16'": expected(),
-    "backends.cudnn.deterministic = True": expected(convolution=(True, False)),
+    "backends.cudnn.deterministic = True": expected(convolution="TF32, repeatable"),
     "torch.use_deterministic_algorithms(True)": expected(
-        (True, False), (False, False), (False, False)
+        "TF32, repeatable", REPEATABLE, REPEATABLE
     ),
-    "backends.cudnn.enabled = False": expected(convolution=None),
-    "backends.cuda.enable_cudnn_sdp(False)": expected(attention=None),
+    "backends.cudnn.enabled = False": expected(convolution=LEFT),
+    "backends.cuda.enable_cudnn_sdp(False)": expected(attention=LEFT),
 }
 
 
@@ -98,4 +70,5 @@ def test_each_operator_follows_its_own_switches(switch: str) -> None:
     assert options_on_a_gpu() == SWITCHES[switch]
     with tenon.torch.enable() as log:
         train_each_kind()
-    assert len(log.routed) == len(expected()), "a GPU's switch has reached the CPU"
+    dense = [name for name in log.routed if name.startswith(("mm", "convolution", "_scaled"))]
+    assert len(dense) == 5, "a GPU's switch has reached the CPU"

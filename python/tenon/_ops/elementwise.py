@@ -45,7 +45,7 @@ def elemwise(
 
     Arrays broadcast, and have one dtype, the mask of "where" aside. A number as `b` or `c` is a
     constant: it is not rounded to 16 bits, and must fit an integer dtype. `dtype` is for "where"
-    with two constants.
+    with two constants, and lets float32 arrays stand beside 16-bit ones, as `out` does.
 
     "clamp" is `min(max(a, b), c)`, "fma" `a * b + c` and "swiglu" `silu(a) * b`; "leaky_relu" has
     the slope `b`; "div" truncates integers. For a gradient, `a` is `grad_dst` and the forward's

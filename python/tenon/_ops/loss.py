@@ -5,9 +5,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias, overload
 from tenon import _core
 from tenon._core import Handle
 from tenon._errors import LayoutError
-from tenon._typing import Array, ArrayLike, Outputs
+from tenon._typing import Array, ArrayLike, DType, Outputs
 
-__all__ = ["LossAndGradient", "cross_entropy", "cross_entropy_backward"]
+__all__ = [
+    "LinearLossAndGradients",
+    "LossAndGradient",
+    "binary_cross_entropy",
+    "binary_cross_entropy_backward",
+    "cross_entropy",
+    "cross_entropy_backward",
+    "linear_cross_entropy",
+]
 
 LossReduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -17,12 +25,19 @@ class LossAndGradient(NamedTuple):
     grad_logits: Array
 
 
+class LinearLossAndGradients(NamedTuple):
+    loss: Array
+    grad_src: Array
+    grad_weight: Array
+
+
 @overload
 def cross_entropy(
     logits: ArrayLike,
     labels: ArrayLike,
     grad_loss: ArrayLike | None = ...,
     *,
+    weight: ArrayLike | None = ...,
     axis: int = ...,
     ignore_index: int = ...,
     label_smoothing: float = ...,
@@ -39,6 +54,7 @@ def cross_entropy(
     labels: ArrayLike,
     grad_loss: ArrayLike | None = ...,
     *,
+    weight: ArrayLike | None = ...,
     axis: int = ...,
     ignore_index: int = ...,
     label_smoothing: float = ...,
@@ -54,6 +70,7 @@ def cross_entropy(
     labels: ArrayLike,
     grad_loss: ArrayLike | None = None,
     *,
+    weight: ArrayLike | None = None,
     axis: int = -1,
     ignore_index: int = -100,
     label_smoothing: float = 0,
@@ -65,7 +82,8 @@ def cross_entropy(
     """`-log(softmax(logits))` at `labels`, as float32, or float64 for float64.
 
     The classes lie along `axis`, by default the last, and `labels` has the other axes. A label of
-    `ignore_index` has no loss and does not count in the mean; the mean of none is 0.
+    `ignore_index` has no loss and does not count in the mean; the mean of none is 0. Labels like
+    `logits` are soft. `weight` has a factor for each class.
 
     `return_grad=True` adds `grad_logits` from the same pass, and `out=(None, logits)` writes it in
     place. `grad_loss` multiplies that gradient alone: it is the place for a loss scale.
@@ -77,7 +95,7 @@ def cross_entropy(
         raise LayoutError("CrossEntropy: grad_loss needs return_grad=True")
     parameters = axis, ignore_index, label_smoothing, reduction
     returns = LossAndGradient if return_grad else None
-    return _core.CrossEntropy((logits, labels, grad_loss), parameters, handle, out, returns)
+    return _core.CrossEntropy((logits, labels, grad_loss, weight), parameters, handle, out, returns)
 
 
 def cross_entropy_backward(
@@ -85,6 +103,7 @@ def cross_entropy_backward(
     logits: ArrayLike,
     labels: ArrayLike,
     *,
+    weight: ArrayLike | None = None,
     axis: int = -1,
     ignore_index: int = -100,
     label_smoothing: float = 0,
@@ -98,4 +117,148 @@ def cross_entropy_backward(
     [[1.0, -1.0]]
     """
     parameters = axis, ignore_index, label_smoothing, reduction
-    return _core.CrossEntropyBackward((grad_loss, logits, labels), parameters, handle, out)
+    return _core.CrossEntropyBackward((grad_loss, logits, labels, weight), parameters, handle, out)
+
+
+@overload
+def binary_cross_entropy(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    weight: ArrayLike | None = ...,
+    pos_weight: ArrayLike | None = ...,
+    reduction: LossReduction = ...,
+    return_grad: Literal[False] = False,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> Array: ...
+
+
+@overload
+def binary_cross_entropy(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    weight: ArrayLike | None = ...,
+    pos_weight: ArrayLike | None = ...,
+    reduction: LossReduction = ...,
+    return_grad: Literal[True],
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> LossAndGradient: ...
+
+
+def binary_cross_entropy(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    grad_loss: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    pos_weight: ArrayLike | None = None,
+    reduction: LossReduction = "mean",
+    return_grad: bool = False,
+    handle: Handle | None = None,
+    out: Outputs = None,
+) -> Any:
+    """The logistic loss of each logit against a target from 0 to 1, as float32 or float64.
+
+    `weight` multiplies an element's loss, and `pos_weight` the term of its target. Both broadcast.
+    `return_grad` and `grad_loss` are as for `cross_entropy`.
+
+    >>> binary_cross_entropy([0.0, 0.0], [1.0, 0.0], return_grad=True).grad_logits.tolist()
+    [-0.25, 0.25]
+    """
+    if grad_loss is not None and not return_grad:
+        raise LayoutError("BinaryCrossEntropy: grad_loss needs return_grad=True")
+    inputs = logits, targets, weight, pos_weight, grad_loss
+    returns = LossAndGradient if return_grad else None
+    return _core.BinaryCrossEntropy(inputs, (reduction,), handle, out, returns)
+
+
+def binary_cross_entropy_backward(
+    grad_loss: ArrayLike,
+    logits: ArrayLike,
+    targets: ArrayLike,
+    *,
+    weight: ArrayLike | None = None,
+    pos_weight: ArrayLike | None = None,
+    reduction: LossReduction = "mean",
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `binary_cross_entropy` alone. `out=logits` works in place.
+
+    >>> binary_cross_entropy_backward(2, [0.0], [1.0]).tolist()
+    [-1.0]
+    """
+    inputs = grad_loss, logits, targets, weight, pos_weight
+    return _core.BinaryCrossEntropyBackward(inputs, (reduction,), handle, out)
+
+
+@overload
+def linear_cross_entropy(
+    src: ArrayLike,
+    weight: ArrayLike,
+    labels: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    ignore_index: int = ...,
+    label_smoothing: float = ...,
+    reduction: LossReduction = ...,
+    return_grad: Literal[False] = False,
+    weight_dtype: DType | None = ...,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> Array: ...
+
+
+@overload
+def linear_cross_entropy(
+    src: ArrayLike,
+    weight: ArrayLike,
+    labels: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    ignore_index: int = ...,
+    label_smoothing: float = ...,
+    reduction: LossReduction = ...,
+    return_grad: Literal[True],
+    weight_dtype: DType | None = ...,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> LinearLossAndGradients: ...
+
+
+def linear_cross_entropy(
+    src: ArrayLike,
+    weight: ArrayLike,
+    labels: ArrayLike,
+    grad_loss: ArrayLike | None = None,
+    *,
+    ignore_index: int = -100,
+    label_smoothing: float = 0,
+    reduction: LossReduction = "mean",
+    return_grad: bool = False,
+    weight_dtype: DType | None = None,
+    handle: Handle | None = None,
+    out: Outputs = None,
+) -> Any:
+    """`cross_entropy(src @ weight.T, labels)`, without ever holding all of those logits.
+
+    `return_grad=True` adds the gradients of `src` and `weight`, from the same pass. `weight_dtype`,
+    that of the second, may be "float32" beside 16-bit data.
+
+    >>> linear_cross_entropy([[2.0]], [[1.0], [1.0]], [0], return_grad=True).grad_weight.tolist()
+    [[-1.0], [1.0]]
+    """
+    if grad_loss is not None and not return_grad:
+        raise LayoutError("LinearCrossEntropy: grad_loss needs return_grad=True")
+    inputs, parameters = (
+        (src, weight, labels, grad_loss),
+        (ignore_index, label_smoothing, reduction),
+    )
+    returns = LinearLossAndGradients if return_grad else None
+    hints = {"grad_weight": weight_dtype}
+    return _core.LinearCrossEntropy(inputs, parameters, handle, out, returns, hints=hints)

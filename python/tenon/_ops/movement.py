@@ -4,6 +4,8 @@ A function with no array input makes its result in the library and on the device
 `out`, and otherwise in NumPy.
 """
 
+from typing import Any, NamedTuple, overload
+
 from tenon import _core
 from tenon._core import Handle
 from tenon._typing import (
@@ -12,9 +14,15 @@ from tenon._typing import (
     Arrays,
     DType,
     Ints,
+    Outputs,
 )
 
-__all__ = ["arange", "concat", "fill", "relayout"]
+__all__ = ["BoundedRepeats", "arange", "concat", "fill", "relayout", "repeat_interleave"]
+
+
+class BoundedRepeats(NamedTuple):
+    dst: Array
+    count: Array
 
 
 def fill(
@@ -89,3 +97,47 @@ def concat(
     [[1, 3, 4], [2, 5, 6]]
     """
     return _core.Concat((src,), (axis,), handle, out)
+
+
+@overload
+def repeat_interleave(
+    src: ArrayLike,
+    repeats: ArrayLike,
+    *,
+    axis: int = ...,
+    capacity: None = None,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> Array: ...
+
+
+@overload
+def repeat_interleave(
+    src: ArrayLike,
+    repeats: ArrayLike,
+    *,
+    axis: int = ...,
+    capacity: int,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> BoundedRepeats: ...
+
+
+def repeat_interleave(
+    src: ArrayLike,
+    repeats: ArrayLike,
+    *,
+    axis: int = 0,
+    capacity: int | None = None,
+    handle: Handle | None = None,
+    out: Outputs = None,
+) -> Any:
+    """Each slice of `src` along `axis`, as many times as `repeats` says for it, or for all.
+
+    A `capacity` fixes the extent of the result, which zeros pad, and adds the true `count`.
+
+    >>> repeat_interleave([5, 6, 7], [2, 0, 1]).tolist()
+    [5, 5, 7]
+    """
+    returns = None if capacity is None else BoundedRepeats
+    return _core.RepeatInterleave((src, repeats), (axis, capacity), handle, out, returns)

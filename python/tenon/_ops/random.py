@@ -16,7 +16,7 @@ from tenon._typing import (
     ScalarLike,
 )
 
-__all__ = ["dropout", "dropout_backward", "random"]
+__all__ = ["dropout", "dropout_backward", "random", "sample"]
 
 
 def random(
@@ -81,3 +81,26 @@ def dropout_backward(
     [2.0, 0.0, 2.0, 2.0]
     """
     return _core.DropoutBackward((grad_dst, offset), (probability, seed), handle, out)
+
+
+def sample(
+    logits: ArrayLike,
+    *,
+    seed: int,
+    offset: ScalarLike | None = None,
+    temperature: float = 1,
+    top_k: int | None = None,
+    top_p: float = 1,
+    min_p: float = 0,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """One draw from `softmax(logits / temperature)` for each row, as int64.
+
+    `top_k`, `top_p` and `min_p` filter in that order, and keep ties. A temperature of 0 is greedy.
+    A row with a NaN, or with only -inf, gives -1.
+
+    >>> sample([[0.0, 9.0, 1.0]], seed=0, top_k=1).tolist()
+    [1]
+    """
+    return _core.Sample((logits, offset), (seed, temperature, top_k, top_p, min_p), handle, out)

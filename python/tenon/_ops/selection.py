@@ -10,6 +10,7 @@ from tenon._core import Handle
 from tenon._typing import (
     Array,
     ArrayLike,
+    DType,
     Outputs,
 )
 
@@ -23,6 +24,7 @@ __all__ = [
     "argmin",
     "cond_take",
     "cumsum",
+    "search_sorted",
     "sort",
     "top_k",
     "unique",
@@ -244,3 +246,22 @@ def unique(
     """
     returns = UniqueResult if capacity is None else BoundedUniqueResult
     return _core.Unique((src,), (capacity,), handle, out, returns)
+
+
+def search_sorted(
+    sorted: ArrayLike,
+    values: ArrayLike,
+    *,
+    right: bool = False,
+    dtype: DType | None = None,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """How many elements of `sorted` are less than each of `values`, or with `right` not greater.
+
+    `sorted` is a vector, or has a row for each row of `values`. `dtype` may be "int32".
+
+    >>> search_sorted([1, 3, 3, 7], [3, 9]).tolist()
+    [1, 4]
+    """
+    return _core.SearchSorted((sorted, values), (right,), handle, out, dtype=dtype)

@@ -1,19 +1,33 @@
-"""Tenon's fused operators as `torch.ops.tenon`, with autograd and support for tracing."""
+"""Tenon's fused operators as `torch.ops.tenon`, with autograd and support for tracing.
+
+Their own gradient is that of the reverse mode, to the first order. So under `torch.func`, and for
+the forward mode, each is replaced by the PyTorch operators that it stands for.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.library import custom_op
 
 import tenon
-from tenon.torch._table import new, wide
+
+_LIBRARY = torch.library.Library("tenon", "FRAGMENT")
+
+
+def _new(like: Tensor, shape: Any = None, dtype: Any = None) -> Tensor:
+    return like.new_empty(like.shape if shape is None else shape, dtype=dtype)
+
+
+def _wide(dtype: Any) -> Any:
+    return torch.promote_types(dtype, torch.float32)
 
 
 def _loss_like(
     logits: Tensor, labels: Tensor, _ignored: int, _smoothing: float, reduction: str
 ) -> Any:
-    return new(logits, labels.shape if reduction == "none" else (), wide(logits.dtype))
+    return _new(logits, labels.shape if reduction == "none" else (), _wide(logits.dtype))
 
 
 def _loss_options(ignore_index: int, label_smoothing: float, reduction: str) -> Any:
@@ -42,7 +56,7 @@ def _loss_backward(
 ) -> Tensor:
     options = _loss_options(ignore_index, label_smoothing, reduction)
     return tenon.cross_entropy_backward(
-        grad.detach(), logits.detach(), labels, **options, out=new(logits)
+        grad.detach(), logits.detach(), labels, **options, out=_new(logits)
     )
 
 
@@ -56,9 +70,18 @@ def _differentiate_loss(ctx: Any, grad: Tensor) -> Any:
     return of_logits, None, None, None, None
 
 
+def _unfused_loss(
+    logits: Tensor, labels: Tensor, ignore_index: int, label_smoothing: float, reduction: str
+) -> Tensor:
+    rows = logits.to(_wide(logits.dtype)).reshape(-1, logits.shape[-1])
+    options = _loss_options(ignore_index, label_smoothing, reduction)
+    loss = torch.nn.functional.cross_entropy(rows, labels.reshape(-1).long(), **options)
+    return loss.reshape(labels.shape) if reduction == "none" else loss
+
+
 def _normalized_like(x: Tensor, *_rest: Any) -> Any:
     kept = (*x.shape[:-1], 1)
-    return new(x), new(x), new(x, kept, wide(x.dtype)), new(x, kept, wide(x.dtype))
+    return _new(x), _new(x), _new(x, kept, _wide(x.dtype)), _new(x, kept, _wide(x.dtype))
 
 
 def _add_norm(
@@ -72,10 +95,21 @@ def _add_norm(
     return y, total, mean if centered else mean.zero_(), rstd
 
 
+def _unfused_add_norm(
+    x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor | None, eps: float, centered: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    total = x + residual
+    wide = total.to(_wide(total.dtype))
+    mean = wide.mean(-1, keepdim=True) if centered else torch.zeros_like(wide[..., :1])
+    rstd = ((wide - mean).square().mean(-1, keepdim=True) + eps).rsqrt()
+    y = (wide - mean) * rstd * weight
+    return (y if bias is None else y + bias).to(total.dtype), total, mean, rstd
+
+
 def _gradients_like(
     grad: Tensor, _of_sum: Tensor, _total: Tensor, weight: Tensor, *_rest: Any
 ) -> Any:
-    return new(grad), new(weight), new(weight)
+    return _new(grad), _new(weight), _new(weight)
 
 
 def _add_norm_backward(
@@ -118,9 +152,31 @@ def _define(
 
 
 _define("cross_entropy", _loss, _loss_like, _save_for_loss, _differentiate_loss)
-_define("cross_entropy_backward", _loss_backward, lambda _grad, logits, *_rest: new(logits))
+_define("cross_entropy_backward", _loss_backward, lambda _grad, logits, *_rest: _new(logits))
 _define("add_norm", _add_norm, _normalized_like, _save_for_norm, _differentiate_norm)
 _define("add_norm_backward", _add_norm_backward, _gradients_like)
+_LIBRARY.impl("cross_entropy", _unfused_loss, "FuncTorchDynamicLayerFrontMode")
+_LIBRARY.impl("add_norm", _unfused_add_norm, "FuncTorchDynamicLayerFrontMode")
+
+
+def _is_in_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def _normalize_sum(
+    x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor | None, eps: float, centered: bool
+) -> tuple[Tensor, Tensor]:
+    """The terms are promoted as `+` would, since under autocast only one of them has 16 bits."""
+    dtype = torch.promote_types(x.dtype, residual.dtype)
+    if x.is_cuda and torch.is_autocast_enabled("cuda") and dtype.itemsize == 2:
+        total = x + residual  # There, autocast runs the norm in float32, and leaves the sum.
+        y, _ = _normalize_sum(total.float(), torch.zeros_like(total), weight, bias, eps, centered)
+        return y, total
+    if weight.dtype.itemsize < dtype.itemsize:
+        weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+    function = _unfused_add_norm if _is_in_forward_mode() else torch.ops.tenon.add_norm
+    y, total, _, _ = function(x.to(dtype), residual.to(dtype), weight, bias, eps, centered)
+    return y, total
 
 
 def cross_entropy(
@@ -136,7 +192,8 @@ def cross_entropy(
     >>> round(cross_entropy(torch.zeros(1, 2), torch.tensor([1])).item(), 4)
     0.6931
     """
-    return torch.ops.tenon.cross_entropy(logits, labels, ignore_index, label_smoothing, reduction)
+    function = _unfused_loss if _is_in_forward_mode() else torch.ops.tenon.cross_entropy
+    return function(logits, labels, ignore_index, label_smoothing, reduction)
 
 
 def add_layer_norm(
@@ -148,8 +205,7 @@ def add_layer_norm(
     >>> [y.tolist() for y in add_layer_norm(x, x, torch.ones(2), eps=0)]
     [[-1.0, 1.0], [2.0, 6.0]]
     """
-    y, total, _, _ = torch.ops.tenon.add_norm(x, residual, weight, bias, eps, True)
-    return y, total
+    return _normalize_sum(x, residual, weight, bias, eps, True)
 
 
 def add_rms_norm(
@@ -161,5 +217,4 @@ def add_rms_norm(
     >>> [y.tolist() for y in add_rms_norm(x, x, torch.ones(2), eps=0)]
     [[1.0, 1.0], [2.0, 2.0]]
     """
-    y, total, _, _ = torch.ops.tenon.add_norm(x, residual, weight, None, eps, False)
-    return y, total
+    return _normalize_sum(x, residual, weight, None, eps, False)

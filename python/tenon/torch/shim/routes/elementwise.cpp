@@ -1,0 +1,437 @@
+// Routes for the operators that Elemwise computes.
+
+#include <ATen/TensorIterator.h>
+#include <ATen/native/TypeProperties.h>
+
+#include "../routes.h"
+
+namespace tenon::shim::elementwise {
+namespace {
+
+using Mode = Elemwise::Mode;
+
+/// A tensor or a number. PyTorch passes a Python number as either, depending on the overload.
+class Operand {
+ public:
+  Operand(const Tensor& x) : tensor_(&x) {}
+  Operand(const at::Scalar& value) : number_(&value) {}
+
+  /// Null for a number.
+  const Tensor* tensor() const { return tensor_; }
+  /// Whether the value is one number that the host can read.
+  bool is_constant() const {
+    return tensor_ == nullptr || (tensor_->dim() == 0 && tensor_->is_cpu());
+  }
+  at::Scalar value() const { return tensor_ != nullptr ? tensor_->item() : *number_; }
+
+  at::native::ResultTypeState join(const at::native::ResultTypeState& state) const {
+    return tensor_ != nullptr ? at::native::update_result_type_state(*tensor_, state)
+                              : at::native::update_result_type_state(*number_, state);
+  }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  const at::Scalar* number_ = nullptr;
+};
+
+using Operands = std::initializer_list<Operand>;
+
+/// The dtype that PyTorch's promotion gives.
+ScalarType common_dtype(Operands operands) {
+  at::native::ResultTypeState state{};
+  for (const Operand& operand : operands) state = operand.join(state);
+  return at::native::result_type(state);
+}
+
+ScalarType as_float(ScalarType dtype) {
+  return c10::isFloatingType(dtype) ? dtype : c10::get_default_dtype_as_scalartype();
+}
+
+bool is_test(Mode mode) { return mode >= Mode::equal && mode <= Mode::logical_xor; }
+/// In these modes PyTorch first rounds a number to the tensors' dtype. In arithmetic it does not.
+bool rounds_constants(Mode mode) { return mode <= Mode::logical_xor; }
+
+/// One call of Elemwise, whose operands are converted to `dtype`.
+struct Formula {
+  Mode mode;
+  ScalarType dtype;
+  /// Which of the ATen operator's operands are `a`, `b` and `c`. They must come in ATen's order,
+  /// since that decides the strides of the result.
+  std::array<size_t, 3> order = {0, 1, 2};
+};
+
+/// Whether PyTorch computes a vector of this mode in a few instructions. It widens the results of
+/// tests one at a time, unless they are of bytes, and it has no vectors for `where`.
+bool is_cheap(const Formula& formula) {
+  using enum Elemwise::Mode;
+  if (is_test(formula.mode)) return c10::elementSize(formula.dtype) == 1;
+  constexpr std::array kCheap = {min,
+                                 max,
+                                 clamp,
+                                 neg,
+                                 abs,
+                                 relu,
+                                 add,
+                                 sub,
+                                 mul,
+                                 div,
+                                 fma,
+                                 reciprocal,
+                                 rsqrt,
+                                 leaky_relu,
+                                 relu_backward,
+                                 leaky_relu_backward,
+                                 sigmoid_backward,
+                                 tanh_backward};
+  return std::ranges::count(kCheap, formula.mode) > 0;
+}
+
+bool pytorch_is_as_fast(const Call& call, const Formula& formula, Operands operands) {
+  if (call.always() || !is_cheap(formula)) return false;
+  std::array<Tensor, 3> tensors;
+  int64_t largest = 0;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (const Tensor* x = operands.begin()[i].tensor()) tensors[i] = *x;
+    largest = std::max(largest, elements_of(tensors[i]));
+  }
+  const auto bytes = largest * static_cast<int64_t>(c10::elementSize(formula.dtype));
+  return (call.is_in_place() || !rules::bypasses_caches(bytes)) && rules::have_long_runs(tensors);
+}
+
+/// The caller's tensor, or a new one whose axes lie in the order that PyTorch would give them.
+Tensor result_like(const Call& call, std::span<const Tensor> operands, ScalarType dtype) {
+  at::TensorIteratorConfig config;
+  config.check_all_same_dtype(false).allow_cpu_scalars(true);
+  const Tensor absent;
+  const Tensor* given = call.destination();
+  config.add_output(given != nullptr ? *given : absent);
+  if (given == nullptr) config.declare_static_dtype_and_device(dtype, call.device());
+  for (const Tensor& x : operands) {
+    if (x.defined()) config.add_const_input(x);
+  }
+  Tensor result = config.build().output();
+  if (!call.is_in_place()) prefer_huge_pages(result);
+  return result;
+}
+
+Result<Tensor> compute(const Call& call, const Formula& formula, Operands operands) {
+  const ScalarType result_dtype = is_test(formula.mode) ? at::kBool : formula.dtype;
+  if (call.destination() != nullptr && call.destination()->scalar_type() != result_dtype)
+    return Decline::dtype;
+  if (formula.dtype == at::kBool && formula.mode > Mode::logical_xor) return Decline::dtype;
+  if (pytorch_is_as_fast(call, formula, operands)) return Decline::slower;
+
+  Elemwise op{.mode = formula.mode};
+  std::array<Tensor, 3> tensors;  // In ATen's order.
+  std::array<std::optional<ConstTensorND>, 3> views;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Operand& operand = operands.begin()[formula.order[i]];
+    const ScalarType dtype = i == 0 && formula.mode == Mode::where ? at::kBool : formula.dtype;
+    Tensor& tensor = tensors[formula.order[i]];
+    if (operand.is_constant() &&
+        (i > 0 || operand.tensor() == nullptr || !call.device().is_cpu())) {
+      const bool is_exact = c10::isFloatingType(dtype) && !rounds_constants(formula.mode);
+      const auto value = is_exact ? constant(operand.value()) : constant_in(dtype, operand.value());
+      if (!value) return Decline::arguments;
+      if (i > 0) {
+        (i == 1 ? op.b : op.c) = value;
+        if (operand.tensor() != nullptr) tensor = *operand.tensor();
+        continue;
+      }
+      tensor = at::scalar_tensor(operand.value(), at::TensorOptions(call.device()).dtype(dtype));
+    } else {
+      tensor = operand.tensor()->scalar_type() == dtype ? *operand.tensor()
+                                                        : operand.tensor()->to(dtype);
+    }
+    views[i] = input(tensor);
+  }
+  Tensor result = result_like(call, tensors, result_dtype);
+  call.run(op, {views[0].value(), views[1], views[2]}, {output(result)});
+  return result;
+}
+
+// Operators of one operand.
+
+/// Integers become floats.
+template <Mode kMode>
+Result<Tensor> real_function(const Call& call, const Tensor& x) {
+  return compute(call, {kMode, as_float(x.scalar_type())}, {x});
+}
+
+template <Mode kMode>
+Result<Tensor> same_dtype_function(const Call& call, const Tensor& x) {
+  return compute(call, {kMode, x.scalar_type()}, {x});
+}
+
+/// Activations and their gradients, which take floats of one dtype.
+template <class... Others>
+Result<Tensor> on_floats(const Call& call, Mode mode, const Tensor& x, const Others&... others) {
+  if (!x.is_floating_point() || !have_one_dtype(x, others...)) return Decline::dtype;
+  return compute(call, {mode, x.scalar_type()}, {x, others...});
+}
+
+Result<Tensor> silu(const Call& call, const Tensor& x) { return on_floats(call, Mode::silu, x); }
+
+Result<Tensor> gelu(const Call& call, const Tensor& x, std::string_view approximate) {
+  if (approximate != "none" && approximate != "tanh") return Decline::arguments;
+  return on_floats(call, approximate == "none" ? Mode::gelu : Mode::gelu_tanh, x);
+}
+
+Result<Tensor> leaky_relu(const Call& call, const Tensor& x, const at::Scalar& slope) {
+  if (!x.is_floating_point()) return Decline::dtype;
+  return compute(call, {Mode::leaky_relu, x.scalar_type()}, {x, slope});
+}
+
+Result<Tensor> is_nan(const Call& call, const Tensor& x) {
+  return compute(call, {Mode::not_equal, x.scalar_type()}, {x, x});
+}
+
+Result<Tensor> bitwise_not(const Call& call, const Tensor& x) {
+  if (x.scalar_type() != at::kBool) return Decline::dtype;
+  return compute(call, {Mode::logical_not, at::kBool}, {x});
+}
+
+// Operators of two or three.
+
+template <Mode kMode>
+Result<Tensor> promoted(const Call& call, Operand a, Operand b) {
+  return compute(call, {kMode, common_dtype({a, b})}, {a, b});
+}
+
+template <Mode kMode>
+Result<Tensor> on_booleans(const Call& call, const Tensor& a, const Tensor& b) {
+  if (a.scalar_type() != at::kBool || !have_one_dtype(a, b)) return Decline::dtype;
+  return compute(call, {kMode, at::kBool}, {a, b});
+}
+
+/// a + sign * alpha * b.
+template <int kSign>
+Result<Tensor> add_scaled(const Call& call, const Tensor& a, const Tensor& b,
+                          const at::Scalar& alpha) {
+  const ScalarType dtype = common_dtype({a, b});
+  if (kSign < 0 && (a.scalar_type() == at::kBool || b.scalar_type() == at::kBool))
+    return Decline::dtype;
+  if (alpha.isBoolean() || (alpha.isFloatingPoint() && !c10::isFloatingType(dtype)))
+    return Decline::arguments;
+  if (alpha.equal(1)) return compute(call, {kSign > 0 ? Mode::add : Mode::sub, dtype}, {a, b});
+  const at::Scalar factor = kSign > 0 ? alpha : -alpha;
+  return compute(call, {Mode::fma, dtype, {1, 2, 0}}, {a, b, factor});
+}
+
+Result<Tensor> multiply(const Call& call, const Tensor& a, const Tensor& b) {
+  const ScalarType dtype = common_dtype({a, b});
+  Formula formula{dtype == at::kBool ? Mode::logical_and : Mode::mul, dtype};
+  if (Operand(a).is_constant()) formula.order = {1, 0};
+  return compute(call, formula, {a, b});
+}
+
+Result<Tensor> divide(const Call& call, const Tensor& a, const Tensor& b) {
+  return compute(call, {Mode::div, as_float(common_dtype({a, b}))}, {a, b});
+}
+
+Result<Tensor> divide_rounding(const Call& call, const Tensor& a, const Tensor& b,
+                               std::optional<std::string_view> rounding) {
+  if (rounding) return Decline::arguments;
+  return divide(call, a, b);
+}
+
+Result<Tensor> power_of_number(const Call& call, const Tensor& x, const at::Scalar& exponent) {
+  const ScalarType dtype = common_dtype({x, exponent});
+  const double value = exponent.toDouble();
+  if (value < 0 && !c10::isFloatingType(dtype)) return Decline::arguments;
+  // PyTorch takes roots for these, which differ from the power at -0 and at -inf.
+  if (std::abs(value) == 0.5)
+    return compute(call, {value > 0 ? Mode::sqrt : Mode::rsqrt, dtype}, {x});
+  // It has cheap formulas for small whole powers too.
+  if (value == 2 && dtype == x.scalar_type()) return compute(call, {Mode::mul, dtype}, {x, x});
+  if (!call.always() && value == std::trunc(value) && value >= -2 && value <= 3)
+    return Decline::slower;
+  return compute(call, {Mode::pow, dtype}, {x, exponent});
+}
+
+/// `Limit` is an optional number, or a tensor that may be undefined.
+template <class Limit>
+Result<Tensor> clamp(const Call& call, const Tensor& x, const Limit& low, const Limit& high) {
+  const auto operand = [](const Limit& limit) -> std::optional<Operand> {
+    if constexpr (std::is_same_v<Limit, Tensor>) {
+      if (limit.defined()) return limit;
+    } else {
+      if (limit && !limit->isComplex()) return *limit;
+    }
+    return {};
+  };
+  const std::optional<Operand> b = operand(low), c = operand(high);
+  if (x.scalar_type() == at::kBool) return Decline::dtype;
+  if (b && c) return compute(call, {Mode::clamp, common_dtype({x, *b, *c})}, {x, *b, *c});
+  if (b) return promoted<Mode::max>(call, x, *b);
+  if (c) return promoted<Mode::min>(call, x, *c);
+  return Decline::arguments;
+}
+
+template <Mode kMode>
+Result<Tensor> clamp_one_side(const Call& call, const Tensor& x, Operand limit) {
+  if (x.scalar_type() == at::kBool) return Decline::dtype;
+  return promoted<kMode>(call, x, limit);
+}
+
+Result<Tensor> hardtanh(const Call& call, const Tensor& x, const at::Scalar& low,
+                        const at::Scalar& high) {
+  if (!x.is_floating_point()) return Decline::dtype;
+  return compute(call, {Mode::clamp, x.scalar_type()}, {x, low, high});
+}
+
+Result<Tensor> where(const Call& call, const Tensor& mask, const Tensor& a, const Tensor& b) {
+  if (mask.scalar_type() != at::kBool) return Decline::dtype;
+  return compute(call, {Mode::where, common_dtype({a, b})}, {mask, a, b});
+}
+
+Result<Tensor> masked_fill(const Call& call, const Tensor& x, const Tensor& mask, Operand value) {
+  if (mask.scalar_type() != at::kBool) return Decline::dtype;
+  if (!value.is_constant() || !at::is_expandable_to(mask.sizes(), x.sizes()))
+    return Decline::arguments;
+  return compute(call, {Mode::where, x.scalar_type(), {1, 2, 0}}, {x, mask, value});
+}
+
+Result<Tensor> addcmul(const Call& call, const Tensor& x, const Tensor& a, const Tensor& b,
+                       const at::Scalar& factor) {
+  if (!factor.equal(1)) return Decline::arguments;
+  return compute(call, {Mode::fma, common_dtype({x, a, b}), {1, 2, 0}}, {x, a, b});
+}
+
+// Gradients of activations.
+
+template <Mode kMode>
+Result<Tensor> gradient(const Call& call, const Tensor& grad, const Tensor& saved) {
+  return on_floats(call, kMode, grad, saved);
+}
+
+Result<Tensor> gelu_gradient(const Call& call, const Tensor& grad, const Tensor& x,
+                             std::string_view approximate) {
+  if (approximate != "none" && approximate != "tanh") return Decline::arguments;
+  const Mode mode = approximate == "none" ? Mode::gelu_backward : Mode::gelu_tanh_backward;
+  return on_floats(call, mode, grad, x);
+}
+
+Result<Tensor> relu_gradient(const Call& call, const Tensor& grad, const Tensor& x,
+                             const at::Scalar& threshold) {
+  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
+  if (!threshold.equal(0)) return Decline::arguments;
+  return compute(call, {Mode::relu_backward, x.scalar_type(), {1, 0}}, {x, grad});
+}
+
+Result<Tensor> leaky_relu_gradient(const Call& call, const Tensor& grad, const Tensor& x,
+                                   const at::Scalar& slope, bool x_is_result) {
+  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
+  if (x_is_result && slope.toDouble() < 0) return Decline::arguments;
+  return compute(call, {Mode::leaky_relu_backward, x.scalar_type(), {1, 0, 2}}, {x, grad, slope});
+}
+
+void add_unary_routes(Table& table) {
+  table.add<same_dtype_function<Mode::neg>, ops::neg, ops::neg_, ops::neg_out>(rules::kMap);
+  table.add<same_dtype_function<Mode::abs>, ops::abs, ops::abs_, ops::abs_out>(rules::kMap);
+  table.add<same_dtype_function<Mode::relu>, ops::relu, ops::relu_>(rules::kMap);
+  table
+      .add<real_function<Mode::reciprocal>, ops::reciprocal, ops::reciprocal_, ops::reciprocal_out>(
+          rules::kMap);
+  table.add<real_function<Mode::sqrt>, ops::sqrt, ops::sqrt_, ops::sqrt_out>(rules::kMap);
+  table.add<real_function<Mode::rsqrt>, ops::rsqrt, ops::rsqrt_, ops::rsqrt_out>(rules::kMap);
+  table.add<real_function<Mode::exp>, ops::exp, ops::exp_, ops::exp_out>(rules::kMap);
+  table.add<real_function<Mode::log>, ops::log, ops::log_, ops::log_out>(rules::kMap);
+  table.add<real_function<Mode::sin>, ops::sin, ops::sin_, ops::sin_out>(rules::kMap);
+  table.add<real_function<Mode::cos>, ops::cos, ops::cos_, ops::cos_out>(rules::kMap);
+  table.add<real_function<Mode::erf>, ops::erf, ops::erf_, ops::erf_out>(rules::kMap);
+  table.add<real_function<Mode::tanh>, ops::tanh, ops::tanh_, ops::tanh_out>(rules::kMap);
+  table.add<real_function<Mode::sigmoid>, ops::sigmoid, ops::sigmoid_, ops::sigmoid_out>(
+      rules::kMap);
+  table.add<silu, ops::silu, ops::silu_, ops::silu_out>(rules::kMap);
+  table.add<gelu, ops::gelu, ops::gelu_, ops::gelu_out>(rules::kMap);
+  table.add<leaky_relu, ops::leaky_relu, ops::leaky_relu_, ops::leaky_relu_out>(rules::kMap);
+  table.add<hardtanh, ops::hardtanh, ops::hardtanh_, ops::hardtanh_out>(rules::kMap);
+  table.add<is_nan, ops::isnan>(rules::kMap);
+  table.add<same_dtype_function<Mode::logical_not>, ops::logical_not, ops::logical_not_,
+            ops::logical_not_out>(rules::kMap);
+  table.add<bitwise_not, ops::bitwise_not, ops::bitwise_not_, ops::bitwise_not_out>(rules::kMap);
+}
+
+// PyTorch turns the overloads of these that take a number into those that take a tensor.
+void add_arithmetic_routes(Table& table) {
+  table.add<add_scaled<1>, ops::add_Tensor, ops::add__Tensor, ops::add_out>(rules::kMap);
+  table.add<add_scaled<-1>, ops::sub_Tensor, ops::sub__Tensor, ops::sub_out>(rules::kMap);
+  table.add<multiply, ops::mul_Tensor, ops::mul__Tensor, ops::mul_out>(rules::kMap);
+  table.add<divide, ops::div_Tensor, ops::div__Tensor, ops::div_out>(rules::kMap);
+  table.add<divide_rounding, ops::div_Tensor_mode, ops::div__Tensor_mode, ops::div_out_mode>(
+      rules::kMap);
+  table.add<addcmul, ops::addcmul, ops::addcmul_, ops::addcmul_out>(rules::kMap);
+  table.add<promoted<Mode::pow>, ops::pow_Tensor_Tensor, ops::pow__Tensor,
+            ops::pow_Tensor_Tensor_out>(rules::kMap);
+  table.add<power_of_number, ops::pow_Tensor_Scalar, ops::pow__Scalar, ops::pow_Tensor_Scalar_out>(
+      rules::kMap);
+}
+
+void add_choosing_routes(Table& table) {
+  table.add<promoted<Mode::max>, ops::maximum, ops::maximum_out>(rules::kMap);
+  table.add<promoted<Mode::min>, ops::minimum, ops::minimum_out>(rules::kMap);
+  table.add<clamp<std::optional<at::Scalar>>, ops::clamp, ops::clamp_, ops::clamp_out>(rules::kMap);
+  table.add<clamp<Tensor>, ops::clamp_Tensor, ops::clamp__Tensor, ops::clamp_Tensor_out>(
+      rules::kMap);
+  table.add<clamp_one_side<Mode::max>, ops::clamp_min, ops::clamp_min_, ops::clamp_min_out,
+            ops::clamp_min_Tensor, ops::clamp_min__Tensor, ops::clamp_min_Tensor_out>(rules::kMap);
+  table.add<clamp_one_side<Mode::min>, ops::clamp_max, ops::clamp_max_, ops::clamp_max_out,
+            ops::clamp_max_Tensor, ops::clamp_max__Tensor, ops::clamp_max_Tensor_out>(rules::kMap);
+  table.add<where, ops::where_self, ops::where_self_out>(rules::kMap);
+  // The functional form is a copy and then this.
+  table.add<masked_fill, ops::masked_fill__Scalar, ops::masked_fill__Tensor>(rules::kMap);
+}
+
+void add_testing_routes(Table& table) {
+  table.add<promoted<Mode::equal>, ops::eq_Tensor, ops::eq_Scalar, ops::eq_Tensor_out,
+            ops::eq_Scalar_out>(rules::kMap);
+  table.add<promoted<Mode::not_equal>, ops::ne_Tensor, ops::ne_Scalar, ops::ne_Tensor_out,
+            ops::ne_Scalar_out>(rules::kMap);
+  table.add<promoted<Mode::less>, ops::lt_Tensor, ops::lt_Scalar, ops::lt_Tensor_out,
+            ops::lt_Scalar_out>(rules::kMap);
+  table.add<promoted<Mode::less_equal>, ops::le_Tensor, ops::le_Scalar, ops::le_Tensor_out,
+            ops::le_Scalar_out>(rules::kMap);
+  table.add<promoted<Mode::greater>, ops::gt_Tensor, ops::gt_Scalar, ops::gt_Tensor_out,
+            ops::gt_Scalar_out>(rules::kMap);
+  table.add<promoted<Mode::greater_equal>, ops::ge_Tensor, ops::ge_Scalar, ops::ge_Tensor_out,
+            ops::ge_Scalar_out>(rules::kMap);
+  table.add<promoted<Mode::logical_and>, ops::logical_and, ops::logical_and_, ops::logical_and_out>(
+      rules::kMap);
+  table.add<promoted<Mode::logical_or>, ops::logical_or, ops::logical_or_, ops::logical_or_out>(
+      rules::kMap);
+  table.add<promoted<Mode::logical_xor>, ops::logical_xor, ops::logical_xor_, ops::logical_xor_out>(
+      rules::kMap);
+  table.add<on_booleans<Mode::logical_and>, ops::bitwise_and_Tensor, ops::bitwise_and__Tensor,
+            ops::bitwise_and_Tensor_out>(rules::kMap);
+  table.add<on_booleans<Mode::logical_or>, ops::bitwise_or_Tensor, ops::bitwise_or__Tensor,
+            ops::bitwise_or_Tensor_out>(rules::kMap);
+  table.add<on_booleans<Mode::logical_xor>, ops::bitwise_xor_Tensor, ops::bitwise_xor__Tensor,
+            ops::bitwise_xor_Tensor_out>(rules::kMap);
+}
+
+void add_gradient_routes(Table& table) {
+  table.add<relu_gradient, ops::threshold_backward, ops::threshold_backward_grad_input>(
+      rules::kMap);
+  table.add<leaky_relu_gradient, ops::leaky_relu_backward, ops::leaky_relu_backward_grad_input>(
+      rules::kMap);
+  table.add<gradient<Mode::sigmoid_backward>, ops::sigmoid_backward,
+            ops::sigmoid_backward_grad_input>(rules::kMap);
+  table.add<gradient<Mode::tanh_backward>, ops::tanh_backward, ops::tanh_backward_grad_input>(
+      rules::kMap);
+  table.add<gradient<Mode::silu_backward>, ops::silu_backward, ops::silu_backward_grad_input>(
+      rules::kMap);
+  table.add<gelu_gradient, ops::gelu_backward, ops::gelu_backward_grad_input>(rules::kMap);
+}
+
+}  // namespace
+
+void add_routes(Table& table) {
+  add_unary_routes(table);
+  add_arithmetic_routes(table);
+  add_choosing_routes(table);
+  add_testing_routes(table);
+  add_gradient_routes(table);
+}
+
+}  // namespace tenon::shim::elementwise
