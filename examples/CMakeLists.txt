@@ -1,8 +1,9 @@
 find_package(ZLIB REQUIRED)
 
 add_library(tenon_example_parts OBJECT idx_file.cpp
-  nn/context.cpp nn/gpt.cpp nn/layers.cpp nn/options.cpp nn/resnet.cpp nn/trainer.cpp)
-set(programs byte_gpt fashion_indexing fashion_resnet)
+  nn/context.cpp nn/decoder.cpp nn/experts.cpp nn/gpt.cpp nn/layers.cpp nn/options.cpp nn/resnet.cpp
+  nn/text.cpp nn/trainer.cpp)
+set(programs byte_gpt fashion_indexing fashion_resnet moe_decoder)
 foreach(name IN LISTS programs)
   add_library(${name}_main OBJECT ${name}.cpp)
 endforeach()

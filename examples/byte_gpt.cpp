@@ -1,10 +1,9 @@
 // Trains a GPT on the bytes of a text file, on Tenon alone, and writes in its style.
 
-#include <cstdio>
-#include <fstream>
 #include <random>
 
 #include "nn/gpt.h"
+#include "nn/text.h"
 #include "nn/trainer.h"
 
 namespace {
@@ -30,27 +29,6 @@ Recipe recipe_for(const Options& options) {
   return {{50257, 1024, 768, 12, 12}, 2, 128, 10, 1e-4};
 }
 
-std::string read_text(const std::string& path, int64_t least) {
-  if (path.empty()) throw std::invalid_argument("name a text file");
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::runtime_error(path + " cannot be opened");
-  std::string text;
-  std::array<char, 1 << 16> piece{};
-  while (file.read(piece.data(), piece.size()).gcount() > 0)
-    text.append(piece.data(), file.gcount());
-  if (file.bad()) throw std::runtime_error(path + " cannot be read");
-  if (text.empty()) throw std::runtime_error(path + " is empty");
-  if (std::ssize(text) < least) {
-    throw std::runtime_error(path + " has " + std::to_string(text.size()) +
-                             " bytes, and needs at least " + std::to_string(least));
-  }
-  return text;
-}
-
-void append_tokens(std::vector<int32_t>& tokens, std::string_view text) {
-  for (const char byte : text) tokens.push_back(static_cast<uint8_t>(byte));
-}
-
 /// Continues `text`, which fills the model's window.
 std::string sample(Context& context, Gpt& model, std::string text, int64_t count,
                    std::mt19937& random) {
@@ -67,10 +45,6 @@ std::string sample(Context& context, Gpt& model, std::string text, int64_t count
     const int byte = std::discrete_distribution(chances.begin(), chances.end())(random);
     text += static_cast<char>(byte);
   }
-  // Control characters would act on the terminal.
-  std::replace_if(
-      text.begin(), text.end(),
-      [](uint8_t byte) { return byte < ' ' && byte != '\n' && byte != '\t'; }, '?');
   return text.substr(time);
 }
 
@@ -103,11 +77,11 @@ void learn_text(const Options& options) {
          .least_warm_up = 40,  // Any quicker, and the loss spikes.
          .batch = {tokens, labels},
          .load_batch = load_batch,
-         .forward = [&] { return model.forward(tokens); },
-         .backward = [&](Tensor grad) { model.backward(std::move(grad)); }});
+         .differentiate = [&](const Tensor& loss) {
+           model.backward(classify(context, model.forward(tokens), labels, loss));
+         }});
   if (options.size == Size::full) return;
-  std::printf("A sample:\n%s\n",
-              sample(context, model, text.substr(0, recipe.time), 3 * recipe.time, random).c_str());
+  show_sample(sample(context, model, text.substr(0, recipe.time), 3 * recipe.time, random));
 }
 
 }  // namespace

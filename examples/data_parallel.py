@@ -30,7 +30,8 @@ def main() -> None:
         trained = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
 
-    with tenon.torch.enable() as log:
+    # This model is so small that the routes would otherwise leave most of it to PyTorch.
+    with tenon.torch.install(always=True) as routes:
         for _ in range(20):
             # Every rank draws the same batch, and takes its share.
             images = torch.randn(48, 1, 12, 12)[rank::ranks].to(options.device)
@@ -41,9 +42,9 @@ def main() -> None:
             optimizer.step()
 
     if rank == 0:
-        print(f"loss {loss.item():.4f}, routed {dict(log.routed)}")
+        print(f"loss {loss.item():.4f}, routed {dict(routes.routed)}")
         if options.save:
-            torch.save({"weights": model.state_dict(), "routed": dict(log.routed)}, options.save)
+            torch.save({"weights": model.state_dict(), "routed": dict(routes.routed)}, options.save)
     if ranks > 1:
         distributed.destroy_process_group()
 

@@ -78,9 +78,10 @@ void fit(const Options& options, Parameters& parameters, ResNet& model, const Ba
          .peak_rate = options.steps ? 0.02 : 0.15,  // A short run has no time to warm up.
          .batch = {batch.pixels, batch.labels},
          .load_batch = load_batch,
-         .forward =
-             [&] { return model.forward(batch.images(parameters.context), /*training=*/true); },
-         .backward = [&](Tensor grad) { model.backward(std::move(grad)); }});
+         .differentiate = [&](const Tensor& loss) {
+           Tensor logits = model.forward(batch.images(parameters.context), /*training=*/true);
+           model.backward(classify(parameters.context, std::move(logits), batch.labels, loss));
+         }});
 }
 
 double accuracy(Context& context, ResNet& model, const Dataset& set) {

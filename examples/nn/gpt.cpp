@@ -13,14 +13,6 @@ double small_deviation(const Gpt::Sizes& sizes) {
   return kDeviation / std::sqrt(2.0 * static_cast<double>(sizes.blocks));
 }
 
-template <class Block>
-std::vector<Block> make_all(Parameters& parameters, const Gpt::Sizes& sizes) {
-  std::vector<Block> blocks;
-  blocks.reserve(sizes.blocks);
-  for (int64_t i = 0; i < sizes.blocks; ++i) blocks.emplace_back(parameters, sizes);
-  return blocks;
-}
-
 }  // namespace
 
 Gpt::Block::Block(Parameters& parameters, const Sizes& sizes)
@@ -71,7 +63,7 @@ Gpt::Gpt(Parameters& parameters, const Sizes& sizes)
     : context_(parameters.context),
       words_(parameters.normal({{sizes.vocabulary, sizes.width}, DType::f32}, kDeviation)),
       positions_(parameters.normal({{sizes.positions, sizes.width}, DType::f32}, kDeviation)),
-      blocks_(make_all<Block>(parameters, sizes)),
+      blocks_(make_blocks<Block>(parameters, sizes)),
       last_norm_(parameters, sizes.width),
       head_(context_, words_) {}
 

@@ -84,6 +84,15 @@ class ConvNorm {
   Tensor x_, convolved_, y_, mean_, rstd_;
 };
 
+/// The `sizes.blocks` equal blocks of a model.
+template <class Block, class Sizes>
+std::vector<Block> make_blocks(Parameters& parameters, const Sizes& sizes) {
+  std::vector<Block> blocks;
+  blocks.reserve(sizes.blocks);
+  for (int64_t i = 0; i < sizes.blocks; ++i) blocks.emplace_back(parameters, sizes);
+  return blocks;
+}
+
 /// [N, C, H, W], with C innermost in memory.
 inline TensorLayout channels_last(const Shape& shape, DType dtype) {
   return TensorLayout({shape[0], shape[2], shape[3], shape[1]}, dtype).permute({0, 3, 1, 2});

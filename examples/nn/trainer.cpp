@@ -77,7 +77,7 @@ float rate_at(const Training& training, int64_t step) {
 
 Context open_context(const Options& options) {
   if (options.on_gpu) return {open_gpu(), DType::bf16};
-  return {Handle::x86({.require_tuned = true}), DType::f32};
+  return {Handle::x86({.require_tuned = true, .allow_winograd = true}), DType::f32};
 }
 
 Optimizer::Optimizer(const Parameters& parameters, const std::variant<Sgd, AdamW>& rule,
@@ -134,15 +134,18 @@ void Optimizer::update(Group& group, bool decays, const Tensor& learning_rate) {
                 decays ? std::nullopt : std::optional<TensorND>(steps_), copies});
 }
 
+Tensor classify(Context& context, Tensor logits, const Tensor& labels, const Tensor& loss) {
+  context.run(CrossEntropy{}, {logits, labels}, {loss, logits});
+  return logits;
+}
+
 void train(const Options& options, const Parameters& parameters, Optimizer& optimizer,
            const Training& training) {
   Context& context = parameters.context;
   const Tensor rate = context.empty(TensorLayout());
   const Tensor loss = context.empty(TensorLayout());
   const std::function<void()> step = [&] {
-    Tensor logits = training.forward();
-    context.run(CrossEntropy{}, {logits, training.batch.back()}, {loss, logits});
-    training.backward(std::move(logits));
+    training.differentiate(loss);
     optimizer.step(rate);
   };
 

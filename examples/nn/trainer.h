@@ -36,14 +36,16 @@ class Optimizer {
   Tensor steps_, norm_, clip_, skip_;
 };
 
+/// Writes the cross-entropy to `loss`, and returns its gradient in place of the logits.
+Tensor classify(Context& context, Tensor logits, const Tensor& labels, const Tensor& loss);
+
 struct Training {
   int64_t steps;
   double peak_rate;  ///< It rises to this over the first tenth of the steps, and then falls to 0.
   double least_warm_up = 0.5;  ///< In steps.
   std::vector<Tensor> batch;
-  std::function<void()> load_batch;  ///< Into those tensors.
-  std::function<Tensor()> forward;   ///< To logits, whose labels are the last of the batch.
-  std::function<void(Tensor)> backward;
+  std::function<void()> load_batch;                       ///< Into those tensors.
+  std::function<void(const Tensor& loss)> differentiate;  ///< Writes that, and every gradient.
 };
 
 /// Trains with a progress bar, and then reports the time and the memory of a step.
