@@ -43,6 +43,7 @@ provides() {
     libbenchmark-dev) has_header benchmark/benchmark.h ;;
     libdlpack-dev) has_header dlpack/dlpack.h ;;
     libomp-dev) has_header omp.h ;;
+    libtcmalloc-minimal4) [[ -z $(LD_PRELOAD=libtcmalloc_minimal.so.4 env true 2>&1) ]] ;;
     zlib1g-dev) has_header zlib.h ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
@@ -115,6 +116,8 @@ prepare_build() {
   if has nvcc && [[ $* != *-DTENON_WITH_CUDA=OFF* ]]; then need_cudnn_headers; fi
   if has ccache; then
     export CXX=${CXX:-c++} # Or pip's build calls the same compiler by another name, and misses.
+    CCACHE_DIR=$(ccache --get-config cache_dir) # Or a later XDG_CACHE_HOME moves it to an empty place.
+    export CCACHE_DIR
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   fi
 }

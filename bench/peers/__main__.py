@@ -12,11 +12,16 @@ import tenon
 from peers import (
     dense,
     elementwise,
+    generation,
     indexing,
+    language,
+    language_products,
+    models,
     normalization,
     optimizers,
     reduction,
     report,
+    routes,
     scatter,
     selection,
     sparse,
@@ -25,6 +30,7 @@ from peers import (
 )
 from peers.machine import Cpu, Gpu, Machine
 from peers.measure import Result, measure
+from peers.sweep import run as sweep
 
 ROOT = Path(__file__).parents[2]
 FAMILIES = {
@@ -32,6 +38,9 @@ FAMILIES = {
     "selection": [scatter, selection, sparse],
     "training": [elementwise, normalization, reduction, optimizers],
     "dense": [dense],
+    "generation": [generation],
+    "language": [language],
+    "products": [language_products],
 }
 
 
@@ -41,7 +50,8 @@ def _versions() -> str:
         f"{d.name} {d.version}" for d in metadata.distributions() if wanted.fullmatch(d.name)
     }
     packages |= {f"{k} {v}" for k, v in tenon._core.build_info().items() if k == "oneDNN"}
-    return ", ".join(sorted(packages))
+    has_tcmalloc = "libtcmalloc" in Path("/proc/self/maps").read_text()
+    return ", ".join([*sorted(packages), "tcmalloc" if has_tcmalloc else "the C library's malloc"])
 
 
 def _update_docs(key: str, text: str) -> None:
@@ -83,7 +93,17 @@ def publish(
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--family", choices=[*FAMILIES, "steps"], help="default: all but steps")
+    parser.add_argument(
+        "--family",
+        choices=[*FAMILIES, "sweep", "steps", "routes", "models"],
+        help="default: all but the last four",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep and of the routes")
+    parser.add_argument("--always", action="store_true", help="turn off the routes' rules of size")
+    parser.add_argument(
+        "--eager", action="store_true", help="leave out torch.compile, to save time"
+    )
+    parser.add_argument("--max-isa", choices=["sse4", "avx2", "avx512"], default="avx512")
     parser.add_argument("--threads", type=int, help="for every library (default: all cores)")
     parser.add_argument("--rounds", type=int, default=11, help="timed calls of each contender")
     choice = parser.add_mutually_exclusive_group()
@@ -103,19 +123,40 @@ def main() -> None:
         if options.family in (None, family)
     }
     with_tiny = options.device == "cpu" and "indexing" in families and wanted("tiny")
-    if not any(families.values()) and not with_tiny and options.family != "steps":
+    if not any(families.values()) and not with_tiny and options.family in (None, *FAMILIES):
         parser.error(f"no row's name matches {options.filter!r}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.family in ("sweep", "routes", "models") and options.device != "cpu":
+        parser.error(f"the family {options.family} runs only on the CPU")
     try:
-        machine: Machine = Cpu(options.threads) if options.device == "cpu" else Gpu()
+        on_cpu = options.device == "cpu"
+        machine: Machine = Cpu(options.threads, options.max_isa) if on_cpu else Gpu()
     except (tenon.Error, ImportError) as error:
         raise SystemExit(f"Cannot measure on the {options.device}: {error}") from None
 
+    machine.compiles = not options.eager
+    if options.family == "sweep":
+        # A call that falls to the reference is a loss to be shown, so this handle allows it.
+        handle = tenon.Handle.x86(options.threads, max_isa=options.max_isa, allow_winograd=True)
+        rows = sweep.sweep(handle, options.seed, wanted, options.rounds, machine.compiles)
+        if not rows:
+            parser.error(f"no label, such as Softmax.3, matches {options.filter!r}")
+        title = f"Seed {options.seed} on {machine.describe()}"
+        text = sweep.report(rows, 12 if options.docs else None)
+        publish(f"sweep-{machine.key}", title, _versions(), [], text, options.docs)
     if options.family == "steps":
         examples = Path(os.environ.get("TENON_EXAMPLES", ROOT / "build/demo/examples"))
-        text = steps.compare(examples, options.device, min(options.rounds, 3))
+        text = steps.compare(examples, options.device, min(options.rounds, 3), machine.compiles)
         publish(f"steps-{machine.key}", machine.describe(), _versions(), [], text, options.docs)
+    if options.family == "routes":
+        listed = 8 if options.docs else None
+        text = routes.compare(options.seed, wanted, options.rounds, options.always, listed)
+        title = f"Seed {options.seed} on {machine.describe()}"
+        publish(f"routes-{machine.key}", title, _versions(), [], text, options.docs)
+    if options.family == "models":
+        text = models.compare(wanted, min(options.rounds, 2), machine.compiles)
+        publish(f"models-{machine.key}", machine.describe(), _versions(), [], text, options.docs)
     for family, workloads in families.items():
         results = []
         for workload in (progress := tqdm(workloads, family, unit="row", disable=not workloads)):

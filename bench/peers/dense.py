@@ -1,6 +1,7 @@
-"""The convolutions of ResNet-18 and MobileNetV2, and the products and attention of GPT-2 124M."""
+"""The convolutions of ResNet-18 and of depthwise networks, and the dense work of a decoder."""
 
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -22,10 +23,20 @@ class Layer(NamedTuple):
     window: int
     stride: int
     depthwise: bool = False
+    dilation: int = 1
+    is_1d: bool = False
+
+    @property
+    def kind(self) -> str:
+        if self.depthwise:
+            return "Depthwise"
+        return "3x3 at stride 1" if (self.window, self.stride) == (3, 1) else "Other convolutions"
 
     def __str__(self) -> str:
         kind = "depthwise" if self.depthwise else f"to {self.filters}"
-        return f"{self.window}x{self.window}/{self.stride} {self.channels} {kind} at {self.side}"
+        window = f"{self.window} taps" if self.is_1d else f"{self.window}x{self.window}"
+        dilated = " dilated" if self.dilation > 1 else ""
+        return f"{window}/{self.stride}{dilated} {self.channels} {kind} at {self.side}"
 
 
 LAYERS = [Layer(3, 64, 224, 7, 2), Layer(64, 64, 56, 3, 1)]
@@ -33,6 +44,8 @@ for _wide, _side in ((128, 28), (256, 14), (512, 7)):
     LAYERS += [Layer(_wide // 2, _wide, 2 * _side, window, 2) for window in (3, 1)]
     LAYERS += [Layer(_wide, _wide, _side, 3, 1)]
 LAYERS += [Layer(c, c, n, 3, s, True) for c, n, s in ((96, 112, 2), (144, 56, 1), (576, 14, 1))]
+LAYERS += [Layer(96, 96, 56, 7, 1, True), Layer(384, 384, 14, 7, 1, True)]
+LAYERS += [Layer(192, 192, 32, 3, 1, True, 2), Layer(256, 256, 1000, 31, 1, True, is_1d=True)]
 
 LINEARS = {"qkv": (768, 2304), "out": (768, 768), "up": (768, 3072), "down": (3072, 768)}
 LINEARS["head"] = 768, 50257
@@ -43,14 +56,17 @@ def _dtype(m: Machine) -> str:
 
 
 def convolution(m: Machine, layer: Layer, direction: int, layout: str) -> Job:
-    groups, padding = layer.channels if layer.depthwise else 1, layer.window // 2
+    groups = layer.channels if layer.depthwise else 1
+    padding, axes = layer.window // 2 * layer.dilation, 1 if layer.is_1d else 2
     batch, side = 16 if isinstance(m, Cpu) else 256, layer.side // layer.stride
-    x = randn(m, (batch, layer.channels, layer.side, layer.side), _dtype(m), layout)
-    y = randn(m, (batch, layer.filters, side, side), _dtype(m), layout)
-    window = layer.window, layer.window
-    w = randn(m, (layer.filters, layer.channels // groups, *window), _dtype(m), layout)
-    options: Any = {"stride": layer.stride, "padding": padding, "groups": groups}
-    geometry = [layer.stride] * 2, [padding] * 2, [1, 1], False, [0, 0], groups
+    x = randn(m, (batch, layer.channels, *[layer.side] * axes), _dtype(m), layout)
+    y = randn(m, (batch, layer.filters, *[side] * axes), _dtype(m), layout)
+    w = randn(
+        m, (layer.filters, layer.channels // groups, *[layer.window] * axes), _dtype(m), layout
+    )
+    steps = {"stride": layer.stride, "padding": padding, "dilation": layer.dilation}
+    options: Any = {**steps, "groups": groups}
+    geometry = *([value] * axes for value in steps.values()), False, [0] * axes, groups
 
     if direction == 0:
         job, (out,) = tensor_job(m, tenon.convolution, x, w, **options)
@@ -68,7 +84,7 @@ def convolution(m: Machine, layer: Layer, direction: int, layout: str) -> Job:
         job.add("PyTorch", lambda: backward()[direction - 1])
     job.compared, job.flops = 1, 2 * y.numel() * w[0].numel()
 
-    if isinstance(m, Cpu):
+    if isinstance(m, Cpu) and axes == 2 and layer.dilation == 1:
         tensors = [x, w, y]
         tensors[(2, 0, 1)[direction]] = out
         if groups > 1:
@@ -93,7 +109,7 @@ def linear(m: Machine, inputs: int, outputs: int, direction: int) -> Job:
 
 
 def attention(m: Machine, tokens: int, is_backward: bool) -> Job:
-    batch = 2 if isinstance(m, Cpu) else 16
+    batch = max((2048 if isinstance(m, Cpu) else 16384) // tokens, 1)
     packed = randn(m, (batch, tokens, 3, 12, 64), _dtype(m))
     q, k, v = packed.permute(2, 0, 3, 1, 4)
     attend = partial(functional.scaled_dot_product_attention, is_causal=True)
@@ -118,12 +134,12 @@ def workloads(_device: str) -> list[Workload]:
         for direction, word in enumerate(DIRECTIONS):
             rows.add(f"{name} {inputs} to {outputs}, {word}", linear, inputs, outputs, direction)
     rows.group = "Attention"
-    for tokens in (128, 1024):
+    for tokens in (49, 128, 1024, 4096):
         rows.add(f"Attention, {tokens} tokens", attention, tokens, False)
         rows.add(f"AttentionBackward, {tokens} tokens", attention, tokens, True)
-    for layout in LAYOUTS:
-        rows.group = f"Convolution, {layout}"
-        for layer in LAYERS:
+    for kind, layout in product(("3x3 at stride 1", "Other convolutions", "Depthwise"), LAYOUTS):
+        rows.group = f"{kind}, {layout}"
+        for layer in (layer for layer in LAYERS if layer.kind == kind):
             for direction, word in enumerate(DIRECTIONS):
                 rows.add(f"{layer}, {word}", convolution, layer, direction, layout)
     return rows

@@ -189,7 +189,7 @@ def set_one_hot(m: Machine, shape: Shape, in_place: bool) -> Job:
 
     if in_place:
         call = partial(tenon.indexing_set_one_hot, *inputs, axis=1, out=x, handle=m.handle)
-        job = Job(index.nbytes + sub.nbytes + picked, call, call)
+        job = Job(index.nbytes + sub.nbytes + picked, call, call, updated_bytes=picked // 2)
         job.add("PyTorch", lambda: t.scatter_(1, t_index, t_sub))
         job.add(m.xp_name, lambda: put(x))
         return job

@@ -24,6 +24,7 @@ class Job:
     tolerance: float = 0  # Of that check, relative to the largest result.
     compared: int | None = None  # How many of the results it looks at, if not all.
     flops: int = 0  # If it is given, arithmetic sets the floor, and not memory.
+    updated_bytes: int = 0  # What it reads and writes back, if it works in place.
 
     def add(self, library: str, *spellings: Call) -> None:
         self.peers += [(library, call) for call in spellings]
@@ -74,8 +75,8 @@ def _results(machine: Machine, job: Job, call: Call) -> list[Any]:
     job.reset()
     result = call()
     parts = result if isinstance(result, tuple | list) else [result]
-    compared = parts[: job.compared]
-    arrays = (np.asarray(x) if isinstance(x, np.generic | int) else x for x in compared)
+    given = (x for x in parts if x is not None)
+    arrays = (np.asarray(x) if isinstance(x, np.generic | int) else x for x in given)
     return [machine.tensor(array).flatten() for array in arrays]
 
 
@@ -105,19 +106,22 @@ def _fastest(machine: Machine, calls: list[Call]) -> Call:
 
 def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
     job = workload.prepare(machine)
-    expected = [part.clone() for part in _results(machine, job, job.preallocated)]
+    results = _results(machine, job, job.preallocated)
+    written = job.updated_bytes or sum(part.nbytes for part in results)
+    expected = [part.clone() for part in results[: job.compared]]
     spellings = defaultdict(list)
     for library, call in [("Tenon", job.allocating), *job.peers]:
-        if not _agree(job, _results(machine, job, call), expected):
+        if not _agree(job, _results(machine, job, call)[: job.compared], expected):
             raise AssertionError(f"{workload.name}: {library} disagrees with Tenon's other call")
         spellings[library].append(call)
     del spellings["Tenon"]
 
     calls = {"preallocated": job.preallocated, "allocating": job.allocating}
     calls |= {library: _fastest(machine, ways) for library, ways in spellings.items()}
-    copy = _fastest(machine, machine.copies)
+    share = min(written / max(job.floor_bytes, 1), 1)
+    probe = _fastest(machine, machine.probes(share, in_place=job.updated_bytes > 0))
 
-    # A copy before each call empties the caches, and lets the floor drift as the machine does.
+    # A probe before each call empties the caches, and lets the floor drift as the machine does.
     times: dict[str, list[float]] = defaultdict(list)
     for round_ in range(rounds):
         for name, call in calls.items():
@@ -126,12 +130,12 @@ def measure(machine: Machine, workload: Workload, rounds: int) -> Result:
                 best = min(min(times[peer]) for peer in spellings)
                 if round_ >= 3 or min(times[name]) > 2 * best:
                     continue
-            times["copy"].append(machine.seconds(copy))
+            times["probe"].append(machine.seconds(probe))
             times[name].append(machine.seconds(call))
         if job.flops:
             times["flop"].append(machine.seconds_per_flop())
     medians = {name: median(values) for name, values in times.items()}
-    floor = medians.pop("copy") * job.floor_bytes / (2 * machine.copy_bytes)
+    floor = medians.pop("probe") * job.floor_bytes / machine.probe_bytes
     if job.flops:
         floor = medians.pop("flop") * job.flops
     own = medians.pop("preallocated"), medians.pop("allocating")

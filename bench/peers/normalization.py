@@ -26,7 +26,7 @@ def cross_entropy(m: Machine, shape: Shape, dtype: str) -> Job:
         return loss.detach(), *torch.autograd.grad(loss, leaf)
 
     job.add("PyTorch", partial(with_gradient, lambda: functional.cross_entropy(leaf, labels)))
-    if not isinstance(m, Cpu):
+    if m.compiles:
         forward = compiled(functional.cross_entropy, leaf, labels)
         job.add("torch.compile", partial(with_gradient, forward))
     return job

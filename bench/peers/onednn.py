@@ -1,14 +1,12 @@
 """The functions of onednn_peers.cpp, which is compiled on first use."""
 
 import ctypes
-import os
-import subprocess
-import tempfile
 import weakref
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
+
+from peers import native
 
 Five = ctypes.c_int64 * 5
 
@@ -24,12 +22,7 @@ class _Tensor(ctypes.Structure):
 
 @cache
 def _library() -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory() as directory:
-        built, source = Path(directory, "peers.so"), Path(__file__).with_name("onednn_peers.cpp")
-        flags = ["-O2", "-std=c++20", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-        compiler = os.environ.get("CXX", "c++")
-        subprocess.run([compiler, *flags, source, "-ldnnl", "-o", built], check=True)
-        library = ctypes.CDLL(str(built))
+    library = native.load("onednn_peers.cpp", "-ldnnl")
     library.convolution.restype = library.product.restype = ctypes.c_void_p
     library.peak.restype = ctypes.c_double
     return library

@@ -27,6 +27,11 @@ def gpt2_shapes(width: int = 768) -> list[Shape]:
     return [(50257, width), (1024, width), *block * 12, *norm]
 
 
+def _compiles(m: Machine) -> bool:
+    """On the CPU, the fused steps are at the floor, and foreach AdamW fails to compile."""
+    return m.compiles and not isinstance(m, Cpu)
+
+
 def _stepping(m: Machine, function: Any, states: int, **options: Any) -> tuple[Job, list[Any]]:
     """A job that updates in place, and its weights, gradients and states, which the peers share."""
     grads = [randn(m, shape) for shape in gpt2_shapes()]
@@ -42,6 +47,7 @@ def _stepping(m: Machine, function: Any, states: int, **options: Any) -> tuple[J
 
     floor_bytes = bytes_in(lists, weights, state)
     job = Job(floor_bytes, lambda: call(in_place=True)[0], lambda: call()[0], [], reset, 1e-4)
+    job.updated_bytes = bytes_in(weights, state)
     return job, lists
 
 
@@ -54,7 +60,7 @@ def sgd(m: Machine) -> Job:
         return lists[0]
 
     job.add("PyTorch", partial(step, fused=True), partial(step, foreach=True))
-    if not isinstance(m, Cpu):
+    if _compiles(m):
         job.add("torch.compile", compiled(lambda: step(foreach=True)))
     return job
 
@@ -77,7 +83,7 @@ def adamw(m: Machine) -> Job:
 
     job.reset = reset
     job.add("PyTorch", partial(step, on_device, fused=True), partial(step, on_host, foreach=True))
-    if not isinstance(m, Cpu):
+    if _compiles(m):
         job.add("torch.compile", compiled(lambda: step(on_device, foreach=True, capturable=True)))
     return job
 

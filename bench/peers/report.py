@@ -14,7 +14,7 @@ def _groups(results: list[Result]) -> dict[str, list[Result]]:
     return {name: [row for row in results if row.group == name] for name in names}
 
 
-def _lead(value: float) -> str:
+def lead_text(value: float) -> str:
     return f"{value:.1f}x" if value >= 1 else f"**{value:.2f}x**"
 
 
@@ -35,10 +35,10 @@ def summary(results: list[Result]) -> str:
             [
                 name,
                 f"{geometric_mean(row.share_of_floor for row in group):.0%}",
-                _lead(geometric_mean(row.lead for row in group)),
-                f"{_lead(geometric_mean(far))} ({len(far)} of {len(group)})" if far else "",
-                _lead(min(row.lead for row in group)),
-                _lead(min(row.allocating_lead for row in group)),
+                lead_text(geometric_mean(row.lead for row in group)),
+                f"{lead_text(geometric_mean(far))} ({len(far)} of {len(group)})" if far else "",
+                lead_text(min(row.lead for row in group)),
+                lead_text(min(row.allocating_lead for row in group)),
             ]
         )
     header = [
@@ -69,9 +69,9 @@ def details(results: list[Result]) -> str:
                 _ms(row.preallocated),
                 f"{row.floor_bytes / row.preallocated / 1e9:.1f}",
                 f"{row.share_of_floor:.0%}",
-                _lead(row.lead),
+                lead_text(row.lead),
                 _ms(row.allocating),
-                _lead(row.allocating_lead),
+                lead_text(row.allocating_lead),
                 *(_ms(row.peers.get(peer)) for peer in peers),
             ]
             for row in group

@@ -42,9 +42,11 @@ def _add_at(m: Machine, table: Any, where: Any, updates: Any) -> Call:
     return lambda: (m.xp.add.at(table, where, updates), table)[1]
 
 
-def _in_place(floor_bytes: int, table: Any, call: Call) -> Job:
+def _in_place(read_bytes: int, touched: int, table: Any, call: Call) -> Job:
     # Summed one by one in f32, millions of updates are off by percents.
-    return Job(floor_bytes, call, call, reset=lambda: table.fill(0), tolerance=0.05)
+    job = Job(read_bytes + 2 * touched, call, call, reset=lambda: table.fill(0), tolerance=0.05)
+    job.updated_bytes = touched
+    return job
 
 
 def _rows(m: Machine, width: int, kind: str, dtype: str = "float32") -> tuple[Any, Any, int]:
@@ -79,7 +81,7 @@ def scatter_add(m: Machine, width: int, kind: str, dtype: str, atomics: bool) ->
     call = partial(
         tenon.scatter, table, index, updates, reduction="add", out=table, handle=_handle(m, atomics)
     )
-    job = _in_place(index.nbytes + updates.nbytes + 2 * touched, table, call)
+    job = _in_place(index.nbytes + updates.nbytes, touched, table, call)
     t, t_index, t_updates = m.tensor(table), m.tensor(index), m.tensor(updates)
     job.add(
         "PyTorch",
@@ -98,7 +100,7 @@ def scatter_nd(m: Machine, width: int, atomics: bool) -> Job:
     index, updates = m.xp.stack(key, 1), floats(m, (len(flat), width))
     options: Any = {"reduction": "add", "out": table, "handle": _handle(m, atomics)}
     call = partial(tenon.scatter_nd, table, index, updates, **options)
-    job = _in_place(index.nbytes + updates.nbytes + 2 * touched, table, call)
+    job = _in_place(index.nbytes + updates.nbytes, touched, table, call)
     t, t_key, t_updates = m.tensor(table), tuple(map(m.tensor, key)), m.tensor(updates)
     job.add(
         "PyTorch",
@@ -141,7 +143,7 @@ def scatter_elements(m: Machine, shape: Shape, axis: int, atomics: bool) -> Job:
     updates = floats(m, index.shape)
     options: Any = {"axis": axis, "reduction": "add", "out": x, "handle": _handle(m, atomics)}
     call = partial(tenon.scatter_elements, x, index, updates, **options)
-    job = _in_place(index.nbytes + updates.nbytes + 2 * touched, x, call)
+    job = _in_place(index.nbytes + updates.nbytes, touched, x, call)
     add = m.tensor(x).scatter_add_
     job.add("PyTorch", _in_mode(atomics, add, axis, m.tensor(index), m.tensor(updates)))
     if x.ndim == 1 and (atomics or isinstance(m, Cpu)):

@@ -50,9 +50,9 @@ def _profile(runs: list[Run]) -> str:
     return ", ".join(f"{name} {value:.1f}" for value, name in ranked if value >= 0.5)
 
 
-def compare(examples: Path, device: str, rounds: int) -> str:
+def compare(examples: Path, device: str, rounds: int, compiles: bool) -> str:
     on_gpu = device == "gpu"
-    ways = ["eager", "eager, channels-last", "on Tenon", *(["compiled"] if on_gpu else [])]
+    ways = ["eager", "eager, channels-last", "on Tenon", *(["compiled"] if compiles else [])]
     sections = []
     for model, (program, *data) in PROGRAMS.items():
         options = ["--size", "full", "--steps", str(STEPS), "--device", "cuda" if on_gpu else "cpu"]
@@ -103,7 +103,7 @@ def _time_pytorch(name: str, way: str, on_gpu: bool) -> None:
 
     step = twins.stepper(model, torch.compile(forward) if way == "compiled" else forward)
     times = []
-    with tenon.torch.enable() if way == "on Tenon" else nullcontext():
+    with tenon.torch.install(allow_winograd=True) if way == "on Tenon" else nullcontext():
         for _ in range(STEPS):
             start = time.perf_counter()
             step(inputs, labels, 1e-4).item()

@@ -74,10 +74,10 @@ def tensor_job(
 
 
 def add_pytorch(m: Machine, job: Job, function: Any, *tensors: Any, **out: Any) -> Job:
-    """Adds `function(*tensors)`: eager, also with its `out` arguments, and on a GPU compiled."""
+    """Adds `function(*tensors)`: eager, also with its `out` arguments, and compiled."""
     job.add("PyTorch", partial(function, *tensors))
     if out:
         job.add("PyTorch", partial(function, *tensors, **out))
-    if not isinstance(m, Cpu):
+    if m.compiles:
         job.add("torch.compile", compiled(lambda *given: function(*given), *tensors))
     return job

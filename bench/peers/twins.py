@@ -72,18 +72,73 @@ class Gpt(Module):  # type: ignore[misc]
         return functional.linear(self.last_norm(self.blocks(x)), self.words).flatten(0, 1)
 
 
+class _DecoderBlock(Module):  # type: ignore[misc]
+    def __init__(self, width: int, heads: int, kv_heads: int, hidden: int, experts: int) -> None:
+        super().__init__()
+        self.heads, self.dim = (heads, kv_heads, kv_heads), width // heads
+        self.first_norm = nn.LayerNorm(width)
+        self.to_qkv = nn.Linear(width, sum(self.heads) * self.dim)
+        self.from_heads, self.second_norm = nn.Linear(width, width), nn.LayerNorm(width)
+        shapes = (experts, width), (experts, width, 2 * hidden), (experts, hidden, width)
+        self.experts = nn.ParameterList(torch.zeros(shape) for shape in shapes)
+
+    def forward(self, x: Any, positions: Any, visible: Any) -> Any:
+        qkv = self.to_qkv(self.first_norm(x)).unflatten(1, (-1, self.dim)).transpose(0, 1)
+        q, k, v = qkv[None].split(self.heads, 1)
+        angles = positions[:, None] * 1e-4 ** (torch.arange(0, self.dim, 2).double() / self.dim)
+        turns = torch.polar(torch.ones_like(angles), angles).cfloat()
+        turned = (torch.complex(*each.chunk(2, -1)) * turns for each in (q, k))
+        q, k = (torch.cat([each.real, each.imag], -1) for each in turned)
+        attended = functional.scaled_dot_product_attention(q, k, v, visible, enable_gqa=True)
+        x = x + self.from_heads(attended[0].transpose(0, 1).flatten(1))
+
+        normed, (router, ups, downs) = self.second_norm(x), self.experts
+        logits, chosen = (normed @ router.T).topk(2)
+        for expert, (up, down) in enumerate(zip(ups, downs, strict=True)):
+            tokens, choices = torch.where(chosen == expert)
+            gate, value = (normed[tokens] @ up).chunk(2, 1)
+            rows = (functional.silu(gate) * value) @ down
+            x = x.index_add(0, tokens, rows * logits.softmax(1)[tokens, choices, None])
+        return x
+
+
+class Decoder(Module):  # type: ignore[misc]
+    """It takes the tokens of packed documents together with their offsets."""
+
+    def __init__(self, window: int, width: int, *sizes: int, blocks: int) -> None:
+        super().__init__()
+        self.window = window
+        self.words = nn.Parameter(torch.zeros(256, width))
+        self.blocks = nn.ModuleList(_DecoderBlock(width, *sizes) for _ in range(blocks))
+        self.last_norm = nn.LayerNorm(width)
+
+    def forward(self, batch: tuple[Any, Any]) -> Any:
+        tokens, offsets = batch
+        places = torch.arange(len(tokens))
+        positions = places - offsets[:-1].repeat_interleave(offsets.diff())
+        distances = places[:, None] - places
+        visible = (distances >= 0) & (distances <= positions.clamp(max=self.window)[:, None])
+        x = functional.embedding(tokens, self.words)
+        for block in self.blocks:
+            x = block(x, positions, visible)
+        return functional.linear(self.last_norm(x), self.words)
+
+
 def stepper(model: Any, forward: Any = None) -> Callable[[Any, Any, float], Any]:
     """One step of the example's optimiser, from inputs, labels and the rate to the loss.
 
     `forward(inputs, labels)` replaces the plain way to the loss.
     """
-    is_gpt = isinstance(getattr(model, "module", model), Gpt)
+    reads_text = isinstance(getattr(model, "module", model), Gpt | Decoder)
     parameters = list(model.parameters())
     groups = [
-        {"params": [p for p in parameters if p.dim() > 1], "weight_decay": 0.1 if is_gpt else 5e-4},
+        {
+            "params": [p for p in parameters if p.dim() > 1],
+            "weight_decay": 0.1 if reads_text else 5e-4,
+        },
         {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0},
     ]
-    if is_gpt:
+    if reads_text:
         optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
     else:
         optimizer = torch.optim.SGD(groups, momentum=0.9, fused=True)
@@ -96,7 +151,7 @@ def stepper(model: Any, forward: Any = None) -> Callable[[Any, Any, float], Any]
             forward(inputs, labels) if forward else functional.cross_entropy(model(inputs), labels)
         )
         loss.backward()
-        if is_gpt:
+        if reads_text:
             nn.utils.clip_grad_norm_(parameters, 1, foreach=True)
         optimizer.step()
         return loss.detach()

@@ -220,6 +220,7 @@ class Plan:
         command += ["-k", "x86 or cpu" if self.rehearsal else "cuda or captured"]
         env = _SHARED_CORES | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TENON_CASES": "25"}
         names = sorted(path.name for path in (ROOT / "python/tests").glob("test_*.py"))
+        names.remove("test_torch_op_db.py")  # It takes minutes, and needs PyTorch's test packages.
         if self.rehearsal:
             names.remove("test_cuda.py")  # It needs CuPy, and nothing in it runs on a CPU.
         shard = Shard("", [], self._seconds(90), env, forbidden_skips=self._forbidden_skips)
@@ -227,6 +228,9 @@ class Plan:
             replace(shard, name=name, command=[*command, f"python/tests/{name}"])
             for name in (["test_torch.py"] if self.quick else names)
         ]
+        if not self.quick:
+            # The tests that need the routes then wait for this job, and do not compile them.
+            jobs.insert(0, self._python_job("the routes for PyTorch", ["tenon.torch"], 120))
         return [Queue("python", self._with_extension(jobs), 3)]
 
     def _demo(self) -> list[Queue]:
@@ -297,9 +301,12 @@ class Plan:
 
     def _compare(self) -> list[Queue]:
         options = ["peers", "--device", self._machine]
-        families = ["indexing", "selection", "training", "dense", "steps"]
+        families = ["indexing", "selection", "training", "dense", "generation", "steps"]
         if self.rehearsal:  # The dense peers for the CPU are compiled against oneDNN's headers.
-            options, families = [*options, "--rounds=1", "--filter=^Softmax"], ["training"]
+            options, families = (
+                [*options, "--rounds=1", "--eager", "--filter=^Softmax"],
+                ["training"],
+            )
         else:
             options.append("--docs")
         jobs = [self._python_job(name, [*options, "--family", name], 600) for name in families]
