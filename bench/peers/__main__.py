@@ -11,7 +11,10 @@ from tqdm import tqdm
 import tenon
 from peers import (
     dense,
+    detection,
+    distributions,
     elementwise,
+    functions,
     generation,
     indexing,
     language,
@@ -19,14 +22,20 @@ from peers import (
     models,
     normalization,
     optimizers,
+    padding,
+    quantization,
+    recurrent,
     reduction,
     report,
+    resize,
     routes,
     scatter,
     selection,
+    sequences,
     sparse,
     steps,
     tiny,
+    warp,
 )
 from peers.machine import Cpu, Gpu, Machine
 from peers.measure import Result, measure
@@ -41,6 +50,9 @@ FAMILIES = {
     "generation": [generation],
     "language": [language],
     "products": [language_products],
+    "images": [resize, warp, detection, padding],
+    "sequences": [recurrent, sequences],
+    "functions": [functions, distributions, quantization],
 }
 
 

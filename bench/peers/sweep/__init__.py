@@ -8,26 +8,42 @@ fails if an operator has none.
 
 from peers.sweep import (
     dense,
+    detection,
+    distributions,
     elementwise,
     indexing,
     losses,
     normalization,
     optimizers,
+    padding,
+    quantization,
     ragged,
+    recurrent,
     reduction,
+    resize,
     selection,
+    sequences,
+    warp,
 )
 from peers.sweep.case import SPECS
 
 __all__ = [
     "SPECS",
     "dense",
+    "detection",
+    "distributions",
     "elementwise",
     "indexing",
     "losses",
     "normalization",
     "optimizers",
+    "padding",
+    "quantization",
     "ragged",
+    "recurrent",
     "reduction",
+    "resize",
     "selection",
+    "sequences",
+    "warp",
 ]

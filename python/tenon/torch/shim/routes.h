@@ -28,6 +28,13 @@ namespace pooling { void add_routes(Table& table); }
 namespace ragged { void add_routes(Table& table); }
 namespace reduction { void add_routes(Table& table); }
 namespace selection { void add_routes(Table& table); }
+namespace resize { void add_routes(Table& table); }
+namespace warp { void add_routes(Table& table); }
+namespace padding { void add_routes(Table& table); }
+namespace recurrent { void add_routes(Table& table); }
+namespace ctc { void add_routes(Table& table); }
+namespace random { void add_routes(Table& table); }
+namespace quantization { void add_routes(Table& table); }
 // clang-format on
 
 }  // namespace tenon::shim

@@ -1,0 +1,5 @@
+from peers.measure import Workload
+
+
+def workloads(device: str) -> list[Workload]:
+    return []

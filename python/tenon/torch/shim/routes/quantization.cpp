@@ -1,0 +1,7 @@
+#include "../routes.h"
+
+namespace tenon::shim::quantization {
+
+void add_routes(Table&) {}
+
+}  // namespace tenon::shim::quantization

@@ -1,0 +1,7 @@
+#include "../routes.h"
+
+namespace tenon::shim::resize {
+
+void add_routes(Table&) {}
+
+}  // namespace tenon::shim::resize
