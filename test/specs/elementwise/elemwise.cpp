@@ -6,6 +6,8 @@ namespace tenon::test::elemwise {
 namespace {
 
 using detail::arity_of;
+using detail::kind_of;
+using detail::ModeKind;
 
 /// Where to try a mode on floats, and how close it must come.
 struct Accuracy {
@@ -15,35 +17,49 @@ struct Accuracy {
 };
 
 Accuracy accuracy_of(Mode mode) {
+  using enum Elemwise::Mode;
+  // clang-format off
   switch (mode) {
-    case Mode::sqrt: return {0, 100};
-    case Mode::rsqrt: return {0, 100, 2};
-    case Mode::exp: return {-104, 89, 4};
-    case Mode::log: return {0, 4, 4};
-    case Mode::pow: return {0.01, 8, 4};
-    case Mode::erf:
-    case Mode::tanh: return {-5, 5, 4};
-    case Mode::sigmoid: return {-30, 30, 6};
-    case Mode::silu:
-    case Mode::swiglu: return {-8, 8, 6};
-    case Mode::sigmoid_backward: return {0, 1, 2};
-    case Mode::tanh_backward: return {-1, 1, 2};
-    case Mode::fma: return {-4, 4, 2, true};
-    case Mode::sin:
-    case Mode::cos: return {-100, 100, 4, true};
-    case Mode::gelu:
-    case Mode::gelu_tanh: return {-6, 6, 6, true};
-    case Mode::gelu_backward:
-    case Mode::gelu_tanh_backward:
-    case Mode::silu_backward:
-    case Mode::swiglu_backward: return {-6, 6, 8, true};
+    case sqrt: return {0, 100};
+    case rsqrt: return {0, 100, 2};
+    case exp: case expm1: return {-104, 89, 4};
+    case exp2: return {-151, 129, 2};
+    case log: case log2: case log10: return {0, 4, 4};
+    case log1p: return {-1, 4, 4};
+    case pow: return {0.01, 8, 4};
+    case floor_div: return {-4, 4, 1};
+    case erf: case tanh: case atan: case atan2: case asinh: return {-5, 5, 4};
+    case asin: case acos: case atanh: case erfinv: return {-1, 1, 4};
+    case acosh: return {1, 9, 4};
+    case sinh: case cosh: return {-12, 12, 4};
+    case erfc: return {-3, 9, 4};
+    case erfcinv: return {0, 2, 4};
+    case tan: return {-100, 100, 4};
+    case sigmoid: case logsigmoid: return {-30, 30, 6};
+    case silu: case swiglu: case mish: case elu: return {-8, 8, 6};
+    case hardsigmoid: case hardswish: case hardsigmoid_backward: return {-4, 4, 2};
+    case hardswish_backward: return {-4, 4, 3};
+    case relu6: case relu6_backward: return {-2, 8};
+    case softplus: case softplus_backward: return {-2, 2, 8};
+    case elu_backward: case logsigmoid_backward: return {-6, 6, 6};
+    case sigmoid_backward: return {0, 1, 2};
+    case tanh_backward: return {-1, 1, 2};
+    case fma: case lerp: case logaddexp: return {-4, 4, 2, true};
+    case sin: case cos: return {-100, 100, 4, true};
+    case gelu: case gelu_tanh: case geglu: return {-6, 6, 6, true};
+    case gelu_backward: case gelu_tanh_backward: case silu_backward: case mish_backward:
+    case swiglu_backward: case geglu_backward: return {-6, 6, 8, true};
     default: return {};
   }
+  // clang-format on
 }
 
 DTypes dtypes_of(Mode mode) {
-  if (detail::takes_boolean(mode)) return {};
-  return detail::takes_integers(mode) ? DTypes(kAllDTypes.begin() + 1, kAllDTypes.end()) : kFloats;
+  DTypes taken;
+  for (const DType dtype : kAllDTypes) {
+    if (detail::takes(mode, dtype)) taken.push_back(dtype);
+  }
+  return std::ssize(taken) == std::ssize(kAllDTypes) ? DTypes{} : taken;
 }
 
 /// `operand(position)` makes those tensors that the mode has and `param` does not replace.
@@ -69,6 +85,8 @@ Case<Elemwise> on_shapes(const Elemwise& param, const std::array<Shape, 3>& shap
   return apply(name, param, [&](int i) {
     if (param.mode == Mode::where && i == 0) return data(shapes[i], sparse(0.5));
     if (detail::gives_boolean(param.mode)) return tied(shapes[i], 2);
+    if (kind_of(param.mode) == ModeKind::shift && i == 1)
+      return data(shapes[i], uniform_int(0, 70));
     return numbers(shapes[i], range.lowest, range.highest);
   });
 }
@@ -84,8 +102,9 @@ Case<Elemwise> plain(const Elemwise& param, const std::array<Shape, 3>& shapes,
 /// f32 and not in the reference, only the function's argument is special.
 Case<Elemwise> on_specials(Mode mode) {
   const double ulps = accuracy_of(mode).ulps;
-  const bool combines = ulps == 0 || mode == Mode::pow;
-  const int argument = mode >= Mode::relu_backward ? 1 : 0;
+  const bool combines = ulps == 0 || mode == Mode::pow || mode == Mode::floor_div ||
+                        mode == Mode::atan2 || mode == Mode::logaddexp;
+  const int argument = kind_of(mode) == ModeKind::gradient ? 1 : 0;
   const Shape shape = Shape::filled(combines ? std::max(arity_of(mode), 2) : 2, kSpecials);
   Case<Elemwise> made = apply("specials", {mode}, [&](int i) {
     if (combines) return specials(shape, count_of(Shape::filled(i, kSpecials)));
@@ -130,15 +149,26 @@ std::vector<Case<Elemwise>> cases() {
       plain({Mode::silu}, {tasks}, {DType::f32}),
       plain({Mode::where, 0.5, -kInf}, {Shape{1031}}, {DType::f32}),
       plain({Mode::where, 1, 0}, {Shape{1031}}, {DType::i64}),
-      apply("small integers", {Mode::pow},
-            [](int) {
-              return data({9, 24}, uniform_int(-5, 5));
-            }),
-      apply("small integers", {Mode::div},
-            [](int) {
-              return data({9, 24}, uniform_int(-9, 9));
-            }),
   };
+  for (const Mode mode : {Mode::pow, Mode::div, Mode::floor_div, Mode::remainder, Mode::fmod}) {
+    all.push_back(apply("small integers", {mode}, [](int) {
+      return data({9, 24}, uniform_int(-5, 5));
+    }));
+  }
+  // Vectors divide i64 up to 2^51, and take remainders of f32 for quotients up to 2^23.
+  for (const Mode mode : {Mode::div, Mode::floor_div, Mode::remainder}) {
+    all.push_back(apply("integers around 2^51", {mode}, [](int i) {
+      const int64_t reach = i == 0 ? int64_t{17} << 47 : 1000;
+      return data({9, 24}, uniform_int(-reach, reach));
+    }));
+    all.back().dtypes = {DType::i64};
+  }
+  for (const Mode mode : {Mode::floor_div, Mode::remainder, Mode::fmod}) {
+    all.push_back(apply("quotients around 2^23", {mode, double{0.1F}}, [](int) {
+      return numbers({9, 24}, -9e5, 9e5);
+    }));
+    all.back().dtypes = {DType::f32, DType::f64};
+  }
   for (const Mode mode : {Mode::add, Mode::swiglu}) {
     for (const DType of_dst : {DType::bf16, DType::f32}) {
       Case<Elemwise>& mixed = all.emplace_back(plain({mode}, {Shape{9, 72}, {72}}, {DType::bf16}));
@@ -154,7 +184,8 @@ std::vector<Case<Elemwise>> cases() {
     all.back().dtypes = kFloats;
   }
   for (const Mode mode : {Mode::sqrt, Mode::rsqrt, Mode::log, Mode::sin, Mode::cos, Mode::erf,
-                          Mode::tanh, Mode::exp, Mode::reciprocal}) {
+                          Mode::tanh, Mode::exp, Mode::reciprocal, Mode::round, Mode::round_away,
+                          Mode::tan, Mode::log1p, Mode::asinh, Mode::fmod}) {
     all.push_back(apply("any bits", {mode}, [](int) { return data({8, 256}); }));
   }
   // Rounding the exponent, which is up to 17 here, costs about as many ULPs as its size, thrice.
@@ -191,13 +222,25 @@ Law gradient(Mode forward, Mode backward) {
       return run(handle, Elemwise{backward}, {grad, from_dst ? dst() : in.a, in.b}).dst;
     };
     check_gradient_by(in.a, dst, of_a, random);
-    if (forward != Mode::swiglu) return;
+    if (forward != Mode::swiglu && forward != Mode::geglu) return;
     const auto of_b = [&](const HostTensor& grad) {
       return run(handle, Elemwise{forward}, {in.a, grad}).dst;
     };
     check_gradient_by(*in.b, dst, of_b, random);
   };
   return {to_string(backward), check};
+}
+
+/// Of each mode X that has an X_backward.
+std::vector<Law> gradients() {
+  constexpr auto kNames = enum_names(Mode{});
+  std::vector<Law> all;
+  for (size_t i = 0; i < kNames.size(); ++i) {
+    const auto* const found = std::ranges::find(kNames, std::string(kNames[i]) + "_backward");
+    if (found == kNames.end()) continue;
+    all.push_back(gradient(static_cast<Mode>(i), static_cast<Mode>(found - kNames.begin())));
+  }
+  return all;
 }
 
 /// The drivers run an operator in place only on its first partner. This tries the other operands,
@@ -243,6 +286,12 @@ std::vector<Refusal<Elemwise>> refusals() {
           {{Mode::where}, {x, x, x}, "a f32[2,3] must be boolean"},
           {{Mode::exp}, {bytes}, "mode exp takes floats, not a u8[2]"},
           {{Mode::neg}, {zeros({2}, DType::boolean)}, "mode neg takes numbers, not a boolean[2]"},
+          {{Mode::bitwise_not}, {x}, "mode bitwise_not takes integers, not a f32[2,3]"},
+          {{Mode::shift_left, 1},
+           {zeros({2}, DType::boolean)},
+           "mode shift_left takes integers, not a boolean[2]"},
+          {{Mode::elu_backward}, {x}, "mode elu_backward needs b"},
+          {{Mode::elu, 1, 1}, {x}, "mode elu takes no c"},
           {{Mode::add, 256}, {bytes}, "b = 256 must be an integer that fits u8"},
           {{Mode::clamp, 0, 0.5}, {bytes}, "c = 0.5 must be an integer that fits u8"}};
 }
@@ -254,14 +303,7 @@ const bool kRegistered = register_spec<Elemwise>({
     .layout_errors = refusals(),
     .laws = {{"dst may be any operand", replaces_any_operand},
              {"precisions mix only on request", mixes_only_on_request}},
-    .gradients = {gradient(Mode::relu, Mode::relu_backward),
-                  gradient(Mode::leaky_relu, Mode::leaky_relu_backward),
-                  gradient(Mode::sigmoid, Mode::sigmoid_backward),
-                  gradient(Mode::tanh, Mode::tanh_backward),
-                  gradient(Mode::gelu, Mode::gelu_backward),
-                  gradient(Mode::gelu_tanh, Mode::gelu_tanh_backward),
-                  gradient(Mode::silu, Mode::silu_backward),
-                  gradient(Mode::swiglu, Mode::swiglu_backward)},
+    .gradients = gradients(),
 });
 
 }  // namespace

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cmath>
+#include <numbers>
+
 #include "drivers/floats.h"
 
 // The reference shares its formulas with the other backends, so every mode has an answer here.
@@ -9,12 +12,15 @@ namespace tenon::test::elemwise {
 using Mode = Elemwise::Mode;
 using Answers = std::vector<Answer<Elemwise>>;
 
-/// From PyTorch in f64, with autograd for the gradients.
+/// From PyTorch in f64, with autograd for the gradients. `erfcinv` is from SciPy.
 inline Answers answers_from_pytorch() {
   const HostTensor x = f32({4}, {-2.5, -0.25, 0.5, 3});
   const HostTensor positive = f32({4}, {0.125, 0.75, 2, 50});
   const HostTensor grad = f32({4}, {1.5, -2, 0.75, 1});
   const HostTensor saved = f32({4}, {0.125, 0.25, 0.5, 0.875});
+  const HostTensor unit = f32({4}, {-0.9990234375, -0.25, 0.5, 0.875});
+  const HostTensor large = f32({4}, {1.125, 2, 3, 50});
+  const HostTensor wide = f32({4}, {-3.5, -0.25, 2, 7});
   Answers all;
   const auto add = [&](Mode mode, const InputsOf<Elemwise, HostTensor>& in,
                        const std::vector<double>& dst) {
@@ -45,6 +51,46 @@ inline Answers answers_from_pytorch() {
   add(Mode::silu_backward, {grad, x}, {-0.149101667, -0.752579957, 0.55497089, 1.08810411});
   add(Mode::swiglu_backward, {grad, x, saved},
       {-0.0186377084, -0.188144989, 0.277485445, 0.952091093});
+  add(Mode::lerp, {x, grad, saved}, {-2, -0.6875, 0.625, 1.25});
+  add(Mode::expm1, {x}, {-0.917915001, -0.221199217, 0.648721271, 19.0855369});
+  add(Mode::exp2, {x}, {0.176776695, 0.840896415, 1.41421356, 8});
+  add(Mode::log1p, {positive}, {0.117783036, 0.559615788, 1.09861229, 3.93182563});
+  add(Mode::log2, {positive}, {-3, -0.415037499, 1, 5.64385619});
+  add(Mode::log10, {positive}, {-0.903089987, -0.124938737, 0.301029996, 1.69897});
+  add(Mode::logaddexp, {x, grad}, {1.51814993, -0.0897758496, 1.32593942, 3.12692801});
+  add(Mode::tan, {x}, {0.747022297, -0.255341921, 0.54630249, -0.142546543});
+  add(Mode::asin, {unit}, {-1.52659856, -0.252680255, 0.523598776, 1.06543582});
+  add(Mode::acos, {unit}, {3.09739488, 1.82347658, 1.04719755, 0.50536051});
+  add(Mode::atan, {x}, {-1.19028995, -0.244978663, 0.463647609, 1.24904577});
+  add(Mode::atan2, {x, grad}, {-1.03037683, -3.01723766, 0.588002604, 1.24904577});
+  add(Mode::sinh, {x}, {-6.05020448, -0.252612317, 0.521095305, 10.0178749});
+  add(Mode::cosh, {x}, {6.13228948, 1.0314131, 1.12762597, 10.067662});
+  add(Mode::asinh, {x}, {-1.64723115, -0.247466462, 0.481211825, 1.81844646});
+  add(Mode::acosh, {large}, {0.494932923, 1.3169579, 1.76274717, 4.60507017});
+  add(Mode::atanh, {unit}, {-3.81206529, -0.255412812, 0.549306144, 1.3540251});
+  add(Mode::erfc, {x}, {1.99959305, 1.27632639, 0.479500122, 2.2090497e-05});
+  add(Mode::erfinv, {unit}, {-2.33146777, -0.225312055, 0.476936276, 1.08478704});
+  add(Mode::erfcinv, {saved}, {1.08478704, 0.813419848, 0.476936276, 0.111235452});
+  add(Mode::softplus, {x, saved}, {4.3924389, 2.64954153, 1.65187884, 3.07992709});
+  add(Mode::logsigmoid, {x}, {-2.57888973, -0.82593942, -0.474076984, -0.0485873516});
+  add(Mode::elu, {x, saved}, {-0.114739375, -0.0552998042, 0.5, 3});
+  add(Mode::hardswish, {wide}, {0, -0.114583333, 1.66666667, 7});
+  add(Mode::hardsigmoid, {wide}, {0, 0.458333333, 0.833333333, 1});
+  add(Mode::hardtanh, {x}, {-1, -0.25, 0.5, 1});
+  add(Mode::relu6, {wide}, {0, 0, 2, 6});
+  add(Mode::mish, {x}, {-0.196816204, -0.129926964, 0.375245211, 2.986535});
+  add(Mode::geglu, {x, saved}, {-0.00194052041, -0.0250808546, 0.172865615, 2.62145652});
+  add(Mode::softplus_backward, {grad, x, saved},
+      {0.633756952, -0.968760169, 0.421632376, 0.932453309});
+  add(Mode::logsigmoid_backward, {grad, x}, {1.38621273, -1.124353, 0.283155502, 0.0474258732});
+  add(Mode::elu_backward, {grad, x, saved}, {0.0153909372, -0.389400392, 0.75, 1});
+  add(Mode::hardswish_backward, {grad, wide}, {0, -0.833333333, 0.875, 1});
+  add(Mode::hardsigmoid_backward, {grad, wide}, {0, -0.333333343, 0.125000004, 0});
+  add(Mode::hardtanh_backward, {grad, x}, {0, -2, 0.75, 0});
+  add(Mode::relu6_backward, {grad, wide}, {0, 0, 0.75, 0});
+  add(Mode::mish_backward, {grad, x}, {-0.164615359, -0.879631203, 0.664818282, 1.02110691});
+  add(Mode::geglu_backward, {grad, x, saved},
+      {-0.00705207861, -0.152313323, 0.325310672, 0.885452441});
   return all;
 }
 
@@ -87,6 +133,13 @@ inline Answers exact_answers(DType dtype) {
   add(Mode::mul, {a, b}, {-18, 0, 4, -4});
   add(Mode::div, {a, b}, {-2, 0, 1, -4});
   add(Mode::fma, {a, b, c}, {-14, 0, 4, -1});
+  add(Mode::sign, {a}, {-1, 0, 1, 1});
+  add(Mode::floor, {a}, {-6, 0, 2, 4});
+  const HostTensor sevens({4}, dtype, {7, -7, 7, -7});
+  const HostTensor threes({4}, dtype, {3, 3, -3, -3});
+  add(Mode::floor_div, {sevens, threes}, {2, -3, -3, 2});
+  add(Mode::remainder, {sevens, threes}, {1, 2, -2, -1});
+  add(Mode::fmod, {sevens, threes}, {1, -1, 1, -1});
   return all;
 }
 
@@ -100,10 +153,13 @@ inline Answers answers_at_the_edges() {
                        const InputsOf<Elemwise, HostTensor>& in, const HostTensor& dst) {
     all.push_back({to_string(param.mode) + " " + name, param, in, {dst}, {}, kEqual});
   };
-  for (const Mode mode : {Mode::relu, Mode::gelu, Mode::gelu_tanh, Mode::silu}) {
+  for (const Mode mode : {Mode::relu, Mode::gelu, Mode::gelu_tanh, Mode::silu, Mode::softplus,
+                          Mode::hardswish, Mode::mish}) {
     add("far out", {mode}, {far}, ramp);
   }
-  for (const Mode mode : {Mode::gelu_backward, Mode::gelu_tanh_backward, Mode::silu_backward}) {
+  for (const Mode mode :
+       {Mode::gelu_backward, Mode::gelu_tanh_backward, Mode::silu_backward, Mode::softplus_backward,
+        Mode::elu_backward, Mode::hardswish_backward, Mode::mish_backward}) {
     add("far out", {mode}, {ones, far}, step);
   }
   add("far out", {Mode::sigmoid}, {far}, step);
@@ -111,6 +167,21 @@ inline Answers answers_at_the_edges() {
   add("far out", {Mode::tanh}, {far}, f32({5}, {-1, -1, kNaN, 1, 1}));
   add("far out", {Mode::erf}, {far}, f32({5}, {-1, -1, kNaN, 1, 1}));
   add("far out", {Mode::clamp, 0, 1}, {far}, step);
+  add("far out", {Mode::erfc}, {far}, f32({5}, {2, 2, kNaN, 0, 0}));
+  add("far out", {Mode::logsigmoid}, {far}, f32({5}, {-kInf, -200, kNaN, 0, 0}));
+  add("far out", {Mode::logaddexp, -kInf}, {far}, far);
+  add("far out", {Mode::logaddexp, kInf}, {far}, f32({5}, {kInf, kInf, kNaN, kInf, kInf}));
+  add("far out", {Mode::floor_div, 2}, {far}, f32({5}, {kNaN, -100, kNaN, 100, kNaN}));
+  add("far out", {Mode::floor_div}, {ones, far}, f32({5}, {-1, -1, kNaN, 0, 0}));
+  add("far out", {Mode::remainder}, {ones, far}, f32({5}, {-kInf, -199, kNaN, 1, 1}));
+  const HostTensor poles = f32({5}, {kNaN, -kInf, 0, kInf, kNaN});
+  add("at its ends", {Mode::erfinv}, {f32({5}, {-2, -1, 0, 1, 2})}, poles);
+  add("at its ends", {Mode::erfcinv}, {f32({5}, {3, 2, 1, 0, -1})}, poles);
+  add("at its corners", {Mode::hardswish_backward}, {filled({2}, 1), f32({2}, {-3, 3})},
+      f32({2}, {0, 1}));
+  add("at its corners", {Mode::relu6_backward}, {filled({2}, 1), f32({2}, {0, 6})}, zeros({2}));
+  add("of boolean", {Mode::bitwise_not}, {HostTensor({2}, DType::boolean, {0, 1})},
+      HostTensor({2}, DType::boolean, {1, 0}));
   add("of NaN", {Mode::max}, {zeros({5}), far}, ramp);
   add("of NaN", {Mode::min, kNaN}, {ones}, filled({5}, kNaN));
   add("at the edges", {Mode::log}, {f32({4}, {-1, 0, 1, kInf})}, f32({4}, {kNaN, -kInf, 0, kInf}));
@@ -137,10 +208,79 @@ inline Answers answers_at_the_edges() {
   return all;
 }
 
+/// Each of these is compared bit for bit, so that the sign of a zero counts.
+inline Answers answers_in_bits() {
+  Answers all;
+  const auto add = [&](const Elemwise& param, const InputsOf<Elemwise, HostTensor>& in,
+                       const HostTensor& dst) {
+    all.push_back(
+        {to_string(param.mode) + " in bits, " + std::to_string(all.size()), param, in, {dst}});
+  };
+  const HostTensor halves = f32({6}, {-2.5, -0.5, 0.5 - 0x1p-25, 0.5, 1.5, 0x1p23 + 1});
+  add({Mode::floor}, {halves}, f32({6}, {-3, -1, 0, 0, 1, 0x1p23 + 1}));
+  add({Mode::ceil}, {halves}, f32({6}, {-2, -0.0, 1, 1, 2, 0x1p23 + 1}));
+  add({Mode::round}, {halves}, f32({6}, {-2, -0.0, 0, 0, 2, 0x1p23 + 1}));
+  add({Mode::round_away}, {halves}, f32({6}, {-3, -1, 0, 1, 2, 0x1p23 + 1}));
+  add({Mode::trunc}, {halves}, f32({6}, {-2, -0.0, 0, 0, 1, 0x1p23 + 1}));
+
+  const HostTensor tiny = f32({4}, {0, -0.0, 0x1p-149, -0x1p-149});
+  for (const Mode mode : {Mode::expm1, Mode::log1p, Mode::tan, Mode::asin, Mode::atan, Mode::sinh,
+                          Mode::asinh, Mode::atanh, Mode::erfinv, Mode::elu}) {
+    add({mode}, {tiny}, tiny);
+  }
+  add({Mode::copysign}, {filled({4}, -2), tiny}, f32({4}, {2, -2, 2, -2}));
+  add({Mode::sign}, {f32({4}, {-0.0, kNaN, 0x1p-149, -kInf})}, f32({4}, {0, 0, 1, -1}));
+  add({Mode::floor_div, 3}, {tiny}, f32({4}, {0, -0.0, 0, -1}));
+  add({Mode::fmod, 3}, {f32({3}, {-6, 6, 0x1p100})}, f32({3}, {-0.0, 0, 1}));
+  add({Mode::floor_div, 0.1}, {f32({1}, {1})}, f32({1}, {9}));  // 1 / 0.1 rounds up to 10.
+  constexpr double kPi = std::numbers::pi;
+  add({Mode::atan2},
+      {f32({6}, {0, -0.0, 0, -0.0, kInf, -1}), f32({6}, {0, 0, -0.0, -1, -kInf, -kInf})},
+      f32({6}, {0, -0.0, kPi, -kPi, 0.75 * kPi, -kPi}));
+  add({Mode::exp2}, {f32({4}, {-149, -1, 0, 127})}, f32({4}, {0x1p-149, 0.5, 1, 0x1p127}));
+  add({Mode::log2}, {f32({4}, {0x1p-149, 0.5, 1, 0x1p127})}, f32({4}, {-149, -1, 0, 127}));
+  add({Mode::log10}, {f32({5}, {1, 10, 100, 1000, 1e10})}, f32({5}, {0, 1, 2, 3, 10}));
+  add({Mode::lerp, 0.1}, {f32({2}, {1e8, 1e8}), {}, f32({2}, {0, 1})}, f32({2}, {1e8, 0.1}));
+
+  const HostTensor odd = f32({4}, {kNaN, -kInf, kInf, 3e38});
+  add({Mode::isnan}, {odd}, HostTensor({4}, DType::boolean, {1, 0, 0, 0}));
+  add({Mode::isinf}, {odd}, HostTensor({4}, DType::boolean, {0, 1, 1, 0}));
+  return all;
+}
+
+/// The same for each width of signed integer.
+inline Answers answers_of_integers(DType dtype) {
+  const double width = 8.0 * size_of(dtype);
+  const double lowest = -std::exp2(width - 1);
+  const auto four = [&](const std::vector<double>& values) {
+    return HostTensor({4}, dtype, values);
+  };
+  Answers all;
+  const auto add = [&](Mode mode, const InputsOf<Elemwise, HostTensor>& in,
+                       const std::vector<double>& dst) {
+    all.push_back({to_string(mode) + " of " + to_string(dtype), {mode}, in, {four(dst)}});
+  };
+  const HostTensor dividends = four({7, -7, lowest, lowest}), divisors = four({0, 0, -1, 2});
+  add(Mode::floor_div, {dividends, divisors}, {0, 0, lowest, lowest / 2});
+  add(Mode::remainder, {dividends, divisors}, {0, 0, 0, 0});
+  add(Mode::fmod, {dividends, divisors}, {0, 0, 0, 0});
+  add(Mode::shift_left, {four({-3, 1, 1, 1}), four({2, width - 1, width, -1})},
+      {-12, lowest, 0, 0});
+  add(Mode::shift_right, {four({-13, -5, 5, 5}), four({2, width, width, -1})}, {-4, -1, 0, 0});
+  const HostTensor a = four({12, -1, 0, -8}), b = four({10, 5, 5, -3});
+  add(Mode::bitwise_not, {a}, {-13, 0, -1, 7});
+  add(Mode::bitwise_and, {a, b}, {8, 5, 0, -8});
+  add(Mode::bitwise_or, {a, b}, {14, -1, 5, -3});
+  add(Mode::bitwise_xor, {a, b}, {6, -6, 5, 5});
+  return all;
+}
+
 inline Answers answers() {
   Answers all;
-  for (const Answers& some : {answers_from_pytorch(), exact_answers(DType::i32),
-                              exact_answers(DType::f32), answers_at_the_edges()}) {
+  for (const Answers& some :
+       {answers_from_pytorch(), exact_answers(DType::i32), exact_answers(DType::f32),
+        answers_at_the_edges(), answers_in_bits(), answers_of_integers(DType::i8),
+        answers_of_integers(DType::i32), answers_of_integers(DType::i64)}) {
     all.insert(all.end(), some.begin(), some.end());
   }
   return all;

@@ -15,7 +15,9 @@ namespace tenon {
 /// does, f32 tensors may stand beside those of one 16-bit float. They are computed in f32, and
 /// `dst` has either dtype.
 ///
-/// GELU, SiLU and their gradients take their limits at infinity, where PyTorch gives NaN.
+/// The functions that C has give its results at infinities, at zeros and outside their domains.
+/// GELU, SiLU, Mish, `hardswish` and their gradients take their limits at infinity, where PyTorch
+/// gives NaN.
 struct TENON_API Elemwise {
   enum class Mode : uint8_t {
     // All dtypes.
@@ -70,6 +72,70 @@ struct TENON_API Elemwise {
     gelu_tanh_backward,
     silu_backward,
     swiglu_backward,  ///< For the forward's a.
+    // Tests of any dtype, giving boolean.
+    isnan,
+    isinf,
+    // Rounding and division, of integers and floats. Integers give 0 for b = 0, and the lowest
+    // integer over -1 is itself, with no remainder.
+    floor,
+    ceil,
+    round,       ///< Halves go to the even neighbour.
+    round_away,  ///< Halves go away from zero.
+    trunc,
+    sign,       ///< -1, 0 or 1, and 0 for NaN.
+    floor_div,  ///< The floor of the exact quotient, as Python's a // b.
+    remainder,  ///< With the sign of b, as Python's a % b.
+    fmod,       ///< With the sign of a, as in C.
+    // Integers and boolean.
+    bitwise_not,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    // Integers. If b is negative, or is not less than their width, every bit is shifted out.
+    shift_left,
+    shift_right,  ///< The sign is shifted in.
+    // More functions of floats.
+    copysign,  ///< The size of a with the sign of b.
+    lerp,      ///< a + c * (b - a), which is exactly b for c = 1.
+    expm1,
+    exp2,
+    log1p,
+    log2,
+    log10,
+    logaddexp,  ///< log(exp(a) + exp(b))
+    tan,
+    asin,
+    acos,
+    atan,
+    atan2,  ///< The angle of the point with y = a and x = b.
+    sinh,
+    cosh,
+    asinh,
+    acosh,
+    atanh,
+    erfc,
+    erfinv,
+    erfcinv,
+    // More activations, of floats.
+    softplus,  ///< log(1 + exp(a * b)) / b. Without b, it is 1.
+    logsigmoid,
+    elu,          ///< a > 0 ? a : b * expm1(a). Without b, it is 1.
+    hardswish,    ///< a * hardsigmoid(a)
+    hardsigmoid,  ///< clamp(a + 3, 0, 6) / 6
+    hardtanh,     ///< clamp(a, -1, 1)
+    relu6,        ///< clamp(a, 0, 6)
+    mish,         ///< a * tanh(softplus(a))
+    geglu,        ///< gelu(a) * b. The gradient for b is geglu(a, grad_dst).
+    // Their gradients, with operands as above. Corners have the slope that PyTorch gives them.
+    softplus_backward,
+    logsigmoid_backward,
+    elu_backward,
+    hardswish_backward,
+    hardsigmoid_backward,
+    hardtanh_backward,
+    relu6_backward,
+    mish_backward,
+    geglu_backward,  ///< For the forward's a.
   };
 
   Mode mode = Mode::identity;
@@ -95,7 +161,7 @@ struct TENON_API Elemwise {
                                        .replaces_any_input = true};
 };
 
-constexpr std::array<std::string_view, 47> enum_names(Elemwise::Mode /*tag*/) {
+constexpr std::array<std::string_view, 103> enum_names(Elemwise::Mode /*tag*/) {
   // clang-format off
   return {"identity", "min", "max", "clamp", "where",
           "equal", "not_equal", "less", "less_equal", "greater", "greater_equal",
@@ -104,7 +170,18 @@ constexpr std::array<std::string_view, 47> enum_names(Elemwise::Mode /*tag*/) {
           "reciprocal", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "erf", "tanh", "sigmoid",
           "gelu", "gelu_tanh", "silu", "leaky_relu", "swiglu",
           "relu_backward", "leaky_relu_backward", "sigmoid_backward", "tanh_backward",
-          "gelu_backward", "gelu_tanh_backward", "silu_backward", "swiglu_backward"};
+          "gelu_backward", "gelu_tanh_backward", "silu_backward", "swiglu_backward",
+          "isnan", "isinf", "floor", "ceil", "round", "round_away", "trunc", "sign",
+          "floor_div", "remainder", "fmod",
+          "bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right",
+          "copysign", "lerp", "expm1", "exp2", "log1p", "log2", "log10", "logaddexp",
+          "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh",
+          "erfc", "erfinv", "erfcinv",
+          "softplus", "logsigmoid", "elu", "hardswish", "hardsigmoid", "hardtanh", "relu6",
+          "mish", "geglu",
+          "softplus_backward", "logsigmoid_backward", "elu_backward", "hardswish_backward",
+          "hardsigmoid_backward", "hardtanh_backward", "relu6_backward", "mish_backward",
+          "geglu_backward"};
   // clang-format on
 }
 

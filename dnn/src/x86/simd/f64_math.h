@@ -80,6 +80,13 @@ struct SplitDouble {
   }
 };
 
+/// 2 atanh(s) = 2 s + s^3 atanh_series(s^2), for |s| up to 0.172.
+HWY_INLINE Doubles atanh_series(Doubles square) {
+  return long_polynomial(
+      square, {0.666666666666667, 0.3999999999989945, 0.28571428626001427, 0.22222211130560726,
+               0.18182889433757515, 0.15331711346672997, 0.14616576421644387});
+}
+
 /// log(1 + f) = 2 atanh(s), with s = f / (2 + f).
 inline Doubles log(Doubles x) {
   using Limits = std::numeric_limits<double>;
@@ -88,10 +95,7 @@ inline Doubles log(Doubles x) {
   const Doubles exponent = split.exponent - select(denormal, Doubles(54), Doubles(0));
   const Doubles f = split.fraction - 1;
   const Doubles s = f / (f + 2);
-  const Doubles series = long_polynomial(
-      s * s, {0.666666666666667, 0.3999999999989945, 0.28571428626001427, 0.22222211130560726,
-              0.18182889433757515, 0.15331711346672997, 0.14616576421644387});
-  const Doubles small = fma(s, s * s * series - f, exponent * kLn2Low) + f;
+  const Doubles small = fma(s, s * s * atanh_series(s * s) - f, exponent * kLn2Low) + f;
   return select(Doubles(0) < x, select(x < Limits::infinity(), fma(exponent, kLn2High, small), x),
                 select(x == 0, Doubles(-Limits::infinity()), Doubles(Limits::quiet_NaN())));
 }

@@ -92,13 +92,16 @@ struct SplitFloat {
   }
 };
 
+/// log(1 + f) = f + f^2 log_series(f), where 1 + f is such a fraction.
+HWY_INLINE Floats log_series(Floats f) {
+  return polynomial(f, -0.5F, 0.333333313F, -0.250008225F, 0.200012267F, -0.16623354F, 0.142017439F,
+                    -0.131602079F, 0.127616987F, -0.0763458535F);
+}
+
 HWY_INLINE Floats log(Floats x) {
   const SplitFloat split(x);
   const Floats f = split.fraction - 1;
-  const Floats series =
-      polynomial(f, -0.5F, 0.333333313F, -0.250008225F, 0.200012267F, -0.16623354F, 0.142017439F,
-                 -0.131602079F, 0.127616987F, -0.0763458535F);
-  const Floats small = fma(f * f, series, split.exponent * -2.12194442e-4F) + f;
+  const Floats small = fma(f * f, log_series(f), split.exponent * -2.12194442e-4F) + f;
   const Floats finite = fma(split.exponent, 0.693359375F, small);
   return select(Floats(0) < x, select(x < kInfinity, finite, x),
                 select(x == 0, Floats(-kInfinity), Floats(kNotANumber)));
@@ -223,21 +226,15 @@ HWY_INLINE Floats erf(Floats x) {
   return select(abs(x) < 1, fma(x, series, x), with_sign_of(far, x));
 }
 
-// What has no vector form here: powers of f64 and of integers, and integer division.
-
+/// Powers of f64 and of integers have no vector form here.
 template <class W>
 HWY_INLINE Lanes<W> pow(Lanes<W> base, Lanes<W> exponent) {
   return lane_by_lane(base, exponent, [](W x, W y) { return scalar::pow(x, y); });
 }
 
-template <class W>
-HWY_INLINE Lanes<W> divide(Lanes<W> a, Lanes<W> b) {
-  if constexpr (std::is_integral_v<W>) {
-    return lane_by_lane(a, b, [](W x, W y) { return scalar::divide(x, y); });
-  } else {
-    return a / b;
-  }
-}
+/// exact_math.h divides integers.
+HWY_INLINE Floats divide(Floats a, Floats b) { return a / b; }
+HWY_INLINE Doubles divide(Doubles a, Doubles b) { return a / b; }
 
 #include "common/math/formulas-inl.h"
 

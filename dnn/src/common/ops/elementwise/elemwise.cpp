@@ -15,8 +15,16 @@ DType operand_dtype(const Elemwise& op, const InputsOf<Elemwise>& in, std::optio
 void check_arity(const Elemwise& op, const char* name, int position, bool tensor, bool constant) {
   require(!tensor || !constant, "{} is given as a tensor and as a constant", name);
   const bool wanted = position < arity_of(op.mode);
+  if (traits_of(op.mode).has_default && position == arity_of(op.mode) - 1) return;
   require(wanted == (tensor || constant), "mode {} {} {}", op.mode, wanted ? "needs" : "takes no",
           name);
+}
+
+void check_dtype(Elemwise::Mode mode, DType dtype, const TensorLayout& a) {
+  const char* const taken = !takes_integers(mode) ? "floats"
+                            : takes_floats(mode)  ? "numbers"
+                                                  : "integers";
+  require(takes(mode, dtype), "mode {} takes {}, not a {}", mode, taken, a);
 }
 
 void check_constant(const char* name, const std::optional<Scalar>& constant, DType dtype) {
@@ -41,6 +49,20 @@ Shape broadcast_shape(const Shape& so_far, const char* name, const TensorLayout&
   return result;
 }
 
+/// The mode that the engines run in place of `mode`, for operands of `dtype`.
+Elemwise::Mode equivalent_mode(Elemwise::Mode mode, DType dtype) {
+  using Mode = Elemwise::Mode;
+  if (kind_of(mode) == ModeKind::rounding && !is_float(dtype)) return Mode::identity;
+  if (dtype != DType::boolean) return mode;
+  switch (mode) {
+    case Mode::bitwise_not: return Mode::logical_not;
+    case Mode::bitwise_and: return Mode::logical_and;
+    case Mode::bitwise_or: return Mode::logical_or;
+    case Mode::bitwise_xor: return Mode::logical_xor;
+    default: return mode;
+  }
+}
+
 }  // namespace
 
 auto Problem<Elemwise>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& hints)
@@ -50,9 +72,7 @@ auto Problem<Elemwise>::deduce(const Op& op, const InputsOf<Op>& in, const Hints
   const TensorLayout& a = in.a.layout;
   const DType dtype = operand_dtype(op, in, hints.dst.dtype);
   if (op.mode == Op::Mode::where) require(a.dtype() == DType::boolean, "a {} must be boolean", a);
-  require(is_float(dtype) || takes_integers(op.mode), "mode {} takes floats, not a {}", op.mode, a);
-  require(dtype != DType::boolean || takes_boolean(op.mode), "mode {} takes numbers, not a {}",
-          op.mode, a);
+  check_dtype(op.mode, dtype, a);
   check_constant("b", op.b, dtype);
   check_constant("c", op.c, dtype);
 
@@ -81,8 +101,9 @@ Problem<Elemwise>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf
     : dtype(operand_dtype(op, in, out.dst.layout.dtype())) {}
 
 Mapping mapping_of(const Call<Elemwise>& call) {
+  // An operand that was left out is 1, if the mode reads it at all.
   const auto operand = [](const auto& tensor, const std::optional<Scalar>& constant) {
-    return tensor ? Operand(*tensor) : Operand(constant.value_or(Scalar()));
+    return tensor ? Operand(*tensor) : Operand(constant.value_or(Scalar(1)));
   };
   const DType compute = compute_dtype(call.problem.dtype);
   // These powers have a cheaper mode that gives the same, correctly rounded, result.
@@ -93,7 +114,7 @@ Mapping mapping_of(const Call<Elemwise>& call) {
     if (exponent == -1 && is_float(compute))
       return {Elemwise::Mode::reciprocal, compute, {call.in.a}, call.out.dst};
   }
-  return {call.param.mode,
+  return {equivalent_mode(call.param.mode, call.problem.dtype),
           compute,
           {call.in.a, operand(call.in.b, call.param.b), operand(call.in.c, call.param.c)},
           call.out.dst};

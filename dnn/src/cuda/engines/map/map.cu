@@ -1,12 +1,10 @@
 #include "cuda/device/any_dtype.cuh"
 #include "cuda/device/divider.cuh"
-#include "cuda/device/quick_math.cuh"
 #include "cuda/engines/map/map.h"
+#include "cuda/engines/map/mode_lanes.cuh"
 
 namespace tenon::detail::cuda {
 namespace {
-
-using Mode = Elemwise::Mode;
 
 /// How the lanes of one vector are found in an operand, or in dst.
 enum class Access : uint8_t {
@@ -25,7 +23,7 @@ struct Mapped {
 
 template <class W>
 struct MapPlan {
-  Mode mode;
+  Elemwise::Mode mode;
   int64_t size;
   Mapped<void> dst;
   std::array<Mapped<const void>, 3> operands{};
@@ -63,50 +61,6 @@ template <class W, int kLanes>
   }
 }
 
-template <class W>
-[[gnu::noinline]] __device__ W evaluate_any(Mode mode, W a, W b, W c) {
-  return scalar::evaluate(mode, a, b, c);
-}
-
-/// The kernel with eight lanes writes results of 16 bits or less. Their rounding hides the error of
-/// the approximate activations, so it uses those.
-template <Mode kMode, int kLanes>
-__device__ float evaluate_known(float a, float b, float c) {
-  constexpr std::integral_constant<Mode, kMode> kKnown;
-  if constexpr (kLanes == 8 && kMode >= Mode::sigmoid) {
-    return scalar::quick::evaluate(kKnown, a, b, c);
-  } else {
-    return scalar::evaluate(kKnown, a, b, c);
-  }
-}
-
-/// Does nothing, and returns false, unless `mode` is kMode and that is short enough to unroll.
-template <Mode kMode, int kLanes>
-__device__ bool evaluate_unrolled(Mode mode, Pack<float, kLanes> (&x)[3]) {
-  if constexpr (kMode == Mode::pow || kMode == Mode::sin || kMode == Mode::cos) {
-    return false;
-  } else {
-    if (mode != kMode) return false;
-#pragma unroll
-    for (int i = 0; i < kLanes; ++i) {
-      x[0][i] = evaluate_known<kMode, kLanes>(x[0][i], x[1][i], x[2][i]);
-    }
-    return true;
-  }
-}
-
-/// Leaves the results in x[0].
-template <class W, int kLanes, size_t... kModes>
-__device__ void evaluate_lanes(Mode mode, Pack<W, kLanes> (&x)[3],
-                               std::index_sequence<kModes...> /*all*/) {
-  if constexpr (std::is_same_v<W, float>) {
-    if ((evaluate_unrolled<static_cast<Mode>(kModes)>(mode, x) || ...)) return;
-  }
-  if (mode == Mode::identity) return;
-#pragma unroll
-  for (int i = 0; i < kLanes; ++i) x[0][i] = evaluate_any(mode, x[0][i], x[1][i], x[2][i]);
-}
-
 /// The rest of the work on one vector, once its operands have been fetched.
 template <class F, class W>
 __device__ void map_vector(const MapPlan<W>& plan, Slot slot, const typename F::Raw (&raw)[3]) {
@@ -125,7 +79,7 @@ __device__ void map_vector(const MapPlan<W>& plan, Slot slot, const typename F::
       x[j] = read_elements<W, kLanes>(from, slot);
     }
   }
-  evaluate_lanes(plan.mode, x, std::make_index_sequence<kElemwiseModes>());
+  evaluate_lanes(plan.mode, x);
   if (plan.dst.access == Access::vector) {
     F::store(plan.dst.array, {plan.dst.offsets(slot.at), slot.lanes}, x[0]);
   } else {

@@ -1,6 +1,6 @@
 #include "common/ops/convolution/convolution.h"
 
-#include "common/math/formulas.h"
+#include "common/math/mode_formulas.h"
 #include "common/plans/spatial.h"
 #include "naive/subspace.h"
 

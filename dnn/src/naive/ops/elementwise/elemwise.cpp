@@ -1,6 +1,6 @@
 #include "common/ops/elementwise/elemwise.h"
 
-#include "common/math/formulas.h"
+#include "common/math/mode_formulas.h"
 #include "naive/numbers.h"
 
 namespace tenon::detail {

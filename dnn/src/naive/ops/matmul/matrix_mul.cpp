@@ -1,6 +1,6 @@
 #include "common/ops/matmul/matrix_mul.h"
 
-#include "common/math/formulas.h"
+#include "common/math/mode_formulas.h"
 #include "naive/subspace.h"
 
 namespace tenon::detail {

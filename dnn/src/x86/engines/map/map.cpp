@@ -254,7 +254,8 @@ void visit_lanes(const MapPlan& plan, const F& f) {
       std::ranges::all_of(plan.layouts, is_bfloat16))
     return f(bfloat16{});
   const int main = job.mode == Elemwise::Mode::where ? 0 : 1;
-  bool is_narrow = job.compute == DType::i32 && plan.layouts[main] != nullptr;
+  bool is_narrow =
+      job.compute == DType::i32 && has_narrow_loop(job.mode) && plan.layouts[main] != nullptr;
   for (int i = 0; i <= plan.arity && is_narrow; ++i) {
     if (plan.layouts[i] == nullptr || dtype_in(i) == dtype_in(main)) continue;
     const bool is_truth = i == 0 ? gives_boolean(job.mode) : i == 1 && main == 0;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include "common/plans/mapping.h"
-#include "x86/simd/math.h"
+#include "x86/simd/error_functions.h"
+#include "x86/simd/exact_math.h"
 #include "x86/simd/moves.h"
 #include "x86/simd/runs.h"
+#include "x86/simd/trigonometry.h"
 
 // The inner loops of the elementwise engine (see map.h): one for each mode and each type W in which
 // it computes. They are reached through function pointers, so the rest of the engine is compiled
@@ -11,6 +13,8 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
+
+#include "common/math/mode_formulas-inl.h"
 
 /// A loop computes two vectors at a time, since a long formula on one would wait for its own
 /// results.
@@ -99,7 +103,7 @@ template <Elemwise::Mode kMode>
 struct ModeFormula {
   template <class V>
   HWY_INLINE V operator()(V a, V b, V c) const {
-    return evaluate(std::integral_constant<Elemwise::Mode, kMode>(), a, b, c);
+    return evaluate<kMode>(a, b, c);
   }
 };
 
@@ -125,14 +129,20 @@ struct Root {
 /// Whether a mode has a loop that reads and writes bf16. In a cheap one, conversions in passes of
 /// their own would take most of the time.
 constexpr bool has_bfloat16_loop(Elemwise::Mode mode) {
-  return !traits_of(mode).is_costly && !gives_boolean(mode);
+  return takes_floats(mode) && !traits_of(mode).is_costly && !gives_boolean(mode);
 }
 
-/// Null for a mode that does not take such numbers.
+/// The same for integers of 8 and 16 bits. Those that are divided are widened first.
+constexpr bool has_narrow_loop(Elemwise::Mode mode) {
+  return is_computed_in<int32_t>(mode) && !traits_of(mode).is_costly && mode != Elemwise::Mode::div;
+}
+
+/// Null for a mode that is not computed in such numbers.
 template <class W, Elemwise::Mode kMode>
 constexpr ModeLoop<W> loop_if_any() {
-  if constexpr (kIsHalf<W> ? has_bfloat16_loop(kMode)
-                           : std::is_floating_point_v<W> || takes_integers(kMode)) {
+  if constexpr (kIsHalf<W>      ? has_bfloat16_loop(kMode)
+                : sizeof(W) < 4 ? has_narrow_loop(kMode)
+                                : is_computed_in<W>(kMode)) {
     return formula_loop<W, arity_of(kMode), ModeFormula<kMode>>;
   } else {
     return nullptr;
