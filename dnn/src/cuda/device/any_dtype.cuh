@@ -40,7 +40,7 @@ template <class W>
 
 /// Like a Format, but it looks at each array's dtype when it runs. It takes the dtypes that are
 /// computed in W and of which kWidth lanes fit in 16 bytes, and booleans if there are four lanes or
-/// more. `takes` says whether a dtype is one of them.
+/// more. Integers of 16 bits or less need eight lanes. `takes` says whether a dtype is one of them.
 template <class W, int kWidth>
 struct MixedFormat {
   static constexpr int kLanes = kWidth;
@@ -49,6 +49,7 @@ struct MixedFormat {
 
   static bool takes(DType dtype) {
     if (dtype == DType::boolean) return kTakesFlags;
+    if (!is_float(dtype) && size_of(dtype) <= 2) return kTakesShorts;
     return is_half(dtype) ? kTakesHalves : kTakesWide && dtype == dtype_of<W>;
   }
 
@@ -70,7 +71,7 @@ struct MixedFormat {
       if constexpr (std::is_same_v<typename F::Element, Flag>) {
         F::store(array, slot, convert<uint8_t>(convert<Flag>(values)));
       } else {
-        F::store(array, slot, values);
+        F::store(array, slot, convert<typename F::W>(values));
       }
     });
   }
@@ -78,12 +79,17 @@ struct MixedFormat {
  private:
   static constexpr bool kTakesFlags = kLanes >= 4;
   static constexpr bool kTakesHalves = std::is_same_v<W, float>;
+  static constexpr bool kTakesShorts = std::is_same_v<W, int32_t> && kLanes == 8;
   static constexpr bool kTakesWide = sizeof(Values) == sizeof(Raw);
 
   template <class F>
   __device__ static void visit(DType dtype, const F& f) {
     if constexpr (kTakesFlags) {
       if (dtype == DType::boolean) return f(Format<Flag, kLanes>{});
+    }
+    if constexpr (kTakesShorts) {
+      if (dtype == DType::u8) return f(Format<uint8_t, kLanes>{});
+      return dtype == DType::i8 ? f(Format<int8_t, kLanes>{}) : f(Format<int16_t, kLanes>{});
     }
     if constexpr (kTakesHalves) {
       if (!kTakesWide || dtype != DType::f32) return f(Format<Half, kLanes>{});

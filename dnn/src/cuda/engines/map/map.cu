@@ -62,12 +62,13 @@ template <class W, int kLanes>
 }
 
 /// The rest of the work on one vector, once its operands have been fetched.
-template <class F, class W>
-__device__ void map_vector(const MapPlan<W>& plan, Slot slot, const typename F::Raw (&raw)[3]) {
+template <class F, int kArity, class W>
+__device__ void map_vector(const MapPlan<W>& plan, Slot slot,
+                           const typename F::Raw (&raw)[kArity]) {
   constexpr int kLanes = F::kLanes;
-  typename F::Values x[3];
+  typename F::Values x[3] = {};
 #pragma unroll
-  for (int j = 0; j < 3; ++j) {
+  for (int j = 0; j < kArity; ++j) {
     const Mapped<const void>& from = plan.operands[j];
     if (from.access == Access::vector) {
       x[j] = F::unpack(raw[j], from.array.dtype);
@@ -79,7 +80,7 @@ __device__ void map_vector(const MapPlan<W>& plan, Slot slot, const typename F::
       x[j] = read_elements<W, kLanes>(from, slot);
     }
   }
-  evaluate_lanes(plan.mode, x);
+  evaluate_lanes<kArity>(plan.mode, x);
   if (plan.dst.access == Access::vector) {
     F::store(plan.dst.array, {plan.dst.offsets(slot.at), slot.lanes}, x[0]);
   } else {
@@ -89,20 +90,22 @@ __device__ void map_vector(const MapPlan<W>& plan, Slot slot, const typename F::
 
 constexpr int kMapVectors = 2;  ///< That a thread has in flight, from each operand.
 
-template <class W, int kLanes>
-__global__ void __launch_bounds__(kThreads, 4) map_kernel(const __grid_constant__ MapPlan<W> plan) {
+/// More operands need more registers. They also have more bytes in flight, so fewer blocks will do.
+template <class W, int kLanes, int kArity>
+__global__ void __launch_bounds__(kThreads, 5 - kArity)
+    map_kernel(const __grid_constant__ MapPlan<W> plan) {
   using F = MixedFormat<W, kLanes>;
   constexpr int kApart = kThreads * kLanes;
   for (int64_t first = int64_t{blockIdx.x} * kMapVectors * kApart + thread_in_block() * kLanes;
        first < plan.size; first += grid_threads() * kMapVectors * kLanes) {
     Slot slots[kMapVectors];
-    typename F::Raw raw[kMapVectors][3] = {};
+    typename F::Raw raw[kMapVectors][kArity] = {};
 #pragma unroll
     for (int k = 0; k < kMapVectors; ++k) {
       const int64_t at = first + k * kApart;
       slots[k] = {at, lanes_within<kLanes>(at, plan.size)};
 #pragma unroll
-      for (int j = 0; j < 3; ++j) {
+      for (int j = 0; j < kArity; ++j) {
         const Mapped<const void>& from = plan.operands[j];
         if (from.access != Access::vector) continue;
         raw[k][j] = F::fetch(from.array, {from.offsets(at), slots[k].lanes});
@@ -112,11 +115,11 @@ __global__ void __launch_bounds__(kThreads, 4) map_kernel(const __grid_constant_
     static_assert(kMapVectors == 2);
 #pragma unroll 1
     while (slots[0].lanes != 0) {
-      map_vector<F>(plan, {slots[0].at, slots[0].lanes}, raw[0]);
+      map_vector<F, kArity>(plan, {slots[0].at, slots[0].lanes}, raw[0]);
       slots[0] = slots[1];
       slots[1].lanes = 0;
 #pragma unroll
-      for (int j = 0; j < 3; ++j) raw[0][j] = raw[1][j];
+      for (int j = 0; j < kArity; ++j) raw[0][j] = raw[1][j];
     }
   }
 }
@@ -130,8 +133,11 @@ void map_as(const CudaDevice& gpu, const Mapping& mapping) {
     if (operand.tensor) plan.operands[j] = plan_access<F>(mapping, *operand.tensor);
     plan.constants[j] = cast<W>(operand.constant);
   }
-  launch(gpu, map_kernel<W, kLanes>, grid_for(gpu, plan.size, kThreads * kMapVectors * kLanes),
-         plan);
+  const int arity = arity_of(mapping.mode);
+  const auto kernel = arity == 1   ? map_kernel<W, kLanes, 1>
+                      : arity == 2 ? map_kernel<W, kLanes, 2>
+                                   : map_kernel<W, kLanes, 3>;
+  launch(gpu, kernel, grid_for(gpu, plan.size, kThreads * kMapVectors * kLanes), plan);
 }
 
 bool is_all_narrow(const Mapping& mapping) {
@@ -146,9 +152,12 @@ bool is_all_narrow(const Mapping& mapping) {
 void map(const Device& device, const Mapping& mapping) {
   if (mapping.dst.layout.empty()) return;
   const CudaDevice& gpu = gpu_of(device);
-  if (mapping.compute == DType::f32 && is_all_narrow(mapping))
-    return map_as<float, 8>(gpu, mapping);
-  visit_compute(mapping.compute, [&]<class W>(W) { map_as<W, 16 / sizeof(W)>(gpu, mapping); });
+  visit_compute(mapping.compute, [&]<class W>(W) {
+    if constexpr (sizeof(W) == 4) {
+      if (is_all_narrow(mapping)) return map_as<W, 8>(gpu, mapping);
+    }
+    map_as<W, 16 / sizeof(W)>(gpu, mapping);
+  });
 }
 
 }  // namespace tenon::detail::cuda

@@ -13,8 +13,8 @@
 // separately how a vector is reached: by one wide access, by repeating one element where the tensor
 // is broadcast, or an element at a time. So one awkward operand does not take the others off their
 // fast path. The mode and the dtypes are arguments of the kernel, on which all threads branch the
-// same way, so there are only a few kernels to compile: one for each type of arithmetic, and one
-// with eight lanes for f32 arithmetic on tensors of 16 bits or less.
+// same way, so there are only a few kernels to compile. For each number of operands there is one
+// for each type of arithmetic, and two with eight lanes for tensors of 16 bits or less.
 
 namespace tenon::detail::cuda {
 

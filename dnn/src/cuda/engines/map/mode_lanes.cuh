@@ -58,11 +58,11 @@ __device__ W evaluate_lane(W a, W b, [[maybe_unused]] W c) {
   }
 }
 
-/// Leaves the results in x[0].
-template <class W, int kLanes>
+/// Leaves the results in x[0]. The mode has kArity operands.
+template <int kArity, class W, int kLanes>
 __device__ void evaluate_lanes(Elemwise::Mode mode, Pack<W, kLanes> (&x)[3]) {
   visit_mode(mode, [&]<class Known>(Known) {
-    if constexpr (is_computed_in<W>(Known::value)) {
+    if constexpr (is_computed_in<W>(Known::value) && arity_of(Known::value) == kArity) {
 #pragma unroll
       for (int i = 0; i < kLanes; ++i) {
         x[0][i] = evaluate_lane<Known::value, kLanes>(x[0][i], x[1][i], x[2][i]);
