@@ -39,12 +39,6 @@ void evaluate(const Handle& handle, const Function& f, const void* xs, std::vect
   handle.create_operator<Elemwise>({f.mode, f.b}).exec(in, {{results.data(), layout}});
 }
 
-/// From 2^17 on, the C library computes these, and their inputs are too far apart for a UlpMeter.
-/// Only the tests of drawn inputs try them.
-bool is_left_to_the_library(Mode mode, float x) {
-  return (mode == Mode::sin || mode == Mode::cos || mode == Mode::tan) && std::abs(x) >= 0x1p17F;
-}
-
 /// The largest error over every `stride`th run of f32 inputs. `twin` must give the same results.
 double measure_runs(const Function& f, int64_t stride, const Handle& handle, const Handle* twin) {
   constexpr int64_t kRun = 1 << 15;
@@ -53,7 +47,6 @@ double measure_runs(const Function& f, int64_t stride, const Handle& handle, con
   UlpMeter meter(f);
   for (int64_t start = 0; start >> 32 == 0; start += stride * kRun) {
     const auto first = static_cast<uint32_t>(start);
-    if (is_left_to_the_library(f.mode, std::bit_cast<float>(first))) continue;
     count_from(first, inputs.data(), kRun);
     evaluate(handle, f, inputs.data(), got);
     meter.measure(first, got);

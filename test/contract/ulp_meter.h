@@ -1,12 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "contract/exact_functions.h"
 
@@ -17,10 +17,14 @@
 // in for it, if it meets the other two within a thousandth of a ULP. Otherwise the run is halved,
 // and a short one is evaluated throughout. So poles, corners and the ends of a domain are found,
 // and need not be listed.
+//
+// Large inputs of sin, cos and tan lie too far apart for a cubic. But they are evenly spaced, so
+// the sines and cosines of a run follow from a few exact ones by the addition formulas.
 
 // The tests are compiled without optimisation, but a loop over 2^32 elements needs it.
 #if defined(__x86_64__) && !defined(__clang__)
-#define TENON_HOT_LOOP [[gnu::optimize("O3"), gnu::target_clones("avx512f", "avx2", "default")]]
+#define TENON_HOT_LOOP \
+  [[gnu::optimize("O3", "no-trapping-math"), gnu::target_clones("avx512f", "avx2", "default")]]
 #else
 #define TENON_HOT_LOOP
 #endif
@@ -31,7 +35,7 @@ TENON_HOT_LOOP inline void count_from(uint32_t first, uint32_t* bits, int count)
   for (int i = 0; i < count; ++i) bits[i] = first + i;
 }
 
-/// Whether all have the bits of `special`, or are NaN if it is.
+/// Whether all equal `special`, or are NaN if it is.
 TENON_HOT_LOOP inline bool are_all(float special, const float* got, int count) {
   int others = 0;
   const int is_nan = special != special;
@@ -50,17 +54,40 @@ TENON_HOT_LOOP inline bool are_alike(const float* a, const float* b, int count) 
   return others == 0;
 }
 
-/// The largest error of got[i] from the cubic in i. Results under `floor` count in its ULP.
-TENON_HOT_LOOP inline float ulps_from_cubic(const double* terms, double floor, const float* got,
-                                            int count) {
+TENON_HOT_LOOP inline void fill_with_cubic(const double* terms, double* want, int count) {
   const double c0 = terms[0], c1 = terms[1], c2 = terms[2], c3 = terms[3];
+  for (int i = 0; i < count; ++i) want[i] = ((c3 * i + c2) * i + c1) * i + c0;
+}
+
+/// Appends `count` more points of the unit circle: the first `count`, turned by one angle.
+TENON_HOT_LOOP inline void append_turned(double sine, double cosine, double* __restrict sines,
+                                         double* __restrict cosines, int count) {
+  for (int i = 0; i < count; ++i) {
+    sines[count + i] = sines[i] * cosine + cosines[i] * sine;
+    cosines[count + i] = cosines[i] * cosine - sines[i] * sine;
+  }
+}
+
+/// Replaces each sine by the result of `mode`. Near an axis too few of the bits are right, and it
+/// is replaced by NaN.
+TENON_HOT_LOOP inline void take_from_circle(Mode mode, double* sines, const double* cosines,
+                                            int count) {
+  for (int i = 0; i < count; ++i) {
+    const double s = sines[i], c = cosines[i];
+    const double result = mode == Mode::sin ? s : mode == Mode::cos ? c : s / c;
+    sines[i] = __builtin_fabs(s * c) < 0x1p-16 ? __builtin_nan("") : result;
+  }
+}
+
+/// The largest error of got[i] from want[i]. Results under `floor` count in its ULP.
+TENON_HOT_LOOP inline float most_ulps(const float* got, const double* want, double floor,
+                                      int count) {
   int32_t worst = 0;  // Positive floats are in the order of their bits, and NaN comes last.
   for (int i = 0; i < count; ++i) {
-    const double want = ((c3 * i + c2) * i + c1) * i + c0;
-    const double size = __builtin_fabs(want) < floor ? floor : __builtin_fabs(want);
+    const double size = __builtin_fabs(want[i]) < floor ? floor : __builtin_fabs(want[i]);
     const uint64_t exponent = __builtin_bit_cast(uint64_t, size) >> 52;
     const auto per_ulp = __builtin_bit_cast(double, (2 * 1023 + 23 - exponent) << 52);
-    const auto error = static_cast<float>((got[i] - want) * per_ulp);
+    const auto error = static_cast<float>((got[i] - want[i]) * per_ulp);
     const int32_t bits = __builtin_bit_cast(int32_t, error) & INT32_MAX;
     worst = bits > worst ? bits : worst;
   }
@@ -76,6 +103,7 @@ class UlpMeter {
   float worst_input() const { return worst_input_; }  ///< Or the start of its run.
 
   /// `got` has the results for inputs of one sign and exponent, whose bits count up from `first`.
+  /// Their number is a power of two.
   void measure(uint32_t first, std::span<const float> got) {
     if (got.size() <= kShortest) return measure_each(first, got);
     if (measure_at_once(first, got)) return;
@@ -86,8 +114,9 @@ class UlpMeter {
 
  private:
   static constexpr size_t kShortest = 16;
-  /// As shares of a run. The cubic goes through the first four.
-  static constexpr std::array<Exact, 6> kPlaces = {0, 0.25, 0.75, 1, 0.5, 0.1};
+  static constexpr int kPlaces = 6;
+  /// How far along a run each place is. The cubic goes through the first four.
+  static constexpr Exact kShares[kPlaces] = {0, 0.25, 0.75, 1, 0.5, 0.1};
 
   void note(double ulps, uint32_t input) {
     if (ulps <= ulps_) return;
@@ -104,43 +133,68 @@ class UlpMeter {
     }
   }
 
-  /// Returns false if the exact function is neither a cubic here, nor one infinity, nor NaN.
+  /// Returns false if the run must be halved.
   bool measure_at_once(uint32_t first, std::span<const float> got) {
     const auto count = static_cast<int>(got.size());
-    const Exact start = std::bit_cast<float>(first), end = std::bit_cast<float>(first + count - 1);
-    Exact ys[kPlaces.size()];
-    float rounded[kPlaces.size()];
-    Exact smallest = kEndless;
-    for (size_t i = 0; i < kPlaces.size(); ++i) {
-      ys[i] = f_.exact(start + (end - start) * kPlaces[i]);
-      rounded[i] = static_cast<float>(ys[i]);
-      smallest = std::min(smallest, std::abs(ys[i]));
-    }
-    if (!std::isfinite(rounded[0]))
-      return are_all(rounded[0], rounded, kPlaces.size()) && are_all(rounded[0], got.data(), count);
+    const Exact start = std::bit_cast<float>(first);
+    const Exact spacing = std::bit_cast<float>(first + 1) - start;
+    want_.resize(std::max(want_.size(), got.size()));
+    cosines_.resize(want_.size());
 
-    // The differences of the first four from the first give the terms in the share of the run.
+    const bool is_periodic = f_.mode == Mode::sin || f_.mode == Mode::cos || f_.mode == Mode::tan;
+    if (is_periodic && std::abs(spacing) > 0x1p-20) {
+      predict_by_turning(start, spacing, count);
+    } else {
+      Exact ys[kPlaces];
+      float rounded[kPlaces];
+      for (int i = 0; i < kPlaces; ++i) {
+        ys[i] = f_.exact(start + spacing * (count - 1) * kShares[i]);
+        rounded[i] = static_cast<float>(ys[i]);
+      }
+      if (!std::isfinite(rounded[0]))
+        return are_all(rounded[0], rounded, kPlaces) && are_all(rounded[0], got.data(), count);
+      if (!predict_by_cubic(ys, count)) return false;
+    }
+    const float ulps = most_ulps(got.data(), want_.data(), floor_, count);
+    // What would fail the test is not left to a prediction.
+    if (!(ulps <= f_.ulps)) return false;
+    note(ulps, first);
+    return true;
+  }
+
+  /// Returns false if the exact values at the places do not lie on one cubic.
+  bool predict_by_cubic(const Exact (&ys)[kPlaces], int count) {
+    // These are the terms in the share of the run.
     const Exact d1 = ys[1] - ys[0], d2 = ys[2] - ys[0], d3 = ys[3] - ys[0];
     const Exact c1 = 8 * d1 - 8 * d2 / 3 + d3, c3 = 16 * (2 * d1 - 2 * d2 + d3) / 3;
     const Exact c2 = d3 - c1 - c3;
-    const Exact allowed = 0x1p-34 * std::max<Exact>(ys[0] * ys[3] > 0 ? smallest : 0, floor_);
-    for (size_t i = 4; i < kPlaces.size(); ++i) {
-      const Exact t = kPlaces[i];
+    const Exact smallest = ys[0] * ys[3] > 0 ? std::min(std::abs(ys[0]), std::abs(ys[3])) : 0;
+    const Exact allowed = 0x1p-34 * std::max<Exact>(smallest, floor_);
+    for (int i = 4; i < kPlaces; ++i) {
+      const Exact t = kShares[i];
       if (!(std::abs(((c3 * t + c2) * t + c1) * t + ys[0] - ys[i]) <= allowed)) return false;
     }
     const Exact n = count - 1;
     const double terms[] = {static_cast<double>(ys[0]), static_cast<double>(c1 / n),
                             static_cast<double>(c2 / (n * n)),
                             static_cast<double>(c3 / (n * n * n))};
-    const float ulps = ulps_from_cubic(terms, floor_, got.data(), count);
-    // What would fail the test is not left to the cubic.
-    if (!(ulps <= f_.ulps)) return false;
-    note(ulps, first);
+    fill_with_cubic(terms, want_.data(), count);
     return true;
+  }
+
+  void predict_by_turning(double start, double spacing, int count) {
+    want_[0] = std::sin(start);
+    cosines_[0] = std::cos(start);
+    for (int done = 1; done < count; done *= 2) {
+      const double angle = done * spacing;
+      append_turned(std::sin(angle), std::cos(angle), want_.data(), cosines_.data(), done);
+    }
+    take_from_circle(f_.mode, want_.data(), cosines_.data(), count);
   }
 
   const Function& f_;
   double floor_;
+  std::vector<double> want_, cosines_;
   double ulps_ = 0;
   float worst_input_ = 0;
 };

@@ -183,8 +183,11 @@ HWY_INLINE Lanes<W> acosh(Lanes<W> x) {
 
 template <class W>
 HWY_INLINE Lanes<W> atanh(Lanes<W> x) {
-  const Lanes<W> size = abs(x);
-  return with_sign_of(log1p((size + size) / (Lanes<W>(1) - size)) * W(0.5), x);
+  using V = Lanes<W>;
+  const V size = abs(x), rest = V(1) - size;
+  const V twice = ReducedLogarithm<W>::of_one_plus((size + size) / rest).natural();
+  const V beyond = select(rest == 0, V(kInfinity), V(kNotANumber));
+  return with_sign_of(select(V(0) < rest, twice * W(0.5), beyond), x);
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

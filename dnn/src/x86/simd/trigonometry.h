@@ -31,8 +31,7 @@ HWY_INLINE Lanes<W> tan(Lanes<W> x) {
   const V near = select(is_odd.template as<W>(), V(-1) / tangent, select(x == 0, x, tangent));
   const auto is_near = abs(x) < by_type<W>(0x1p17, 0x1p20);
   if (HWY_LIKELY(is_near.all())) return near;
-  return select(is_near, near,
-                lane_by_lane(x, x, [](double y, double) { return static_cast<W>(std::tan(y)); }));
+  return select(is_near, near, lane_by_lane(x, x, [](W y, W) { return std::tan(y); }));
 }
 
 /// n pi / 2 + large + small. The first two may cancel, and are added first.

@@ -12,8 +12,9 @@
 // and the other two are dealt with in steps of their own. Tensors that are not all contiguous are
 // walked in boxes, whose parts are made contiguous in the cache (see boxes/boxes.h). An operand or
 // a result of another dtype is then cast by way of a buffer, 2 KiB at a time. Neither step adds
-// traffic to memory. The cheap modes also have loops for bf16 as it is. A constant, or any operand
-// with one value for a whole box, is a single vector that the loop reads again and again.
+// traffic to memory. The cheap modes and the activations also have loops for bf16 as it is. A
+// constant, or any operand with one value for a whole box, is a single vector that the loop reads
+// again and again.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

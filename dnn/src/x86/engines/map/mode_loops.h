@@ -60,13 +60,14 @@ HWY_INLINE Pair<T> load_pair(const T* src, Vec<uint32_t> low_bits) {
 
 /// Rounding to bf16 needs no test for NaN here. One that comes from the operands, or that the
 /// processor makes, has 0 in its low half, and so cannot carry.
-template <class T>
+template <class T, bool kRounds>
 HWY_INLINE void store_pair(const Pair<T>& pair, T* dst, bool streams) {
   if constexpr (std::is_same_v<T, bfloat16>) {
     const Tag<uint16_t> d;
-    const auto even = round_off<16>(pair[0].template as<uint32_t>().v);
-    const auto odd = hn::ShiftLeft<16>(round_off<16>(pair[1].template as<uint32_t>().v));
-    const auto both = hn::BitCast(d, hn::Or(even, odd));
+    const auto even = pair[0].template as<uint32_t>().v, odd = pair[1].template as<uint32_t>().v;
+    const auto both =
+        hn::BitCast(d, kRounds ? hn::Or(round_off<16>(even), hn::ShiftLeft<16>(round_off<16>(odd)))
+                               : hn::Or(hn::ShiftRight<16>(even), odd));
     streams ? hn::Stream(both, d, as_bits(dst)) : hn::StoreU(both, d, as_bits(dst));
   } else {
     const Sink<T> sink{dst, streams};
@@ -75,9 +76,11 @@ HWY_INLINE void store_pair(const Pair<T>& pair, T* dst, bool streams) {
   }
 }
 
-template <class T, int kArity, class Formula>
+template <class T, int kArity, class Formula, bool kRounds = true>
 HWY_FLATTEN void formula_loop(const LoopJob<T>& given) {
-  const LoopJob<T> job = given;  // A local, which the stores cannot alias.
+  // The stores cannot alias a local. The two flags are read from `given`, which they might, or else
+  // the compiler would make four copies of each loop to save two predictable branches.
+  const LoopJob<T> job = given;
   const int64_t piece = job.share < job.count ? 2 * kMapStep<T> : job.count;
   for (int64_t start = 0; start < job.share; start += piece) {
     for (int64_t first = start; first < job.count; first += job.share) {
@@ -88,12 +91,13 @@ HWY_FLATTEN void formula_loop(const LoopJob<T>& given) {
       for (T* dst = job.dst + first; dst < end; dst += kPair<T>) {
         std::array<Pair<T>, 3> x{};
         for (int k = 0; k < kArity; ++k) {
-          if (job.reads_ahead) prefetch_ahead(next[k], kPair<T>);
+          if (given.reads_ahead) prefetch_ahead(next[k], kPair<T>);
           x[k] = load_pair(next[k], hn::Set(Tag<uint32_t>(), job.low_bits[k]));
           next[k] += job.steps[k] * kPair<T>;
         }
-        store_pair<T>({Formula()(x[0][0], x[1][0], x[2][0]), Formula()(x[0][1], x[1][1], x[2][1])},
-                      dst, job.streams);
+        store_pair<T, kRounds>(
+            {Formula()(x[0][0], x[1][0], x[2][0]), Formula()(x[0][1], x[1][1], x[2][1])}, dst,
+            given.streams);
       }
     }
   }
@@ -127,12 +131,22 @@ struct Root {
 };
 
 /// Whether a mode has a loop that reads and writes bf16. In a cheap one, conversions in passes of
-/// their own would take most of the time.
+/// their own would take most of the time. The activations have one because models spend time there.
 constexpr bool has_bfloat16_loop(Elemwise::Mode mode) {
+  if (kind_of(mode) >= ModeKind::activation) return true;
   return takes_floats(mode) && !traits_of(mode).is_costly && !gives_boolean(mode);
 }
 
-/// The same for integers of 8 and 16 bits. Those that are divided are widened first.
+/// Whether a mode's result is a bf16 if `a` is, so that it needs no rounding.
+constexpr bool keeps_bfloat16(Elemwise::Mode mode) {
+  using Mode = Elemwise::Mode;
+  return kind_of(mode) == ModeKind::rounding || mode == Mode::sign || mode == Mode::copysign ||
+         mode == Mode::hardtanh || mode == Mode::relu6 || mode == Mode::hardtanh_backward ||
+         mode == Mode::relu6_backward;
+}
+
+/// Whether a mode has loops for integers of 8 and 16 bits. Those that are divided are widened
+/// first.
 constexpr bool has_narrow_loop(Elemwise::Mode mode) {
   return is_computed_in<int32_t>(mode) && !traits_of(mode).is_costly && mode != Elemwise::Mode::div;
 }
@@ -143,7 +157,7 @@ constexpr ModeLoop<W> loop_if_any() {
   if constexpr (kIsHalf<W>      ? has_bfloat16_loop(kMode)
                 : sizeof(W) < 4 ? has_narrow_loop(kMode)
                                 : is_computed_in<W>(kMode)) {
-    return formula_loop<W, arity_of(kMode), ModeFormula<kMode>>;
+    return formula_loop<W, arity_of(kMode), ModeFormula<kMode>, !keeps_bfloat16(kMode)>;
   } else {
     return nullptr;
   }
