@@ -39,6 +39,33 @@ def swiglu(call, a, b, alpha=1):
     return call(tenon.elemwise, mul(call, a, alpha), mul(call, b, 1 / alpha), mode="swiglu")
 
 
+def modulo(call, a, b, fmod=0):
+    return call(tenon.elemwise, a, b, mode="fmod" if fmod else "remainder")
+
+
+def bit_shift(call, a, b, direction):
+    return call(tenon.elemwise, a, b, mode=f"shift_{direction.lower()}")
+
+
+def is_inf(call, x, detect_negative=1, detect_positive=1):
+    if detect_negative and detect_positive:
+        return call(tenon.elemwise, x, mode="isinf")
+    return call(tenon.elemwise, x, np.inf if detect_positive else -np.inf, mode="equal")
+
+
+def hard_sigmoid(call, x, alpha=0.2, beta=0.5):
+    """Tenon's is clamp(x / 6 + 1 / 2, 0, 1)."""
+    return elemwise("hardsigmoid")(call, elemwise("fma")(call, x, 6 * alpha, 6 * beta - 3))
+
+
+def selu(call, x, alpha=1.6732632, gamma=1.0507010):
+    return elemwise("mul")(call, elemwise("elu")(call, x, alpha), gamma)
+
+
+def celu(call, x, alpha=1):
+    return selu(call, elemwise("div")(call, x, alpha), 1, alpha)
+
+
 def cast(call, x, to, saturate=1):
     """`saturate` concerns only the 8-bit floats."""
     return call(tenon.relayout, x, dtype=onnx.helper.tensor_dtype_to_np_dtype(to))
@@ -155,24 +182,35 @@ def momentum(call, rate, step, *tensors, alpha, beta, mode, norm_coefficient):
     return *new.new_weights, *new.new_momenta
 
 
-SAME_NAME = "Abs Add Cos Div Equal Erf Exp Greater Less Log Mul Neg Reciprocal Relu Sigmoid Sin"
-COUNTERPARTS = {op: elemwise(op.lower()) for op in f"{SAME_NAME} Sqrt Sub Tanh Where".split()} | {
+SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Div Equal Erf Exp Floor
+               Greater HardSwish IsNaN Less Log Mish Mul Neg Reciprocal Relu Round Sigmoid Sign
+               Sin Sinh Softplus Sqrt Sub Tan Tanh Where"""
+COUNTERPARTS = {op: elemwise(op.lower()) for op in SAME_NAME.split()} | {
     "Adam": adam,
     "And": elemwise("logical_and"),
     "AveragePool": average_pool,
     "BatchNormalization": batch_norm,
+    "BitShift": bit_shift,
+    "BitwiseAnd": elemwise("bitwise_and"),
+    "BitwiseNot": elemwise("bitwise_not"),
+    "BitwiseOr": elemwise("bitwise_or"),
+    "BitwiseXor": elemwise("bitwise_xor"),
     "Cast": cast,
+    "Celu": celu,
     "Clip": clip,
     "Concat": lambda call, *parts, axis: call(tenon.concat, parts, axis=axis),
     "ConstantOfShape": constant_of_shape,
     "Dropout": dropout,
+    "Elu": lambda call, x, alpha=1: call(tenon.elemwise, x, alpha, mode="elu"),
     "Expand": expand,
     "Gelu": gelu,
     "GlobalAveragePool": lambda call, x: call(tenon.pooling, x, mode="average"),
     "GlobalMaxPool": lambda call, x: call(tenon.pooling, x, mode="max"),
     "GreaterOrEqual": elemwise("greater_equal"),
     "GroupNormalization": group_norm,
+    "HardSigmoid": hard_sigmoid,
     "InstanceNormalization": group_norm,
+    "IsInf": is_inf,
     "LayerNormalization": layer_norm(tenon.layer_norm),
     "LeakyRelu": lambda call, x, alpha=0.01: call(tenon.elemwise, x, alpha, mode="leaky_relu"),
     "LessOrEqual": elemwise("less_equal"),
@@ -180,6 +218,7 @@ COUNTERPARTS = {op: elemwise(op.lower()) for op in f"{SAME_NAME} Sqrt Sub Tanh W
     "Max": folded("max"),
     "MaxPool": max_pool,
     "Min": folded("min"),
+    "Mod": modulo,
     "Momentum": momentum,
     "Not": elemwise("logical_not"),
     "Or": elemwise("logical_or"),
@@ -197,6 +236,7 @@ COUNTERPARTS = {op: elemwise(op.lower()) for op in f"{SAME_NAME} Sqrt Sub Tanh W
     "ReduceProd": reduce("product"),
     "ReduceSum": reduce("sum"),
     "ReduceSumSquare": reduce("sum_of_squares"),
+    "Selu": selu,
     "Softmax": lambda call, x, axis=-1: call(tenon.softmax, x, axis=axis),
     "SoftmaxCrossEntropyLoss": softmax_cross_entropy,
     "Sum": folded("add"),

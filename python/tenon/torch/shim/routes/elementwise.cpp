@@ -47,9 +47,22 @@ ScalarType as_float(ScalarType dtype) {
   return c10::isFloatingType(dtype) ? dtype : c10::get_default_dtype_as_scalartype();
 }
 
-bool is_test(Mode mode) { return mode >= Mode::equal && mode <= Mode::logical_xor; }
-/// In these modes PyTorch first rounds a number to the tensors' dtype. In arithmetic it does not.
-bool rounds_constants(Mode mode) { return mode <= Mode::logical_xor; }
+bool is_among(Mode mode, std::initializer_list<Mode> modes) {
+  return std::ranges::count(modes, mode) > 0;
+}
+
+bool is_test(Mode mode) {
+  return (mode >= Mode::equal && mode <= Mode::logical_xor) || mode == Mode::isnan ||
+         mode == Mode::isinf;
+}
+bool is_bitwise(Mode mode) { return mode >= Mode::bitwise_not && mode <= Mode::bitwise_xor; }
+/// Whether PyTorch, too, has this mode for boolean.
+bool takes_boolean(Mode mode) { return mode <= Mode::where || is_test(mode) || is_bitwise(mode); }
+/// In these modes PyTorch first rounds a number to the tensors' dtype. In most arithmetic it does
+/// not.
+bool rounds_constants(Mode mode) {
+  return mode <= Mode::logical_xor || mode == Mode::remainder || mode == Mode::fmod;
+}
 
 /// One call of Elemwise, whose operands are converted to `dtype`.
 struct Formula {
@@ -65,25 +78,16 @@ struct Formula {
 bool is_cheap(const Formula& formula) {
   using enum Elemwise::Mode;
   if (is_test(formula.mode)) return c10::elementSize(formula.dtype) == 1;
-  constexpr std::array kCheap = {min,
-                                 max,
-                                 clamp,
-                                 neg,
-                                 abs,
-                                 relu,
-                                 add,
-                                 sub,
-                                 mul,
-                                 div,
-                                 fma,
-                                 reciprocal,
-                                 rsqrt,
-                                 leaky_relu,
-                                 relu_backward,
-                                 leaky_relu_backward,
-                                 sigmoid_backward,
-                                 tanh_backward};
-  return std::ranges::count(kCheap, formula.mode) > 0;
+  if (formula.mode == div) return c10::isFloatingType(formula.dtype);
+  if (is_among(formula.mode, {trunc, copysign}))
+    return formula.dtype != at::kFloat && formula.dtype != at::kDouble;
+  // clang-format off
+  return is_bitwise(formula.mode) || is_among(formula.mode, {
+      min, max, clamp, neg, abs, relu, add, sub, mul, fma, reciprocal, rsqrt, leaky_relu,
+      floor, ceil, round, sign, shift_left, shift_right, lerp, hardswish, hardsigmoid,
+      relu_backward, leaky_relu_backward, sigmoid_backward, tanh_backward,
+      hardswish_backward, hardsigmoid_backward, hardtanh_backward, relu6_backward});
+  // clang-format on
 }
 
 bool pytorch_is_as_fast(const Call& call, const Formula& formula, Operands operands) {
@@ -118,7 +122,7 @@ Result<Tensor> compute(const Call& call, const Formula& formula, Operands operan
   const ScalarType result_dtype = is_test(formula.mode) ? at::kBool : formula.dtype;
   if (call.destination() != nullptr && call.destination()->scalar_type() != result_dtype)
     return Decline::dtype;
-  if (formula.dtype == at::kBool && formula.mode > Mode::logical_xor) return Decline::dtype;
+  if (formula.dtype == at::kBool && !takes_boolean(formula.mode)) return Decline::dtype;
   if (pytorch_is_as_fast(call, formula, operands)) return Decline::slower;
 
   Elemwise op{.mode = formula.mode};
@@ -170,7 +174,10 @@ Result<Tensor> on_floats(const Call& call, Mode mode, const Tensor& x, const Oth
   return compute(call, {mode, x.scalar_type()}, {x, others...});
 }
 
-Result<Tensor> silu(const Call& call, const Tensor& x) { return on_floats(call, Mode::silu, x); }
+template <Mode kMode>
+Result<Tensor> activation(const Call& call, const Tensor& x) {
+  return on_floats(call, kMode, x);
+}
 
 Result<Tensor> gelu(const Call& call, const Tensor& x, std::string_view approximate) {
   if (approximate != "none" && approximate != "tanh") return Decline::arguments;
@@ -182,13 +189,35 @@ Result<Tensor> leaky_relu(const Call& call, const Tensor& x, const at::Scalar& s
   return compute(call, {Mode::leaky_relu, x.scalar_type()}, {x, slope});
 }
 
-Result<Tensor> is_nan(const Call& call, const Tensor& x) {
-  return compute(call, {Mode::not_equal, x.scalar_type()}, {x, x});
+/// Past its threshold, PyTorch's softplus is x. So is Tenon's, where the rest is lost in rounding.
+bool is_past_rounding(const at::Scalar& threshold, const Tensor& x) {
+  return threshold.toDouble() >= (x.scalar_type() == at::kDouble ? 37 : 17);
 }
 
-Result<Tensor> bitwise_not(const Call& call, const Tensor& x) {
-  if (x.scalar_type() != at::kBool) return Decline::dtype;
-  return compute(call, {Mode::logical_not, at::kBool}, {x});
+Result<Tensor> softplus(const Call& call, const Tensor& x, const at::Scalar& beta,
+                        const at::Scalar& threshold) {
+  if (!x.is_floating_point()) return Decline::dtype;
+  if (!is_past_rounding(threshold, x)) return Decline::arguments;
+  return compute(call, {Mode::softplus, x.scalar_type()}, {x, beta});
+}
+
+Result<Tensor> elu(const Call& call, const Tensor& x, const at::Scalar& alpha,
+                   const at::Scalar& scale, const at::Scalar& input_scale) {
+  if (!x.is_floating_point()) return Decline::dtype;
+  if (!scale.equal(1) || !input_scale.equal(1)) return Decline::arguments;
+  return compute(call, {Mode::elu, x.scalar_type()}, {x, alpha});
+}
+
+/// The second result is exp(-|x|), which PyTorch's own gradient reads on the CPU.
+Result<TwoTensors> logsigmoid(const Call& call, const Tensor& x) {
+  if (!x.is_floating_point()) return Decline::dtype;
+  if (!call.device().is_cpu()) return Decline::arguments;
+  Tensor result = call.result(x.sizes(), x.scalar_type());
+  Tensor odds = call.second_result(x.sizes(), x.scalar_type());
+  call.run(Elemwise{Mode::copysign, -1}, {input(x)}, {output(odds)});
+  call.run(Elemwise{Mode::exp}, {input(odds)}, {output(odds)});
+  call.run(Elemwise{Mode::logsigmoid}, {input(x)}, {output(result)});
+  return TwoTensors{result, odds};
 }
 
 // Operators of two or three.
@@ -198,10 +227,29 @@ Result<Tensor> promoted(const Call& call, Operand a, Operand b) {
   return compute(call, {kMode, common_dtype({a, b})}, {a, b});
 }
 
+/// Integers become floats.
 template <Mode kMode>
-Result<Tensor> on_booleans(const Call& call, const Tensor& a, const Tensor& b) {
-  if (a.scalar_type() != at::kBool || !have_one_dtype(a, b)) return Decline::dtype;
-  return compute(call, {kMode, at::kBool}, {a, b});
+Result<Tensor> real_pair(const Call& call, const Tensor& a, const Tensor& b) {
+  return compute(call, {kMode, as_float(common_dtype({a, b}))}, {a, b});
+}
+
+/// PyTorch has an error for an integer over zero, where Tenon gives 0.
+Result<Tensor> whole_division(const Call& call, Mode mode, const Tensor& a, const Tensor& b) {
+  const ScalarType dtype = common_dtype({a, b});
+  if (!c10::isFloatingType(dtype) && !(b.is_cpu() && b.to(dtype).all().item<bool>()))
+    return Decline::arguments;
+  return compute(call, {mode, dtype}, {a, b});
+}
+
+template <Mode kMode>
+Result<Tensor> division(const Call& call, const Tensor& a, const Tensor& b) {
+  return whole_division(call, kMode, a, b);
+}
+
+Result<Tensor> lerp(const Call& call, const Tensor& from, const Tensor& to, Operand weight) {
+  if (!have_one_dtype(from, to, weight.tensor() != nullptr ? *weight.tensor() : to))
+    return Decline::dtype;
+  return compute(call, {Mode::lerp, from.scalar_type()}, {from, to, weight});
 }
 
 /// a + sign * alpha * b.
@@ -225,14 +273,12 @@ Result<Tensor> multiply(const Call& call, const Tensor& a, const Tensor& b) {
   return compute(call, formula, {a, b});
 }
 
-Result<Tensor> divide(const Call& call, const Tensor& a, const Tensor& b) {
-  return compute(call, {Mode::div, as_float(common_dtype({a, b}))}, {a, b});
-}
-
 Result<Tensor> divide_rounding(const Call& call, const Tensor& a, const Tensor& b,
                                std::optional<std::string_view> rounding) {
-  if (rounding) return Decline::arguments;
-  return divide(call, a, b);
+  if (!rounding) return real_pair<Mode::div>(call, a, b);
+  if (rounding == "floor") return whole_division(call, Mode::floor_div, a, b);
+  if (rounding != "trunc" || c10::isFloatingType(common_dtype({a, b}))) return Decline::arguments;
+  return whole_division(call, Mode::div, a, b);
 }
 
 Result<Tensor> power_of_number(const Call& call, const Tensor& x, const at::Scalar& exponent) {
@@ -326,31 +372,108 @@ Result<Tensor> leaky_relu_gradient(const Call& call, const Tensor& grad, const T
   return compute(call, {Mode::leaky_relu_backward, x.scalar_type(), {1, 0, 2}}, {x, grad, slope});
 }
 
+Result<Tensor> softplus_gradient(const Call& call, const Tensor& grad, const Tensor& x,
+                                 const at::Scalar& beta, const at::Scalar& threshold) {
+  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
+  if (!is_past_rounding(threshold, x)) return Decline::arguments;
+  return compute(call, {Mode::softplus_backward, x.scalar_type()}, {grad, x, beta});
+}
+
+Result<Tensor> elu_gradient(const Call& call, const Tensor& grad, const at::Scalar& alpha,
+                            const at::Scalar& scale, const at::Scalar& input_scale,
+                            bool x_is_result, const Tensor& x) {
+  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
+  if (x_is_result || !scale.equal(1) || !input_scale.equal(1)) return Decline::arguments;
+  return compute(call, {Mode::elu_backward, x.scalar_type()}, {grad, x, alpha});
+}
+
+/// In f64, PyTorch's slope is 1/6 rounded to f32.
+Result<Tensor> hardsigmoid_gradient(const Call& call, const Tensor& grad, const Tensor& x) {
+  if (x.scalar_type() == at::kDouble) return Decline::dtype;
+  return on_floats(call, Mode::hardsigmoid_backward, grad, x);
+}
+
+Result<Tensor> hardtanh_gradient(const Call& call, const Tensor& grad, const Tensor& x,
+                                 const at::Scalar& low, const at::Scalar& high) {
+  if (low.equal(0) && high.equal(6)) return on_floats(call, Mode::relu6_backward, grad, x);
+  if (low.equal(-1) && high.equal(1)) return on_floats(call, Mode::hardtanh_backward, grad, x);
+  return Decline::arguments;
+}
+
+/// PyTorch lays this result out as `grad` alone.
+Result<Tensor> logsigmoid_gradient(const Call& call, const Tensor& grad, const Tensor& x,
+                                   const Tensor& /*odds*/) {
+  if (!grad.is_non_overlapping_and_dense() && !x.is_contiguous()) return Decline::arguments;
+  return on_floats(call, Mode::logsigmoid_backward, grad, x);
+}
+
+template <Mode kMode, class... Overloads>
+void add_real(Table& table) {
+  table.add<real_function<kMode>, Overloads...>(rules::kMap);
+}
+
+template <Mode kMode, class... Overloads>
+void add_same_dtype(Table& table) {
+  table.add<same_dtype_function<kMode>, Overloads...>(rules::kMap);
+}
+
 void add_unary_routes(Table& table) {
-  table.add<same_dtype_function<Mode::neg>, ops::neg, ops::neg_, ops::neg_out>(rules::kMap);
-  table.add<same_dtype_function<Mode::abs>, ops::abs, ops::abs_, ops::abs_out>(rules::kMap);
-  table.add<same_dtype_function<Mode::relu>, ops::relu, ops::relu_>(rules::kMap);
-  table
-      .add<real_function<Mode::reciprocal>, ops::reciprocal, ops::reciprocal_, ops::reciprocal_out>(
-          rules::kMap);
-  table.add<real_function<Mode::sqrt>, ops::sqrt, ops::sqrt_, ops::sqrt_out>(rules::kMap);
-  table.add<real_function<Mode::rsqrt>, ops::rsqrt, ops::rsqrt_, ops::rsqrt_out>(rules::kMap);
-  table.add<real_function<Mode::exp>, ops::exp, ops::exp_, ops::exp_out>(rules::kMap);
-  table.add<real_function<Mode::log>, ops::log, ops::log_, ops::log_out>(rules::kMap);
-  table.add<real_function<Mode::sin>, ops::sin, ops::sin_, ops::sin_out>(rules::kMap);
-  table.add<real_function<Mode::cos>, ops::cos, ops::cos_, ops::cos_out>(rules::kMap);
-  table.add<real_function<Mode::erf>, ops::erf, ops::erf_, ops::erf_out>(rules::kMap);
-  table.add<real_function<Mode::tanh>, ops::tanh, ops::tanh_, ops::tanh_out>(rules::kMap);
-  table.add<real_function<Mode::sigmoid>, ops::sigmoid, ops::sigmoid_, ops::sigmoid_out>(
+  add_same_dtype<Mode::neg, ops::neg, ops::neg_, ops::neg_out>(table);
+  add_same_dtype<Mode::abs, ops::abs, ops::abs_, ops::abs_out>(table);
+  add_same_dtype<Mode::floor, ops::floor, ops::floor_, ops::floor_out>(table);
+  add_same_dtype<Mode::ceil, ops::ceil, ops::ceil_, ops::ceil_out>(table);
+  add_same_dtype<Mode::round, ops::round, ops::round_, ops::round_out>(table);
+  add_same_dtype<Mode::trunc, ops::trunc, ops::trunc_, ops::trunc_out>(table);
+  add_same_dtype<Mode::sign, ops::sign, ops::sign_, ops::sign_out>(table);
+  add_same_dtype<Mode::logical_not, ops::logical_not, ops::logical_not_, ops::logical_not_out>(
+      table);
+  add_same_dtype<Mode::bitwise_not, ops::bitwise_not, ops::bitwise_not_, ops::bitwise_not_out>(
+      table);
+  add_same_dtype<Mode::sign, ops::sgn, ops::sgn_, ops::sgn_out>(table);
+  add_same_dtype<Mode::isnan, ops::isnan>(table);
+  add_same_dtype<Mode::isinf, ops::isinf>(table);
+  add_real<Mode::reciprocal, ops::reciprocal, ops::reciprocal_, ops::reciprocal_out>(table);
+  add_real<Mode::sqrt, ops::sqrt, ops::sqrt_, ops::sqrt_out>(table);
+  add_real<Mode::rsqrt, ops::rsqrt, ops::rsqrt_, ops::rsqrt_out>(table);
+  add_real<Mode::exp, ops::exp, ops::exp_, ops::exp_out>(table);
+  add_real<Mode::expm1, ops::expm1, ops::expm1_, ops::expm1_out>(table);
+  add_real<Mode::exp2, ops::exp2, ops::exp2_, ops::exp2_out>(table);
+  add_real<Mode::log, ops::log, ops::log_, ops::log_out>(table);
+  add_real<Mode::log1p, ops::log1p, ops::log1p_, ops::log1p_out>(table);
+  add_real<Mode::log2, ops::log2, ops::log2_, ops::log2_out>(table);
+  add_real<Mode::log10, ops::log10, ops::log10_, ops::log10_out>(table);
+  add_real<Mode::sin, ops::sin, ops::sin_, ops::sin_out>(table);
+  add_real<Mode::cos, ops::cos, ops::cos_, ops::cos_out>(table);
+  add_real<Mode::tan, ops::tan, ops::tan_, ops::tan_out>(table);
+  add_real<Mode::asin, ops::asin, ops::asin_, ops::asin_out>(table);
+  add_real<Mode::acos, ops::acos, ops::acos_, ops::acos_out>(table);
+  add_real<Mode::atan, ops::atan, ops::atan_, ops::atan_out>(table);
+  add_real<Mode::sinh, ops::sinh, ops::sinh_, ops::sinh_out>(table);
+  add_real<Mode::cosh, ops::cosh, ops::cosh_, ops::cosh_out>(table);
+  add_real<Mode::tanh, ops::tanh, ops::tanh_, ops::tanh_out>(table);
+  add_real<Mode::asinh, ops::asinh, ops::asinh_, ops::asinh_out>(table);
+  add_real<Mode::acosh, ops::acosh, ops::acosh_, ops::acosh_out>(table);
+  add_real<Mode::atanh, ops::atanh, ops::atanh_, ops::atanh_out>(table);
+  add_real<Mode::erf, ops::erf, ops::erf_, ops::erf_out>(table);
+  add_real<Mode::erfc, ops::erfc, ops::erfc_, ops::erfc_out>(table);
+  add_real<Mode::erfinv, ops::erfinv, ops::erfinv_, ops::erfinv_out>(table);
+}
+
+void add_activation_routes(Table& table) {
+  add_same_dtype<Mode::relu, ops::relu, ops::relu_>(table);
+  add_real<Mode::sigmoid, ops::sigmoid, ops::sigmoid_, ops::sigmoid_out>(table);
+  table.add<activation<Mode::silu>, ops::silu, ops::silu_, ops::silu_out>(rules::kMap);
+  table.add<activation<Mode::mish>, ops::mish, ops::mish_, ops::mish_out>(rules::kMap);
+  table.add<activation<Mode::hardswish>, ops::hardswish, ops::hardswish_, ops::hardswish_out>(
       rules::kMap);
-  table.add<silu, ops::silu, ops::silu_, ops::silu_out>(rules::kMap);
+  table.add<activation<Mode::hardsigmoid>, ops::hardsigmoid, ops::hardsigmoid_,
+            ops::hardsigmoid_out>(rules::kMap);
   table.add<gelu, ops::gelu, ops::gelu_, ops::gelu_out>(rules::kMap);
   table.add<leaky_relu, ops::leaky_relu, ops::leaky_relu_, ops::leaky_relu_out>(rules::kMap);
+  table.add<elu, ops::elu, ops::elu_, ops::elu_out>(rules::kMap);
   table.add<hardtanh, ops::hardtanh, ops::hardtanh_, ops::hardtanh_out>(rules::kMap);
-  table.add<is_nan, ops::isnan>(rules::kMap);
-  table.add<same_dtype_function<Mode::logical_not>, ops::logical_not, ops::logical_not_,
-            ops::logical_not_out>(rules::kMap);
-  table.add<bitwise_not, ops::bitwise_not, ops::bitwise_not_, ops::bitwise_not_out>(rules::kMap);
+  table.add<softplus, ops::softplus, ops::softplus_out>(rules::kMap);
+  table.add<logsigmoid, ops::log_sigmoid_forward, ops::log_sigmoid_forward_output>(rules::kMap);
 }
 
 // PyTorch turns the overloads of these that take a number into those that take a tensor.
@@ -358,9 +481,21 @@ void add_arithmetic_routes(Table& table) {
   table.add<add_scaled<1>, ops::add_Tensor, ops::add__Tensor, ops::add_out>(rules::kMap);
   table.add<add_scaled<-1>, ops::sub_Tensor, ops::sub__Tensor, ops::sub_out>(rules::kMap);
   table.add<multiply, ops::mul_Tensor, ops::mul__Tensor, ops::mul_out>(rules::kMap);
-  table.add<divide, ops::div_Tensor, ops::div__Tensor, ops::div_out>(rules::kMap);
+  table.add<real_pair<Mode::div>, ops::div_Tensor, ops::div__Tensor, ops::div_out>(rules::kMap);
   table.add<divide_rounding, ops::div_Tensor_mode, ops::div__Tensor_mode, ops::div_out_mode>(
       rules::kMap);
+  table.add<division<Mode::floor_div>, ops::floor_divide, ops::floor_divide__Tensor,
+            ops::floor_divide_out>(rules::kMap);
+  table.add<division<Mode::remainder>, ops::remainder_Tensor, ops::remainder__Tensor,
+            ops::remainder_Tensor_out>(rules::kMap);
+  table.add<division<Mode::fmod>, ops::fmod_Tensor, ops::fmod__Tensor, ops::fmod_Tensor_out>(
+      rules::kMap);
+  table.add<real_pair<Mode::copysign>, ops::copysign_Tensor, ops::copysign__Tensor,
+            ops::copysign_out>(rules::kMap);
+  table.add<real_pair<Mode::atan2>, ops::atan2, ops::atan2_, ops::atan2_out>(rules::kMap);
+  table.add<promoted<Mode::logaddexp>, ops::logaddexp, ops::logaddexp_out>(rules::kMap);
+  table.add<lerp, ops::lerp_Tensor, ops::lerp__Tensor, ops::lerp_Tensor_out, ops::lerp_Scalar,
+            ops::lerp__Scalar, ops::lerp_Scalar_out>(rules::kMap);
   table.add<addcmul, ops::addcmul, ops::addcmul_, ops::addcmul_out>(rules::kMap);
   table.add<promoted<Mode::pow>, ops::pow_Tensor_Tensor, ops::pow__Tensor,
             ops::pow_Tensor_Tensor_out>(rules::kMap);
@@ -402,12 +537,23 @@ void add_testing_routes(Table& table) {
       rules::kMap);
   table.add<promoted<Mode::logical_xor>, ops::logical_xor, ops::logical_xor_, ops::logical_xor_out>(
       rules::kMap);
-  table.add<on_booleans<Mode::logical_and>, ops::bitwise_and_Tensor, ops::bitwise_and__Tensor,
+}
+
+void add_bit_routes(Table& table) {
+  table.add<promoted<Mode::bitwise_and>, ops::bitwise_and_Tensor, ops::bitwise_and__Tensor,
             ops::bitwise_and_Tensor_out>(rules::kMap);
-  table.add<on_booleans<Mode::logical_or>, ops::bitwise_or_Tensor, ops::bitwise_or__Tensor,
+  table.add<promoted<Mode::bitwise_or>, ops::bitwise_or_Tensor, ops::bitwise_or__Tensor,
             ops::bitwise_or_Tensor_out>(rules::kMap);
-  table.add<on_booleans<Mode::logical_xor>, ops::bitwise_xor_Tensor, ops::bitwise_xor__Tensor,
+  table.add<promoted<Mode::bitwise_xor>, ops::bitwise_xor_Tensor, ops::bitwise_xor__Tensor,
             ops::bitwise_xor_Tensor_out>(rules::kMap);
+  table.add<promoted<Mode::shift_left>, ops::bitwise_left_shift_Tensor,
+            ops::bitwise_left_shift__Tensor, ops::bitwise_left_shift_Tensor_out,
+            ops::__lshift___Tensor, ops::__lshift___Scalar, ops::__ilshift___Tensor,
+            ops::__ilshift___Scalar>(rules::kMap);
+  table.add<promoted<Mode::shift_right>, ops::bitwise_right_shift_Tensor,
+            ops::bitwise_right_shift__Tensor, ops::bitwise_right_shift_Tensor_out,
+            ops::__rshift___Tensor, ops::__rshift___Scalar, ops::__irshift___Tensor,
+            ops::__irshift___Scalar>(rules::kMap);
 }
 
 void add_gradient_routes(Table& table) {
@@ -421,6 +567,17 @@ void add_gradient_routes(Table& table) {
       rules::kMap);
   table.add<gradient<Mode::silu_backward>, ops::silu_backward, ops::silu_backward_grad_input>(
       rules::kMap);
+  table.add<gradient<Mode::mish_backward>, ops::mish_backward>(rules::kMap);
+  table.add<gradient<Mode::hardswish_backward>, ops::hardswish_backward>(rules::kMap);
+  table.add<hardsigmoid_gradient, ops::hardsigmoid_backward, ops::hardsigmoid_backward_grad_input>(
+      rules::kMap);
+  table.add<hardtanh_gradient, ops::hardtanh_backward, ops::hardtanh_backward_grad_input>(
+      rules::kMap);
+  table.add<softplus_gradient, ops::softplus_backward, ops::softplus_backward_grad_input>(
+      rules::kMap);
+  table.add<elu_gradient, ops::elu_backward, ops::elu_backward_grad_input>(rules::kMap);
+  table.add<logsigmoid_gradient, ops::log_sigmoid_backward, ops::log_sigmoid_backward_grad_input>(
+      rules::kMap);
   table.add<gelu_gradient, ops::gelu_backward, ops::gelu_backward_grad_input>(rules::kMap);
 }
 
@@ -428,9 +585,11 @@ void add_gradient_routes(Table& table) {
 
 void add_routes(Table& table) {
   add_unary_routes(table);
+  add_activation_routes(table);
   add_arithmetic_routes(table);
   add_choosing_routes(table);
   add_testing_routes(table);
+  add_bit_routes(table);
   add_gradient_routes(table);
 }
 
