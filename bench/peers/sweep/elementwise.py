@@ -38,6 +38,34 @@ BINARY: dict[str, tuple[Function, Function]] = {
     "logical_and": (torch.logical_and, np.logical_and),
     "logical_or": (torch.logical_or, np.logical_or),
 }
+OF_ANY = (
+    "floor",
+    "round",
+    "sign",
+    "isnan",
+    "expm1",
+    "exp2",
+    "tan",
+    "atan",
+    "sinh",
+    "asinh",
+    "erfc",
+)
+OF_UNIT = ("asin", "acos", "atanh", "erfinv", "log1p")
+OF_LARGE = ("log2", "log10", "acosh")
+# With the gradient of each.
+ACTIVATIONS: dict[str, Function] = {
+    "softplus": lambda grad, x: aten.softplus_backward(grad, x, 1, 20),
+    "elu": lambda grad, x: aten.elu_backward(grad, 1, 1, 1, False, x),
+    "relu6": lambda grad, x: aten.hardtanh_backward(grad, x, 0, 6),
+    **{x: getattr(aten, f"{x}_backward") for x in ("hardswish", "hardsigmoid", "mish")},
+}
+OF_INTEGERS = {
+    "floor_div": "floor_divide",
+    "shift_left": "bitwise_left_shift",
+    "shift_right": "bitwise_right_shift",
+    **{mode: mode for mode in ("remainder", "bitwise_and", "bitwise_xor")},
+}
 
 
 def _elemwise(mode: str, inputs: list[Any], pytorch: Function) -> Case:
@@ -116,10 +144,52 @@ def _integers(d: Draw) -> Case:
     return _binary(d.one_of("add", "mul", "max", "less", "equal"), a, b)
 
 
-@spec("Elemwise", weight=12)
+def _with_numpy(case: Case, name: str) -> Case:
+    """NumPy has PyTorch's names for these, but lacks the error functions."""
+    function = getattr(np, name, None)
+    return case.also_numpy(function) if function else case
+
+
+def _rarer_function(d: Draw) -> Case:
+    x, mode = d.activation(), d.one_of(*OF_ANY, *OF_UNIT, *OF_LARGE)
+    if mode in OF_UNIT:
+        x.tanh_().mul_(0.99)
+    if mode in OF_LARGE:
+        x.abs_().add_(1)
+    return _with_numpy(_elemwise(mode, [x], getattr(torch, mode)), mode)
+
+
+def _rarer_activation(d: Draw) -> Case:
+    x, mode = d.activation(), d.one_of(*ACTIVATIONS)
+    if d.chance(0.5):
+        return _elemwise(mode, [x], getattr(functional, mode))
+    return _elemwise(f"{mode}_backward", [d.like(x), x], ACTIVATIONS[mode])
+
+
+def _rarer_pair(d: Draw) -> Case:
+    x, mode = d.activation(), d.one_of("copysign", "atan2", "logaddexp", "fmod", "lerp", "geglu")
+    if mode == "lerp":
+        return _elemwise(mode, [x, d.like(x), 0.1], torch.lerp)
+    if mode == "geglu":
+        case = _elemwise(mode, [x, d.like(x)], lambda a, b: functional.gelu(a).mul_(b))
+        case.is_fused = True
+        return case
+    return _with_numpy(_elemwise(mode, [x, _partner(d, x)], getattr(torch, mode)), mode)
+
+
+def _whole_numbers(d: Draw) -> Case:
+    mode, dtype = d.one_of(*OF_INTEGERS), d.one_of(torch.uint8, torch.int32, torch.int64)
+    shape, name = d.matrix(), OF_INTEGERS[mode]
+    other = d.integers(6, shape, dtype).add_(1) if d.chance(0.5) else 5
+    case = _elemwise(mode, [d.integers(256, shape, dtype), other], getattr(torch, name))
+    return _with_numpy(case, name)
+
+
+@spec("Elemwise", weight=16)
 def elemwise(d: Draw) -> Case:
     kinds = [_arithmetic] * 4 + [_function] * 3 + [_gradient, _with_constants, _compound, _integers]
-    return d.one_of(*kinds)(d)
+    rarer = [_rarer_function, _rarer_activation, _rarer_pair, _whole_numbers]
+    return d.one_of(*kinds, *rarer)(d)
 
 
 def _to_rearrange(d: Draw, dtype: Any) -> Any:
