@@ -76,11 +76,30 @@ HWY_INLINE void store_pair(const Pair<T>& pair, T* dst, bool streams) {
   }
 }
 
-template <class T, int kArity, class Formula, bool kRounds = true>
+/// Whether a mode's result is a bf16 if `a` is, so that it needs no rounding.
+constexpr bool keeps_bfloat16(Elemwise::Mode mode) {
+  using Mode = Elemwise::Mode;
+  return kind_of(mode) == ModeKind::rounding || mode == Mode::sign || mode == Mode::copysign ||
+         mode == Mode::hardtanh || mode == Mode::relu6 || mode == Mode::hardtanh_backward ||
+         mode == Mode::relu6_backward;
+}
+
+template <Elemwise::Mode kMode>
+struct ModeFormula {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V c) const {
+    return evaluate<kMode>(a, b, c);
+  }
+};
+
+/// A formula that is not a mode's own names a mode with the same traits.
+template <class T, Elemwise::Mode kMode, class Formula = ModeFormula<kMode>>
 HWY_FLATTEN void formula_loop(const LoopJob<T>& given) {
-  // The stores cannot alias a local. The two flags are read from `given`, which they might, or else
-  // the compiler would make four copies of each loop to save two predictable branches.
-  const LoopJob<T> job = given;
+  constexpr int kArity = arity_of(kMode);
+  const LoopJob<T> job = given;  // A local, which the stores cannot alias.
+  // The compiler copies the loop for each setting of flags that it knows to be fixed. That is worth
+  // the code only where the formula is short.
+  const LoopJob<T>& flags = traits_of(kMode).is_costly ? given : job;
   const int64_t piece = job.share < job.count ? 2 * kMapStep<T> : job.count;
   for (int64_t start = 0; start < job.share; start += piece) {
     for (int64_t first = start; first < job.count; first += job.share) {
@@ -91,25 +110,17 @@ HWY_FLATTEN void formula_loop(const LoopJob<T>& given) {
       for (T* dst = job.dst + first; dst < end; dst += kPair<T>) {
         std::array<Pair<T>, 3> x{};
         for (int k = 0; k < kArity; ++k) {
-          if (given.reads_ahead) prefetch_ahead(next[k], kPair<T>);
+          if (flags.reads_ahead) prefetch_ahead(next[k], kPair<T>);
           x[k] = load_pair(next[k], hn::Set(Tag<uint32_t>(), job.low_bits[k]));
           next[k] += job.steps[k] * kPair<T>;
         }
-        store_pair<T, kRounds>(
+        store_pair<T, !keeps_bfloat16(kMode)>(
             {Formula()(x[0][0], x[1][0], x[2][0]), Formula()(x[0][1], x[1][1], x[2][1])}, dst,
-            given.streams);
+            flags.streams);
       }
     }
   }
 }
-
-template <Elemwise::Mode kMode>
-struct ModeFormula {
-  template <class V>
-  HWY_INLINE V operator()(V a, V b, V c) const {
-    return evaluate<kMode>(a, b, c);
-  }
-};
 
 /// a^b for the constant exponents that models use. The cube of an f32 is taken in f64, so that it
 /// is rounded only once.
@@ -137,14 +148,6 @@ constexpr bool has_bfloat16_loop(Elemwise::Mode mode) {
   return takes_floats(mode) && !traits_of(mode).is_costly && !gives_boolean(mode);
 }
 
-/// Whether a mode's result is a bf16 if `a` is, so that it needs no rounding.
-constexpr bool keeps_bfloat16(Elemwise::Mode mode) {
-  using Mode = Elemwise::Mode;
-  return kind_of(mode) == ModeKind::rounding || mode == Mode::sign || mode == Mode::copysign ||
-         mode == Mode::hardtanh || mode == Mode::relu6 || mode == Mode::hardtanh_backward ||
-         mode == Mode::relu6_backward;
-}
-
 /// Whether a mode has loops for integers of 8 and 16 bits. Those that are divided are widened
 /// first.
 constexpr bool has_narrow_loop(Elemwise::Mode mode) {
@@ -157,7 +160,7 @@ constexpr ModeLoop<W> loop_if_any() {
   if constexpr (kIsHalf<W>      ? has_bfloat16_loop(kMode)
                 : sizeof(W) < 4 ? has_narrow_loop(kMode)
                                 : is_computed_in<W>(kMode)) {
-    return formula_loop<W, arity_of(kMode), ModeFormula<kMode>, !keeps_bfloat16(kMode)>;
+    return formula_loop<W, kMode>;
   } else {
     return nullptr;
   }
@@ -172,9 +175,9 @@ ModeLoop<W> loop_of(const Mapping& mapping) {
   if constexpr (std::is_floating_point_v<W>) {
     if (mapping.mode == Elemwise::Mode::pow && !mapping.operands[1].tensor) {
       const W exponent = cast<W>(mapping.operands[1].constant);
-      if (exponent == 3) return formula_loop<W, 1, Cube>;
-      if (exponent == 0.5) return formula_loop<W, 1, Root<false>>;
-      if (exponent == -0.5) return formula_loop<W, 1, Root<true>>;
+      if (exponent == 3) return formula_loop<W, Elemwise::Mode::sqrt, Cube>;
+      if (exponent == 0.5) return formula_loop<W, Elemwise::Mode::sqrt, Root<false>>;
+      if (exponent == -0.5) return formula_loop<W, Elemwise::Mode::sqrt, Root<true>>;
     }
   }
   return kLoops[static_cast<size_t>(mapping.mode)];
