@@ -108,6 +108,7 @@ T __shfl_up_sync(unsigned mask, T value, unsigned delta) {
 inline unsigned __ballot_sync(unsigned mask, bool predicate) {
   return emulator::lanes_with(mask, predicate, 1);
 }
+inline void __syncwarp() { __ballot_sync(0xffffffff, false); }
 inline bool __any_sync(unsigned mask, bool predicate) {
   return __ballot_sync(mask, predicate) != 0;
 }
