@@ -4,7 +4,7 @@ A function with no array input makes its result in the library and on the device
 `out`, and otherwise in NumPy.
 """
 
-from typing import Any, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 from tenon import _core
 from tenon._core import Handle
@@ -17,7 +17,18 @@ from tenon._typing import (
     Outputs,
 )
 
-__all__ = ["BoundedRepeats", "arange", "concat", "fill", "relayout", "repeat_interleave"]
+__all__ = [
+    "BoundedRepeats",
+    "arange",
+    "concat",
+    "fill",
+    "fold",
+    "pad",
+    "pad_backward",
+    "relayout",
+    "repeat_interleave",
+    "unfold",
+]
 
 
 class BoundedRepeats(NamedTuple):
@@ -79,7 +90,7 @@ def relayout(
 ) -> Array:
     """A copy of `src` in another dtype or layout: that of `out`, row-major, or else its own.
 
-    With views it is also transpose, tile, pad and split. Floats round to nearest even, and integers
+    With views it is also transpose, tile and split. Floats round to nearest even, and integers
     wrap. Float to integer truncates and saturates, with NaN giving 0.
 
     >>> relayout([1.9, -300.0], dtype="int8").tolist()
@@ -141,3 +152,84 @@ def repeat_interleave(
     """
     returns = None if capacity is None else BoundedRepeats
     return _core.RepeatInterleave((src, repeats), (axis, capacity), handle, out, returns)
+
+
+def pad(
+    src: ArrayLike,
+    *,
+    before: Ints | None = None,
+    after: Ints | None = None,
+    mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+    value: float = 0,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`src` with elements added at both ends of some axes, or cropped by negative amounts.
+
+    `before` and `after` each list amounts for the last axes, in the order of the axes. `value` is
+    for "constant", and "reflect" does not repeat the edge.
+
+    >>> pad([[1, 2, 3]], before=2, after=(1, -1), mode="reflect").tolist()
+    [[3, 2, 1, 2], [3, 2, 1, 2]]
+    """
+    return _core.Pad((src,), (before, after, mode, value), handle, out)
+
+
+def pad_backward(
+    grad_dst: ArrayLike,
+    *,
+    before: Ints | None = None,
+    after: Ints | None = None,
+    mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `pad` with the same parameters.
+
+    >>> pad_backward([1.0, 2.0, 4.0, 8.0], before=2, mode="replicate").tolist()
+    [7.0, 8.0]
+    """
+    return _core.PadBackward((grad_dst,), (before, after, mode), handle, out)
+
+
+def unfold(
+    src: ArrayLike,
+    *,
+    window: Ints = 1,
+    stride: Ints | None = None,
+    padding: Ints | None = None,
+    dilation: Ints | None = None,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The sliding windows of `src` as columns: [N, C * the elements of a window, the windows].
+
+    `src` is [N, C] and one to three spatial axes. Each list has a value for every spatial axis, or
+    one for them all; `padding` may have twice as many: all those before, then all those after.
+    `stride` and `dilation` default to 1. The gradient is `fold`.
+
+    >>> unfold([[[1, 2, 3]]], window=2).tolist()
+    [[[1, 2], [2, 3]]]
+    """
+    return _core.Unfold((src,), (window, stride, padding, dilation), handle, out)
+
+
+def fold(
+    src: ArrayLike,
+    *,
+    output_size: Ints,
+    window: Ints = 1,
+    stride: Ints | None = None,
+    padding: Ints | None = None,
+    dilation: Ints | None = None,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Sums the windows that `unfold` gives back into an image. Each is the other's gradient.
+
+    `output_size` has an extent for each spatial axis of that image.
+
+    >>> fold([[[1.0, 2.0], [2.0, 3.0]]], output_size=3, window=2).tolist()
+    [[[1.0, 4.0, 3.0]]]
+    """
+    return _core.Fold((src,), (output_size, window, stride, padding, dilation), handle, out)
