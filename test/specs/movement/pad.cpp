@@ -28,8 +28,10 @@ struct Padding {
 template <class Op>
 std::vector<Case<Op>> cases() {
   const DTypes f32 = {DType::f32};
-  std::vector<Case<Op>> all = {Padding{{}, {}}, Padding{{{2}, {1}, constant, 7}, {3, 0}},
+  std::vector<Case<Op>> all = {Padding{{}, {}},
+                               Padding{{{2}, {1}, constant, 7}, {3, 0}},
                                Padding{{{-2}, {-1}, reflect}, {2, 3}},
+                               Padding{{{1, -5}, {0, 4}, constant, 7}, {2, 3}},
                                Padding{{{1}, {1}, circular}, {0, 3}},
                                Padding{{{8}, {-16}, constant, -1.5}, {3, 48}}};
   for (const Pad::Mode mode : {constant, reflect, replicate, circular}) {
@@ -96,6 +98,7 @@ const bool kRegistered = register_spec<Pad>({
     .cases = cases<Pad>(),
     .generate = random_padding,
     .answers = {of_row({{2}, {-1}, constant, 9}, {9, 9, 1, 2, 3}),
+                of_row({{-5}, {3}, constant, 9}, {9, 9}),
                 of_row({{2}, {1}, reflect}, {3, 2, 1, 2, 3, 4, 3}),
                 of_row({{7}, {4}, reflect}, {2, 1, 2, 3, 4, 3, 2, 1, 2, 3, 4, 3, 2, 1, 2}),
                 of_row({{-2}, {3}, reflect}, {3, 4, 3, 2, 1}),

@@ -9,9 +9,10 @@ namespace tenon {
 /// channels-last, so is `dst`.
 ///
 /// `before` and `after` each list amounts for the last axes, in the order of the axes, and the
-/// other axes get none. A negative amount crops, by no more than there is. As in PyTorch,
-/// `circular` repeats what is left after cropping, while `reflect` and `replicate` see the whole
-/// axis. An amount may exceed the extent, and the pattern then goes on, as in NumPy.
+/// other axes get none. A negative amount crops, and only `constant` can pad an axis of which
+/// nothing is left. As in PyTorch, `circular` repeats what is left after cropping, while `reflect`
+/// and `replicate` see the whole axis. An amount may exceed the extent, and the pattern then goes
+/// on, as in NumPy.
 struct TENON_API Pad {
   enum class Mode : uint8_t {
     constant,   ///< v v | a b c | v v, where v is `value`.

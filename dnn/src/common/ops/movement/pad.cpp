@@ -21,6 +21,11 @@ Dims amounts_for(const char* list, const Dims& given, const char* name,
   return Dims::filled(layout.rank() - given.size(), 0).append(given.from(0));
 }
 
+/// Whether cropping leaves an element.
+bool keeps_any(int64_t extent, int64_t before, int64_t after) {
+  return extent + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) > 0;
+}
+
 /// Checks the parameters against a tensor, which is the padded one for a gradient.
 template <class Op>
 PadAxes pad_axes(const Op& op, const char* name, const TensorLayout& layout) {
@@ -31,11 +36,11 @@ PadAxes pad_axes(const Op& op, const char* name, const TensorLayout& layout) {
     const int64_t given = layout.shape()[axis];
     require(given < kPadLimit, "axis {} of {} {} has 2^60 elements or more", axis, name, layout);
     const int64_t extent = std::is_same_v<Op, Pad> ? given : given - before[axis] - after[axis];
-    const int64_t kept =
-        extent + std::min<int64_t>(before[axis], 0) + std::min<int64_t>(after[axis], 0);
-    require(kept >= 0, "the amounts {} and {} do not suit axis {} of {} {}", before[axis],
-            after[axis], axis, name, layout);
-    require(kept > 0 || op.mode == Pad::Mode::constant || (before[axis] <= 0 && after[axis] <= 0),
+    require(extent >= 0 && extent + before[axis] + after[axis] >= 0,
+            "the amounts {} and {} do not suit axis {} of {} {}", before[axis], after[axis], axis,
+            name, layout);
+    const bool repeats = op.mode != Pad::Mode::constant && (before[axis] > 0 || after[axis] > 0);
+    require(!repeats || keeps_any(extent, before[axis], after[axis]),
             "mode {} has nothing to repeat on axis {} of {} {}", op.mode, axis, name, layout);
     axes[axis] = {op.mode, extent, before[axis], after[axis]};
   }
@@ -74,7 +79,10 @@ PadPlan plan_of(const PadAxes& axes, const TensorLayout& src, const TensorLayout
   PadPlan plan{.rank = 2, .dtype = src.dtype()};
   // No memory is this large, so only a query can have such a plan.
   if (std::max(src.numel(), dst.numel()) >= kPadLimit) return plan;
-  if (src.empty() || dst.empty()) {
+  const auto is_used = [](const PadAxis& axis) {
+    return keeps_any(axis.extent, axis.before, axis.after());
+  };
+  if (!std::ranges::all_of(axes, is_used)) {
     plan.axes[1] = {Pad::Mode::constant, 0, 0, dst.numel()};
     return plan;
   }
@@ -118,9 +126,9 @@ auto Problem<PadBackward>::deduce(const Op& op, const InputsOf<Op>& in,
 
 Problem<PadBackward>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : axes(pad_axes(op, "grad_dst", in.grad_dst.layout)),
-      only_moves(in.grad_dst.layout.empty() || std::ranges::all_of(axes, [](const PadAxis& axis) {
-                   return axis.mode == Pad::Mode::constant;
-                 })) {
+      only_moves(in.grad_dst.layout.empty() || out.grad_src.layout.empty() ||
+                 std::ranges::all_of(
+                     axes, [](const PadAxis& axis) { return axis.mode == Pad::Mode::constant; })) {
   if (!only_moves) {
     plan = plan_of(axes, out.grad_src.layout, in.grad_dst.layout);
     return;

@@ -110,7 +110,7 @@ int64_t count_in_units(PadPlan& plan, uint64_t addresses) {
 void pad_in_units(const CudaDevice& gpu, PadPlan plan, const ConstTensorND& src,
                   const TensorND& dst) {
   if (dst.layout.empty()) return;
-  const uint64_t addresses = address_of(dst.data) | (src.layout.empty() ? 0 : address_of(src.data));
+  const uint64_t addresses = address_of(dst.data) | address_of(src.data);
   visit_unit(count_in_units(plan, addresses), [&]<class Unit>(Unit constant) {
     const std::array<uint64_t, 2> bits{plan.constant, plan.constant};
     std::memcpy(&constant, bits.data(), sizeof(Unit));
