@@ -78,7 +78,7 @@ def padding(mode, axes):
 CALLS = {
     "constant": (["constant_pad_nd"], lambda x: F.pad(x, (2, -1, 0, 1), value=0.1), (2, 3, 4, 5)),
     **{
-        f"{name}{axes}d-{len(batch)}": (
+        f"{name}{axes}d{'' if batch else '-unbatched'}": (
             [f"{name}_pad{axes}d", f"{name}_pad{axes}d_backward"],
             padding(mode, axes),
             (*batch, 3, *(4, 5, 6)[:axes]),
@@ -88,13 +88,16 @@ CALLS = {
         for batch in ((), (2,))
     },
     "unfold": (["im2col", "col2im"], lambda x: F.unfold(x, (3, 2), 1, (1, 0), 2), (2, 3, 6, 5)),
-    "unfold-one": (["im2col", "col2im"], lambda x: F.unfold(x, 2, 2), (3, 6, 5)),
+    "unfold-unbatched": (["im2col", "col2im"], lambda x: F.unfold(x, 2, 2), (3, 6, 5)),
     "fold": (["col2im", "im2col"], lambda x: F.fold(x, (3, 4), 2), (2, 8, 6)),
 }
 
 
-@each_layout
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [(name, "NCHW") for name in CALLS]
+    + [(name, "channels-last") for name in CALLS if "unbatched" not in name],
+)
 def test_a_routed_call_gives_the_values_and_strides_of_pytorch(name, layout):
     routed, function, shape = CALLS[name]
 

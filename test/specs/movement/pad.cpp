@@ -38,6 +38,8 @@ std::vector<Case<Op>> cases() {
     for (const Padding& padding : {
              Padding{{{1, 2}, {2, 1}, mode, 3}, {2, 8, 4, 5}},
              Padding{{{23}, {40}, mode}, {2, 19}},
+             Padding{{{2, 0}, {1, 0}, mode}, {2, mode == reflect ? 29 : 30, 16}, f32},
+             Padding{{{70, 0}, {-1, 0}, mode}, {2, 200, 3}, f32},
              Padding{{{1, 0, 1, 0, 1}, {0, 1, -1, 1, 1}, mode}, {2, 2, 2, 3, 2, 3}, f32},
              Padding{{{1, 1}, {1, 1}, mode}, {3, 30, 3, 3}, {DType::bf16}},
              Padding{{{2500}, {-30}, mode}, {2, 4200}, f32},

@@ -144,7 +144,7 @@ class GreedyNms {
   }
 
   void settle_all_classes() const {
-    const int64_t chunk = has_classes_ ? even_chunk(device_, count_, 256) : count_;
+    const int64_t chunk = has_classes_ ? even_chunk(device_, count_, 128) : count_;
     parallel_for(device_, count_, chunk, [&](int64_t begin, int64_t end) {
       for_each_class(begin, end, [&](int64_t first, int64_t last) {
         if (last - first <= kLargeClass) settle(first, first, last);

@@ -4,7 +4,7 @@
 #include "x86/simd/moves.h"
 #include "x86/simd/runs.h"
 
-// Pad, Unfold and their gradients write a contiguous output as a matrix, one tile at a time. A tile
+// Unfold, Fold and PadBackward write a contiguous output as a matrix, one tile at a time. A tile
 // is some whole rows, or a piece of one long row, so it is contiguous too. It fits the first-level
 // cache, and can therefore be put together in several simple passes at little cost. The tiles do
 // not depend on the number of threads, so neither does the order of any sum.
@@ -68,20 +68,53 @@ class TileWriter {
   bool streams_;
 };
 
-/// sums[i] += terms[i]. It adds zeros to the rest of the last vector of sums, which must exist.
+/// Prefetches what a later tile will need, in order and a little at a time. The passes over a tile
+/// jump about too much for the hardware to do so.
+class Lookahead {
+ public:
+  explicit Lookahead(const void* base, int64_t byte_offset = 0)
+      : base_(base), offset_(byte_offset) {}
+
+  /// `bytes` is at most a cache line.
+  HWY_INLINE void advance(int64_t bytes) { prefetch_to_second_level(base_, offset_ += bytes); }
+
+ private:
+  const void* base_;
+  int64_t offset_;
+};
+
+/// The bytes that a place covers in a run of T.
 template <class T>
-HWY_INLINE void add_run(const T* terms, int64_t count, Wide<T>* sums) {
-  for_lanes<Wide<T>>(
-      count, [&](auto at) { store(sums, Whole{at.i}, load(sums, Whole{at.i}) + load(terms, at)); });
+HWY_INLINE int64_t bytes_at(Whole /*at*/) {
+  return kLanes<Wide<T>> * sizeof(T);
+}
+template <class T>
+HWY_INLINE int64_t bytes_at(Part at) {
+  return at.count * sizeof(T);
+}
+
+/// Adds a vector of terms to their sums. A Part adds zeros to the rest of its vector of sums.
+template <class T, class At>
+HWY_INLINE void add_terms(const T* terms, At at, Wide<T>* sums, Lookahead& ahead) {
+  ahead.advance(bytes_at<T>(at));
+  store(sums, Whole{at.i}, load(sums, Whole{at.i}) + load(terms, at));
 }
 
 /// Rounds rows of sums, which are `pitch` apart, into a tile. It may read the rest of a vector.
 template <class T>
 void store_sums(const Wide<T>* sums, int64_t pitch, int64_t rows, int64_t columns, Sink<T> tile) {
   if (pitch == columns) columns *= std::exchange(rows, 1);
+  // The lines at the ends of a row cannot be streamed, and hold up those that are.
+  tile.streams &= columns * sizeof(T) >= 32 * kLine;
   for (int64_t row = 0; row < rows; ++row, sums += pitch, tile = tile + columns) {
-    const auto put = [&](auto at) { tile.put(at, load(sums, Whole{at.i})); };
-    tile.streams ? tile.for_lanes(columns, put) : for_lanes<Wide<T>>(columns, put);
+    if (tile.streams) {
+      tile.for_lanes(columns, [&](auto at) { tile.put(at, load(sums, Whole{at.i})); });
+      continue;
+    }
+    for_lanes<Wide<T>>(columns, [&](auto at) {
+      prefetch_to_second_level(tile.data + at.i, kRowTileBytes);
+      store(tile.data, at, load(sums, Whole{at.i}));
+    });
   }
 }
 

@@ -5,7 +5,8 @@
 
 // For one tap, the windows of a plane form a matrix that is a strided view of the image, with zeros
 // around it. Unfold copies those views in the order of its output, a tile at a time (see
-// row_tiles.h), and finds the image in the cache after the first tap.
+// row_tiles.h), and finds the image in the cache after the first tap. Where the views are tiny or
+// strided, and so no use to vectors, it picks elements through a table that all planes share.
 //
 // Fold adds the views of all taps into a tile of the image, and writes that once. With a stride of
 // s, a tap reaches every s-th column. So the tile keeps each such set of columns, called a phase,
@@ -92,6 +93,78 @@ class Unfolder {
   Shape tasks_;
 };
 
+/// Unfolds small planes through a table of where each element of a plane's matrix comes from.
+class UnfoldTable {
+ public:
+  static const char* declines(const Unfolding& unfolding) {
+    if (unfolding.planes < 8) return "too few planes share the table";
+    if (unfolding.pixels() >= kMostPixels) return "the planes are large";
+    const bool has_long_views = unfolding.windows() > 128 && unfolding.axes[2].stride == 1;
+    return has_long_views ? "whole rows can be copied" : nullptr;
+  }
+
+  UnfoldTable(const Unfolding& unfolding, const Device& /*device*/, Arena& arena)
+      : unfolding_(unfolding),
+        size_(unfolding.taps() * unfolding.windows()),
+        table_(arena.take<uint16_t>(size_)) {}
+
+  void run(const Call<Unfold>& call) const {
+    fill_table();
+    const int64_t planes = unfolding_.planes;
+    parallel_for(call.device, planes, even_chunk(call.device, planes, 16 * size_),
+                 [&](int64_t begin, int64_t end) {
+                   visit_size(size_of(unfolding_.dtype), [&]<class U>(U) {
+                     gather(call.in.src.as<U>(), begin, end, call.out.dst);
+                   });
+                 });
+  }
+
+ private:
+  static constexpr int64_t kMostPixels = 4096;
+
+  /// Entries count pixels from 1, and 0 is padding.
+  void fill_table() const {
+    const auto& [deep, down, across] = unfolding_.axes;
+    const Shape rows{deep.size, down.size, across.size, deep.count, down.count};
+    Dims at = Dims::filled(rows.size(), 0);
+    for (uint16_t* entry = table_; entry < table_ + size_; step_coordinates(at, rows)) {
+      const int64_t z = Unfolding::pixel_of(deep, at[3], at[0]);
+      const int64_t y = Unfolding::pixel_of(down, at[4], at[1]);
+      const bool has_row = is_inside(z, deep.extent) && is_inside(y, down.extent);
+      for (int64_t window = 0; window < across.count; ++window) {
+        const int64_t x = Unfolding::pixel_of(across, window, at[2]);
+        *entry++ = has_row && is_inside(x, across.extent)
+                       ? (z * down.extent + y) * across.extent + x + 1
+                       : 0;
+      }
+    }
+  }
+
+  template <class U>
+  void gather(const U* src, int64_t begin, int64_t end, const TensorND& dst) const {
+    constexpr int64_t kBatch = kRowTileBytes / sizeof(U);
+    const int64_t pixels = unfolding_.pixels();
+    std::array<U, kMostPixels> staged;
+    staged[0] = 0;
+    TileWriter<U> writer(dst, begin * size_);
+    for (int64_t plane = begin; plane < end; ++plane) {
+      std::copy_n(src + plane * pixels, pixels, &staged[1]);
+      for (int64_t done = 0; done < size_; done += kBatch) {
+        const int64_t count = std::min(kBatch, size_ - done);
+        const uint16_t* const entries = table_ + done;
+        U* const to = writer.tile();
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < count; ++i) to[i] = staged[entries[i]];
+        writer.commit(count);
+      }
+    }
+  }
+
+  const Unfolding& unfolding_;
+  int64_t size_;
+  uint16_t* table_;
+};
+
 /// Tiles are of the image at one depth.
 template <class T>
 class WindowFolder {
@@ -99,6 +172,7 @@ class WindowFolder {
   WindowFolder(const Unfolding& unfolding, const T* src)
       : unfolding_(unfolding),
         src_(src),
+        plane_bytes_(unfolding.taps() * unfolding.windows() * sizeof(T)),
         phases_(std::min({across().stride, across().extent, kLongest})),
         pitch_(pitch_for(std::min(across().extent, kLongest))),
         tiles_(down().extent, across().extent, kLongest, kCapacity / (phases_ * pitch_)) {}
@@ -131,6 +205,10 @@ class WindowFolder {
   const Windows& down() const { return unfolding_.axes[1]; }
   const Windows& across() const { return unfolding_.axes[2]; }
 
+  /// If so, the next plane is fetched during this one. Otherwise each tap fetches for the next
+  /// tile.
+  bool is_plane_small() const { return plane_bytes_ <= (256 << 10); }
+
   /// If it wastes little, the rows of a phase are whole vectors, so that no store has to be
   /// forwarded to the next row's load.
   int64_t pitch_for(int64_t columns) const {
@@ -144,12 +222,17 @@ class WindowFolder {
     const int64_t phase_size = tile.rows * pitch_;
     std::fill_n(sums.data(), phases_ * phase_size + kLanes<W>, 0);
     const int64_t taps = down().size * across().size;
+    const int64_t done = z * tiles_.rows + tile.row;
+    Lookahead ahead(src_, (plane + 1) * plane_bytes_ +
+                              (done == 0 || !is_plane_small()
+                                   ? 0
+                                   : plane_bytes_ / (deep().extent * tiles_.rows) * done));
     for (int64_t tap = 0; tap < deep().size; ++tap) {
       const TapReach reach(deep(), tap, z, 1);
       if (reach.count == 0) continue;
       add_taps(src_ + (plane * deep().size + tap) * taps * unfolding_.windows() +
                    reach.window * down().count * across().count,
-               tile, sums.data());
+               tile, sums.data(), ahead);
     }
     if (phases_ == 1) return store_sums(sums.data(), pitch_, tile.rows, tile.columns, dst);
     alignas(kLine) std::array<W, kCapacity + kLanes<W>> joined;
@@ -159,7 +242,7 @@ class WindowFolder {
   }
 
   /// Adds the taps of one depth, given the windows of the first.
-  void add_taps(const T* src, const RowTile& tile, W* sums) const {
+  HWY_INLINE void add_taps(const T* src, const RowTile& tile, W* sums, Lookahead& ahead) const {
     const int64_t windows = unfolding_.windows();
     const int64_t src_pitch = across().count;
     const int64_t sums_pitch = down().stride * pitch_;
@@ -178,12 +261,17 @@ class WindowFolder {
       for (int64_t i = 0; i < down().size; ++i) {
         const TapReach y(down(), i, tile.row, tile.rows);
         for (int64_t j = 0; j < count && y.count > 0; ++j) {
-          const auto [from, length, to] = runs[j];
+          const int64_t length = runs[j].count;
           if (length == 0) continue;
-          const T* const terms = src + i * across().size * windows + y.window * src_pitch + from;
-          W* const totals = sums + y.pixel * pitch_ + to;
-          for (int64_t row = 0; row < y.count; ++row)
-            add_run(terms + row * src_pitch, length, totals + row * sums_pitch);
+          const T* const terms =
+              src + i * across().size * windows + y.window * src_pitch + runs[j].from;
+          W* const totals = sums + y.pixel * pitch_ + runs[j].to;
+          if (!is_plane_small())
+            ahead = Lookahead(terms, y.count * (y.count == 1 ? length : src_pitch) * sizeof(T));
+          for_lanes<W>(length, [&](auto at) {
+            for (int64_t row = 0; row < y.count; ++row)
+              add_terms(terms + row * src_pitch, at, totals + row * sums_pitch, ahead);
+          });
         }
       }
     }
@@ -191,7 +279,7 @@ class WindowFolder {
 
   const Unfolding& unfolding_;
   const T* src_;
-  int64_t phases_, pitch_;
+  int64_t plane_bytes_, phases_, pitch_;
   RowTiles tiles_;
 };
 
@@ -217,7 +305,10 @@ namespace tenon::detail {
 
 template <>
 KernelTable<Unfold> kernel_table<Unfold, Backend::x86, x86::simd::kIsa>() {
+  using x86::simd::UnfoldTable;
   static constexpr Kernel<Unfold> kTable[] = {
+      {"x86.table", kUnfoldPacking, decline_if<Unfold, UnfoldTable::declines>, reserve<UnfoldTable>,
+       [](const Call<Unfold>& call) { call.scratch<UnfoldTable>().run(call); }},
       {.name = "x86.views", .packing = kUnfoldPacking, .run = x86::simd::unfold_windows}};
   return kTable;
 }

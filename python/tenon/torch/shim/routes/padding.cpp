@@ -70,8 +70,8 @@ struct Edges {
 
  private:
   static std::optional<Padding> of_image(const Tensor& x, IntArrayRef amounts) {
-    if (amounts.size() != size_t{2} * kAxes || (x.dim() != kAxes + 1 && x.dim() != kAxes + 2))
-      return {};
+    const bool is_image = x.dim() == kAxes + 2 || (x.dim() == kAxes + 1 && x.is_contiguous());
+    if (!is_image || amounts.size() != size_t{2} * kAxes) return {};
     return padding_of(x, amounts, kMode);
   }
 
