@@ -44,7 +44,11 @@ def pad_backward(m: Machine, mode: str, shape: Shape, amount: int, layout: str, 
     grad = randn(m, functional.pad(x, amounts).shape, dtype, layout)
     job, (out,) = tensor_job(m, tenon.pad_backward, grad, **_options(mode, shape, amount))
     peer = getattr(aten, f"{ATEN_NAMES[mode]}_pad{axes}d_backward")
-    return add_pytorch(m, job, peer, grad, x, amounts, grad_input=out)
+    # torch.compile expects the wrong strides of this operator in channels-last, and raises.
+    job.add(
+        "PyTorch", partial(peer, grad, x, amounts), partial(peer, grad, x, amounts, grad_input=out)
+    )
+    return job
 
 
 def rearrange(m: Machine, name: str, shape: Shape, window: int, stride: int, padding: int) -> Job:

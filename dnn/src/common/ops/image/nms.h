@@ -33,14 +33,18 @@ struct SizedBox {
 
   /// Whether their intersection over union is above a threshold, which is not negative.
   TENON_HOST_DEVICE bool overlaps(const SizedBox& other, W threshold) const {
-    const W width = std::min(x2, other.x2) - std::max(x1, other.x1);
-    const W height = std::min(y2, other.y2) - std::max(y1, other.y1);
+    const W width = common_length(x1, x2, other.x1, other.x2);
+    const W height = common_length(y1, y2, other.y1, other.y2);
     if (!(width > 0 && height > 0)) return false;
     const W both = area_of(width, height);
     return both / (area + other.area - both) > threshold;
   }
 
  private:
+  TENON_HOST_DEVICE static W common_length(W low, W high, W other_low, W other_high) {
+    return (high < other_high ? high : other_high) - (low > other_low ? low : other_low);
+  }
+
   /// On a GPU, a plain product would be fused into the sum that follows, and so not be rounded.
   TENON_HOST_DEVICE static W area_of(W width, W height) {
 #ifdef __CUDA_ARCH__

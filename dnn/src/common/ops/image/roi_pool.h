@@ -64,7 +64,7 @@ class BinEdges {
 
   TENON_HOST_DEVICE int32_t inside(W offset) const {
     const int64_t pixel = start_ + static_cast<int64_t>(offset);
-    return static_cast<int32_t>(std::min(std::max<int64_t>(pixel, 0), extent_));
+    return static_cast<int32_t>(pixel < 0 ? 0 : pixel < extent_ ? pixel : extent_);
   }
 
   int64_t start_ = 0, extent_ = 0;

@@ -134,8 +134,9 @@ __device__ void for_each_copied_row(const Job& job, const I* at, I row, const F&
   }
 }
 
+/// With eight axes, its nested loops need most of the registers that a thread can have.
 template <class Job, class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, Job::kAxes == kMaxRank ? 1 : 4)
     unpad_kernel(const __grid_constant__ Job job, const T* grad_dst, T* grad_src) {
   using I = typename Job::I;
   using U = typename Job::U;

@@ -292,6 +292,7 @@ class Unpadder {
   };
   using Rows = std::span<const RowPair>;
   static constexpr int64_t kCapacity = kRowTileBytes / sizeof(W);
+  static constexpr size_t kRowsAtOnce = 256;
 
   /// Rows of sums are whole vectors, so that no store has to be forwarded to the next row's load.
   int64_t pitch_for(int64_t columns) const {
@@ -322,7 +323,7 @@ class Unpadder {
   void sum(const RowTile& tile, W* sums, int64_t pitch) const {
     std::fill_n(sums, tile.rows * pitch, 0);
 
-    std::array<RowPair, 256> list;
+    std::array<RowPair, kRowsAtOnce> list;
     size_t listed = 0;
     const PadAxis axis = plan_.axes[plan_.rank - 2];
     const int64_t grad_pitch = plan_.last().padded * plan_.inner;

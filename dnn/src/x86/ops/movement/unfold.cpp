@@ -2,16 +2,18 @@
 
 #include "common/plans/index_rule.h"
 #include "x86/ops/movement/row_tiles.h"
+#include "x86/ops/movement/window_table.h"
 
 // For one tap, the windows of a plane form a matrix that is a strided view of the image, with zeros
 // around it. Unfold copies those views in the order of its output, a tile at a time (see
-// row_tiles.h), and finds the image in the cache after the first tap. Where the views are tiny or
-// strided, and so no use to vectors, it picks elements through a table that all planes share.
+// row_tiles.h), and finds the image in the cache after the first tap.
 //
 // Fold adds the views of all taps into a tile of the image, and writes that once. With a stride of
 // s, a tap reaches every s-th column. So the tile keeps each such set of columns, called a phase,
 // as a matrix of its own. All additions are then of contiguous vectors, and one transposition at
 // the end interleaves the phases.
+//
+// Small planes go through window_table.h instead.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -91,78 +93,6 @@ class Unfolder {
   const U* src_;
   RowTiles tiles_;
   Shape tasks_;
-};
-
-/// Unfolds small planes through a table of where each element of a plane's matrix comes from.
-class UnfoldTable {
- public:
-  static const char* declines(const Unfolding& unfolding) {
-    if (unfolding.planes < 8) return "too few planes share the table";
-    if (unfolding.pixels() >= kMostPixels) return "the planes are large";
-    const bool has_long_views = unfolding.windows() > 128 && unfolding.axes[2].stride == 1;
-    return has_long_views ? "whole rows can be copied" : nullptr;
-  }
-
-  UnfoldTable(const Unfolding& unfolding, const Device& /*device*/, Arena& arena)
-      : unfolding_(unfolding),
-        size_(unfolding.taps() * unfolding.windows()),
-        table_(arena.take<uint16_t>(size_)) {}
-
-  void run(const Call<Unfold>& call) const {
-    fill_table();
-    const int64_t planes = unfolding_.planes;
-    parallel_for(call.device, planes, even_chunk(call.device, planes, 16 * size_),
-                 [&](int64_t begin, int64_t end) {
-                   visit_size(size_of(unfolding_.dtype), [&]<class U>(U) {
-                     gather(call.in.src.as<U>(), begin, end, call.out.dst);
-                   });
-                 });
-  }
-
- private:
-  static constexpr int64_t kMostPixels = 4096;
-
-  /// Entries count pixels from 1, and 0 is padding.
-  void fill_table() const {
-    const auto& [deep, down, across] = unfolding_.axes;
-    const Shape rows{deep.size, down.size, across.size, deep.count, down.count};
-    Dims at = Dims::filled(rows.size(), 0);
-    for (uint16_t* entry = table_; entry < table_ + size_; step_coordinates(at, rows)) {
-      const int64_t z = Unfolding::pixel_of(deep, at[3], at[0]);
-      const int64_t y = Unfolding::pixel_of(down, at[4], at[1]);
-      const bool has_row = is_inside(z, deep.extent) && is_inside(y, down.extent);
-      for (int64_t window = 0; window < across.count; ++window) {
-        const int64_t x = Unfolding::pixel_of(across, window, at[2]);
-        *entry++ = has_row && is_inside(x, across.extent)
-                       ? (z * down.extent + y) * across.extent + x + 1
-                       : 0;
-      }
-    }
-  }
-
-  template <class U>
-  void gather(const U* src, int64_t begin, int64_t end, const TensorND& dst) const {
-    constexpr int64_t kBatch = kRowTileBytes / sizeof(U);
-    const int64_t pixels = unfolding_.pixels();
-    std::array<U, kMostPixels> staged;
-    staged[0] = 0;
-    TileWriter<U> writer(dst, begin * size_);
-    for (int64_t plane = begin; plane < end; ++plane) {
-      std::copy_n(src + plane * pixels, pixels, &staged[1]);
-      for (int64_t done = 0; done < size_; done += kBatch) {
-        const int64_t count = std::min(kBatch, size_ - done);
-        const uint16_t* const entries = table_ + done;
-        U* const to = writer.tile();
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < count; ++i) to[i] = staged[entries[i]];
-        writer.commit(count);
-      }
-    }
-  }
-
-  const Unfolding& unfolding_;
-  int64_t size_;
-  uint16_t* table_;
 };
 
 /// Tiles are of the image at one depth.
@@ -305,10 +235,8 @@ namespace tenon::detail {
 
 template <>
 KernelTable<Unfold> kernel_table<Unfold, Backend::x86, x86::simd::kIsa>() {
-  using x86::simd::UnfoldTable;
   static constexpr Kernel<Unfold> kTable[] = {
-      {"x86.table", kUnfoldPacking, decline_if<Unfold, UnfoldTable::declines>, reserve<UnfoldTable>,
-       [](const Call<Unfold>& call) { call.scratch<UnfoldTable>().run(call); }},
+      x86::simd::WindowTable::kernel<Unfold>(),
       {.name = "x86.views", .packing = kUnfoldPacking, .run = x86::simd::unfold_windows}};
   return kTable;
 }
@@ -316,6 +244,7 @@ KernelTable<Unfold> kernel_table<Unfold, Backend::x86, x86::simd::kIsa>() {
 template <>
 KernelTable<tenon::Fold> kernel_table<tenon::Fold, Backend::x86, x86::simd::kIsa>() {
   static constexpr Kernel<tenon::Fold> kTable[] = {
+      x86::simd::WindowTable::kernel<tenon::Fold>(),
       {.name = "x86.phases", .packing = kUnfoldPacking, .run = x86::simd::fold_windows}};
   return kTable;
 }
