@@ -98,8 +98,7 @@ struct TappedImage {
 
   /// The gradient for the weights: adds to each of `dots` the product of `values` with its tap.
   template <int kTaps>
-  __device__ void dot(const PixelTap<W> (&taps)[kTaps], const Values& values,
-                      W (&dots)[kTaps]) const {
+  __device__ void dot(const PixelTap<W> (&taps)[kTaps], const Values& values, W* dots) const {
     read(taps, [&](int k, const Values& pixel) {
 #pragma unroll
       for (int i = 0; i < F::kLanes; ++i) dots[k] += values[i] * pixel[i];
