@@ -11,8 +11,8 @@ namespace tenon {
 ///     dst   [N, C, rows, columns], with its axes in memory in the order of those of src
 ///
 /// A coordinate runs from -1 at the left or the top to 1 at the right or the bottom. It is turned
-/// into pixels in f32 at least. An infinite one counts as the largest finite number, and so lies in
-/// the padding. A point with a NaN coordinate gives NaN.
+/// into pixels in f32 at least. An infinite one counts as the largest finite number. A point
+/// with a NaN coordinate gives NaN.
 struct TENON_API GridSample {
   /// `nearest` rounds a tie to the even pixel. `cubic` is Keys' filter with a = -0.75.
   enum class Mode : uint8_t { nearest, linear, cubic };
