@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tenon import _core
 from tenon._core import Handle
+from tenon._hints import asking
 from tenon._typing import (
     Array,
     ArrayLike,
@@ -13,15 +14,26 @@ from tenon._typing import (
 )
 
 __all__ = [
+    "DeformableGradients",
     "FilterGradients",
     "convolution",
     "convolution_backward_data",
     "convolution_backward_filter",
+    "deformable_convolution",
+    "deformable_convolution_backward",
 ]
 
 
 class FilterGradients(NamedTuple):
     grad_weight: Array
+    grad_bias: Array | None
+
+
+class DeformableGradients(NamedTuple):
+    grad_src: Array | None
+    grad_offset: Array | None
+    grad_weight: Array | None
+    grad_mask: Array | None
     grad_bias: Array | None
 
 
@@ -115,4 +127,73 @@ def convolution_backward_filter(
         dtype=parameter_dtype,
         shape=shape,
         hints={"grad_bias": None if return_grad_bias else False},
+    )
+
+
+def deformable_convolution(
+    src: ArrayLike,
+    offset: ArrayLike,
+    weight: ArrayLike,
+    mask: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    *,
+    stride: Ints | None = None,
+    padding: Ints | None = None,
+    dilation: Ints | None = None,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """A 2-D convolution whose taps are moved by `offset`, and multiplied by `mask`.
+
+    Both have the pixels of the result. For each offset group and each tap, `offset` has two
+    channels, y and then x, and `mask` has one. The shapes give the numbers of groups.
+
+    >>> src, offset = [[[[1.0, 3.0]]]], [[[[0.0, 0.0]], [[0.5, -1.0]]]]
+    >>> deformable_convolution(src, offset, [[[[10.0]]]]).tolist()
+    [[[[20.0, 10.0]]]]
+    """
+    inputs = src, offset, weight, mask, bias
+    return _core.DeformableConvolution(inputs, (stride, padding, dilation), handle, out)
+
+
+def deformable_convolution_backward(
+    grad_dst: ArrayLike,
+    src: ArrayLike,
+    offset: ArrayLike,
+    weight: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    stride: Ints | None = None,
+    padding: Ints | None = None,
+    dilation: Ints | None = None,
+    return_grad_src: bool = True,
+    return_grad_offset: bool = True,
+    return_grad_weight: bool = True,
+    return_grad_mask: bool = True,
+    return_grad_bias: bool = True,
+    handle: Handle | None = None,
+    out: Outputs = None,
+) -> DeformableGradients:
+    """The gradients of `deformable_convolution` with the same parameters.
+
+    One that is turned off is None, and so is `grad_mask` without `mask`.
+
+    >>> src, offset = [[[[1.0, 3.0]]]], [[[[0.0, 0.0]], [[0.5, -1.0]]]]
+    >>> grads = deformable_convolution_backward([[[[1.0, 1.0]]]], src, offset, [[[[10.0]]]])
+    >>> grads.grad_src.tolist()
+    [[[[15.0, 5.0]]]]
+    """
+    return _core.DeformableConvolutionBackward(
+        (grad_dst, src, offset, weight, mask),
+        (stride, padding, dilation),
+        handle,
+        out,
+        DeformableGradients,
+        hints=asking(
+            grad_src=return_grad_src,
+            grad_offset=return_grad_offset,
+            grad_weight=return_grad_weight,
+            grad_mask=return_grad_mask and mask is not None,
+            grad_bias=return_grad_bias,
+        ),
     )
