@@ -19,23 +19,24 @@ _NAMES = """
     _scaled_dot_product_flash_attention_for_cpu_backward _segment_reduce_backward _softmax
     _softmax_backward_data _unique2 abs abs_ acos acos_ acosh acosh_ adaptive_max_pool2d
     adaptive_max_pool2d_backward adaptive_max_pool3d adaptive_max_pool3d_backward add add_
-    addcmul addcmul_ addmm addmm_ addmv addmv_ all amax amin aminmax any argmax argmin asin
-    asin_ asinh asinh_ atan atan2 atan2_ atan_ atanh atanh_ avg_pool2d avg_pool2d_backward
-    avg_pool3d avg_pool3d_backward baddbmm baddbmm_ binary_cross_entropy_with_logits bincount
-    bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_
-    bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_ bmm
-    bucketize cat ceil ceil_ clamp clamp_ clamp_max clamp_max_ clamp_min clamp_min_ convolution
-    convolution_backward copy_ copysign copysign_ cos cos_ cosh cosh_ count_nonzero
-    cudnn_batch_norm cudnn_batch_norm_backward cumsum cumsum_ div div_ elu elu_ elu_backward
-    embedding embedding_dense_backward eq erf erf_ erfc erfc_ erfinv erfinv_ exp exp2 exp2_ exp_
-    expm1 expm1_ fill_ flip floor floor_ floor_divide floor_divide_ fmod fmod_ gather ge gelu
-    gelu_ gelu_backward gt hardsigmoid hardsigmoid_ hardsigmoid_backward hardswish hardswish_
-    hardswish_backward hardtanh hardtanh_ hardtanh_backward index index_add index_add_
-    index_copy index_copy_ index_fill_ index_reduce index_reduce_ index_select isinf isnan le
-    leaky_relu leaky_relu_ leaky_relu_backward lerp lerp_ linalg_vector_norm log log10 log10_
-    log1p log1p_ log2 log2_ log_ log_sigmoid_backward log_sigmoid_forward logaddexp logical_and
-    logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-    logsumexp lt masked_fill_ masked_select max max_pool2d_with_indices
+    addcmul addcmul_ addmm addmm_ addmv addmv_ affine_grid_generator all amax amin aminmax any
+    argmax argmin asin asin_ asinh asinh_ atan atan2 atan2_ atan_ atanh atanh_ avg_pool2d
+    avg_pool2d_backward avg_pool3d avg_pool3d_backward baddbmm baddbmm_
+    binary_cross_entropy_with_logits bincount bitwise_and bitwise_and_ bitwise_left_shift
+    bitwise_left_shift_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_right_shift
+    bitwise_right_shift_ bitwise_xor bitwise_xor_ bmm bucketize cat ceil ceil_ clamp clamp_
+    clamp_max clamp_max_ clamp_min clamp_min_ convolution convolution_backward copy_ copysign
+    copysign_ cos cos_ cosh cosh_ count_nonzero cudnn_batch_norm cudnn_batch_norm_backward
+    cumsum cumsum_ div div_ elu elu_ elu_backward embedding embedding_dense_backward eq erf erf_
+    erfc erfc_ erfinv erfinv_ exp exp2 exp2_ exp_ expm1 expm1_ fill_ flip floor floor_
+    floor_divide floor_divide_ fmod fmod_ gather ge gelu gelu_ gelu_backward grid_sampler_2d
+    grid_sampler_2d_backward gru gt hardsigmoid hardsigmoid_ hardsigmoid_backward hardswish
+    hardswish_ hardswish_backward hardtanh hardtanh_ hardtanh_backward index index_add
+    index_add_ index_copy index_copy_ index_fill_ index_reduce index_reduce_ index_select isinf
+    isnan le leaky_relu leaky_relu_ leaky_relu_backward lerp lerp_ linalg_vector_norm log log10
+    log10_ log1p log1p_ log2 log2_ log_ log_sigmoid_backward log_sigmoid_forward logaddexp
+    logical_and logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor
+    logical_xor_ logsumexp lstm lt masked_fill_ masked_select max max_pool2d_with_indices
     max_pool2d_with_indices_backward max_pool3d_with_indices max_pool3d_with_indices_backward
     maximum mean min minimum mish mish_ mish_backward mm mul mul_ mv native_batch_norm
     native_batch_norm_backward native_group_norm native_group_norm_backward native_layer_norm
