@@ -11,24 +11,54 @@ constexpr int64_t kPassChannels = 256;
 template <class T>
 alignas(kLine) constexpr std::array<T, kPassChannels> kPaddingPixel{};
 
-/// Covers channels first..end-1 with calls of `pass(tag, first, count)`, in ever narrower vectors.
-/// Only for whole vectors can `count` be more than one vector's lanes.
-template <class W, int64_t kWidth = kLanes<W>, class Pass>
+/// Moves kCount neighbouring channels as one vector of W. That is a power of two, or else three.
+template <class W, int64_t kCount>
+struct ChannelVector {
+  using D = hn::CappedTag<W, kCount == 3 ? 4 : kCount>;
+  using V = hn::Vec<D>;
+  static constexpr int64_t kStep = kCount;
+
+  /// The channels of a pass, as a constant where that is known.
+  static HWY_INLINE int64_t in_pass(int64_t count) { return kCount == kLanes<W> ? count : kCount; }
+
+  template <class T>
+  static HWY_INLINE V load(const T* src) {
+    if constexpr (kCount == 3) {
+      const auto third = hn::ZeroExtendVector(Two(), load_wide(hn::Half<Two>(), src + 2));
+      return hn::Combine(D(), third, load_wide(Two(), src));
+    } else {
+      return load_wide(D(), src);
+    }
+  }
+
+  static HWY_INLINE void store(V v, W* dst) {
+    if constexpr (kCount == 3) {
+      hn::StoreU(hn::LowerHalf(Two(), v), Two(), dst);
+      dst[2] = hn::GetLane(hn::UpperHalf(Two(), v));
+    } else {
+      hn::StoreU(v, D(), dst);
+    }
+  }
+
+ private:
+  using Two = hn::CappedTag<W, 2>;
+};
+
+/// Covers channels first..end-1 with calls of `pass(ChannelVector, first, count)`, in ever narrower
+/// vectors. Only whole vectors take several steps in one pass.
+template <class W, int64_t kCount = kLanes<W>, class Pass>
 HWY_INLINE void for_channel_passes(int64_t first, int64_t end, const Pass& pass) {
-  while (end - first >= kWidth) {
-    const int64_t count =
-        kWidth == kLanes<W> ? std::min((end - first) / kWidth * kWidth, kPassChannels) : kWidth;
-    pass(hn::CappedTag<W, kWidth>(), first, count);
+  while (end - first >= kCount) {
+    const ChannelVector<W, kCount> vector;
+    const int64_t count = vector.in_pass(std::min((end - first) / kCount * kCount, kPassChannels));
+    pass(vector, first, count);
     first += count;
   }
-  if constexpr (kWidth > 1) for_channel_passes<W, kWidth / 2>(first, end, pass);
-}
-
-/// `count` as a constant, where the tag implies it.
-template <class D>
-HWY_INLINE int64_t channels_of_pass(D /*d*/, int64_t count) {
-  constexpr int64_t kWidth = hn::MaxLanes(D());
-  return kWidth == kLanes<hn::TFromD<D>> ? count : kWidth;
+  if constexpr (kCount == 4 && std::is_same_v<W, float>) {
+    for_channel_passes<W, 3>(first, end, pass);
+  } else if constexpr (kCount > 1) {
+    for_channel_passes<W, (kCount + 1) / 2>(first, end, pass);
+  }
 }
 
 template <class W>
@@ -46,44 +76,27 @@ HWY_INLINE const T* row_or_padding(ChannelRows<const T> image, int64_t pixel) {
 }
 
 /// Blends the first kTaps of each point, whose rows and weights stay in registers.
-template <int kTaps, class D, class T, class W>
-HWY_NOINLINE void blend_pass(D d, const TapTable<W> table, ChannelRows<const T> image,
+template <int kTaps, class C, class T, class W>
+HWY_NOINLINE void blend_pass(C /*vector*/, const TapTable<W> table, ChannelRows<const T> image,
                              int64_t channels, ChannelRows<W> values, bool adds) {
   for (int64_t i = 0; i < table.points; ++i) {
     std::array<const T*, kTaps> rows;
-    std::array<hn::Vec<D>, kTaps> weights;
+    std::array<typename C::V, kTaps> weights;
     for (int k = 0; k < kTaps; ++k) {
       rows[k] = row_or_padding(image, table.pixels[k * table.pitch + i]);
-      weights[k] = hn::Set(d, table.weights[k * table.pitch + i]);
+      weights[k] = hn::Set(typename C::D(), table.weights[k * table.pitch + i]);
     }
     W* const dst = values.row(i);
-    for (int64_t c = 0; c < channels_of_pass(d, channels); c += hn::MaxLanes(d)) {
-      auto sum = hn::Mul(weights[0], load_wide(d, rows[0] + c));
-      for (int k = 1; k < kTaps; ++k) sum = hn::MulAdd(weights[k], load_wide(d, rows[k] + c), sum);
-      hn::StoreU(adds ? hn::Add(hn::LoadU(d, dst + c), sum) : sum, d, dst + c);
+    for (int64_t c = 0; c < C::in_pass(channels); c += C::kStep) {
+      auto sum = hn::Mul(weights[0], C::load(rows[0] + c));
+      for (int k = 1; k < kTaps; ++k) sum = hn::MulAdd(weights[k], C::load(rows[k] + c), sum);
+      C::store(adds ? hn::Add(C::load(dst + c), sum) : sum, dst + c);
     }
   }
 }
 
-/// The pixels of tap k of a vector of points, or 0 for kNoPixel.
-template <class At>
-HWY_INLINE Floats gather_tap(const TapTable<float>& table, int64_t k, At at, const float* plane) {
-  const Ints pixels = load(table.pixels + k * table.pitch, at);
-  const Floats gathered = hn::GatherIndex(Tag<float>(), plane, at_least(pixels, Ints()).v);
-  return select((pixels < 0).as<float>(), Floats(), gathered);
-}
-
-void blend_plane(const TapTable<float> table, const float* plane, float* values, bool adds) {
-  for_lanes(table.points, [&](auto at) {
-    Floats sum = adds ? load(values, at) : Floats(-0.0F);
-    for (int64_t k = 0; k < table.taps; ++k)
-      sum = fma(load(table.weights + k * table.pitch, at), gather_tap(table, k, at, plane), sum);
-    store(values, at, sum);
-  });
-}
-
-template <class D, class W>
-HWY_NOINLINE void spread_pass(D d, const TapTable<W> table, ChannelRows<const W> values,
+template <class C, class W>
+HWY_NOINLINE void spread_pass(C /*vector*/, const TapTable<W> table, ChannelRows<const W> values,
                               int64_t channels, ChannelRows<W> sums, PixelRange owned) {
   const auto size = static_cast<uint64_t>(owned.end - owned.first);
   for (int64_t i = 0; i < table.points; ++i) {
@@ -92,10 +105,10 @@ HWY_NOINLINE void spread_pass(D d, const TapTable<W> table, ChannelRows<const W>
     for (int64_t k = 0; k < table.taps; ++k) {
       const int64_t pixel = table.pixels[k * table.pitch + i];
       if (static_cast<uint64_t>(pixel - owned.first) >= size) continue;
-      const auto weight = hn::Set(d, table.weights[k * table.pitch + i]);
+      const auto weight = hn::Set(typename C::D(), table.weights[k * table.pitch + i]);
       W* const dst = sums.row(pixel);
-      for (int64_t c = 0; c < channels_of_pass(d, channels); c += hn::MaxLanes(d))
-        hn::StoreU(hn::MulAdd(weight, hn::LoadU(d, src + c), hn::LoadU(d, dst + c)), d, dst + c);
+      for (int64_t c = 0; c < C::in_pass(channels); c += C::kStep)
+        C::store(hn::MulAdd(weight, C::load(src + c), C::load(dst + c)), dst + c);
     }
   }
 }
@@ -123,22 +136,23 @@ HWY_INLINE void add_four_totals(D d, const std::array<hn::Vec<D>, 4>& v, W* tota
   }
 }
 
-template <class D, class T, class W>
-HWY_NOINLINE HWY_FLATTEN void dot_pass(D d, const TapTable<W> table, ChannelRows<const T> image,
-                                       ChannelRows<const W> values, int64_t channels, W* dots) {
+template <class C, class T, class W>
+HWY_NOINLINE HWY_FLATTEN void dot_pass(C /*vector*/, const TapTable<W> table,
+                                       ChannelRows<const T> image, ChannelRows<const W> values,
+                                       int64_t channels, W* dots) {
   for (int64_t i = 0; i < table.points; ++i) {
     std::array<const T*, 4> rows;
-    std::array<hn::Vec<D>, 4> sums;
+    std::array<typename C::V, 4> sums;
     const W* const src = values.row(i);
     for (int k = 0; k < 4; ++k) {
       rows[k] = row_or_padding(image, table.pixels[k * table.pitch + i]);
-      sums[k] = hn::Mul(hn::LoadU(d, src), load_wide(d, rows[k]));
+      sums[k] = hn::Mul(C::load(src), C::load(rows[k]));
     }
-    for (int64_t c = hn::MaxLanes(d); c < channels_of_pass(d, channels); c += hn::MaxLanes(d)) {
+    for (int64_t c = C::kStep; c < C::in_pass(channels); c += C::kStep) {
       for (int k = 0; k < 4; ++k)
-        sums[k] = hn::MulAdd(hn::LoadU(d, src + c), load_wide(d, rows[k] + c), sums[k]);
+        sums[k] = hn::MulAdd(C::load(src + c), C::load(rows[k] + c), sums[k]);
     }
-    add_four_totals(d, sums, dots + 4 * i);
+    add_four_totals(typename C::D(), sums, dots + 4 * i);
   }
 }
 
@@ -148,25 +162,31 @@ constexpr int64_t kTurningTile = 64 * kMostTurned;
 /// The elements of each plane in a tile, for rows of this pitch.
 int64_t turned_at_once(int64_t pitch) { return kTurningTile / pitch / 32 * 32; }
 
+/// Starts to fetch `count` elements of each plane, from `first` on, which need not exist. There are
+/// too many planes for the hardware's prefetcher to follow.
+void prefetch_planes(ConstRun planes, int64_t plane_pitch, int64_t channels, int64_t first,
+                     int64_t count) {
+  const int64_t size = size_of(planes.dtype);
+  for (int64_t c = 0; c < channels; ++c) {
+    for (int64_t byte = 0; byte < count * size; byte += kLine)
+      prefetch_to_second_level(planes.data, (c * plane_pitch + first) * size + byte);
+  }
+}
+
 }  // namespace
 
 template <class W>
 void blend_taps(const TapTable<W>& table, PixelRows image, int64_t channels, ChannelRows<W> values,
                 bool adds) {
-  if constexpr (std::is_same_v<W, float>) {
-    const float* const plane = image.first.as<float>();
-    if (plane != nullptr && channels == 1 && image.pitch == 1 && values.pitch == 1)
-      return blend_plane(table, plane, values.data, adds);
-  }
   visit_float_computed_as<W>(image.first.dtype, [&]<class T>(T) {
-    for_channel_passes<W>(0, channels, [&](auto d, int64_t first, int64_t count) {
+    for_channel_passes<W>(0, channels, [&](auto vector, int64_t first, int64_t count) {
       const ChannelRows<const T> from{static_cast<const T*>(image.first.data) + first, image.pitch};
       const ChannelRows<W> to{values.data + first, values.pitch};
       int64_t k = 0;
       for (; k + 4 <= table.taps; k += 4)
-        blend_pass<4>(d, from_tap(table, k), from, count, to, adds || k > 0);
+        blend_pass<4>(vector, from_tap(table, k), from, count, to, adds || k > 0);
       for (; k < table.taps; ++k)
-        blend_pass<1>(d, from_tap(table, k), from, count, to, adds || k > 0);
+        blend_pass<1>(vector, from_tap(table, k), from, count, to, adds || k > 0);
     });
   });
 }
@@ -174,8 +194,8 @@ void blend_taps(const TapTable<W>& table, PixelRows image, int64_t channels, Cha
 template <class W>
 void spread_taps(const TapTable<W>& table, ChannelRows<const W> values, int64_t channels,
                  ChannelRows<W> sums, PixelRange owned) {
-  for_channel_passes<W>(0, channels, [&](auto d, int64_t first, int64_t count) {
-    spread_pass(d, table, ChannelRows<const W>{values.data + first, values.pitch}, count,
+  for_channel_passes<W>(0, channels, [&](auto vector, int64_t first, int64_t count) {
+    spread_pass(vector, table, ChannelRows<const W>{values.data + first, values.pitch}, count,
                 ChannelRows<W>{sums.data + first, sums.pitch}, owned);
   });
 }
@@ -184,11 +204,11 @@ template <class W>
 void dot_taps(const TapTable<W>& table, PixelRows image, ChannelRows<const W> values,
               int64_t channels, W* dots) {
   visit_float_computed_as<W>(image.first.dtype, [&]<class T>(T) {
-    for_channel_passes<W>(0, channels, [&](auto d, int64_t first, int64_t count) {
+    for_channel_passes<W>(0, channels, [&](auto vector, int64_t first, int64_t count) {
       const ChannelRows<const T> from{static_cast<const T*>(image.first.data) + first, image.pitch};
       const ChannelRows<const W> by{values.data + first, values.pitch};
       for (int64_t k = 0; k < table.taps; k += 4)
-        dot_pass(d, from_tap(table, k), from, by, count, dots + k * table.pitch);
+        dot_pass(vector, from_tap(table, k), from, by, count, dots + k * table.pitch);
     });
   });
 }
@@ -199,10 +219,18 @@ void planes_to_rows(ConstRun planes, int64_t plane_pitch, int64_t channels, int6
   alignas(kLine) std::array<W, kTurningTile> tile;
   const int64_t step = turned_at_once(rows.pitch);
   const W* const direct = channels == rows.pitch ? planes.as<W>() : nullptr;
+  if (direct == nullptr && count == plane_pitch &&
+      count <= step) {  // Small planes, which lie end to end.
+    load_run(planes, channels * count, tile.data());
+    std::fill_n(tile.data() + channels * count, (rows.pitch - channels) * count, W{0});
+    return transpose_words(tile.data(), count, rows.pitch, count, rows.data, rows.pitch);
+  }
   for (int64_t c = channels; c < rows.pitch; ++c)
     std::fill_n(&tile[c * step], std::min(step, count), W{0});
   for (int64_t first = 0; first < count; first += step) {
     const int64_t n = std::min(step, count - first);
+
+    if (first + n < plane_pitch) prefetch_planes(planes, plane_pitch, channels, first + n, n);
     if (direct != nullptr) {
       transpose_words(direct + first, plane_pitch, channels, n, rows.row(first), rows.pitch);
       continue;
@@ -219,8 +247,17 @@ void rows_to_planes(ChannelRows<const W> rows, int64_t channels, int64_t count, 
   alignas(kLine) std::array<W, kTurningTile> tile;
   const int64_t columns = std::min(turned_pitch(channels), rows.pitch);
   const int64_t step = turned_at_once(columns);
+  if (count == plane_pitch && count <= step) {  // Small planes, which lie end to end.
+    transpose_words(rows.data, rows.pitch, count, columns, tile.data(), count);
+    return store_run(tile.data(), channels * count, planes, stream);
+  }
+
   for (int64_t first = 0; first < count; first += step) {
     const int64_t n = std::min(step, count - first);
+
+    if (!stream && first + n < plane_pitch)
+      prefetch_planes({planes.data, planes.dtype}, plane_pitch, channels, first + n, n);
+
     transpose_words(rows.row(first), rows.pitch, n, columns, tile.data(), step);
     for (int64_t c = 0; c < channels; ++c)
       store_run(&tile[c * step], n, planes.at(c * plane_pitch + first), stream);

@@ -6,7 +6,7 @@
 // point is a blend: a weighted sum of a few pixels, its taps. All channels share their taps, so the
 // loops here take images whose channels lie side by side, and their vectors run across channels. A
 // tap then costs one load and one multiplication for each vector, and nothing is gathered. Channels
-// that do not fill a vector take narrower ones. Only for a lone plane do vectors run across points.
+// that do not fill a vector take narrower ones.
 //
 // Images that lie in planes are first turned, which means transposed, some channels at a time.
 //
