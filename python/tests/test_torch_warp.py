@@ -68,7 +68,7 @@ def test_deformable_convolution(call, dtype, layout, groups, offset_groups):
     check_deformable(call, draw, dtype, (2, 6, 7, 5), 6, groups, offset_groups, **options)
 
 
-@pytest.mark.parametrize("shape", [(5, 8, 20, 21), (1, 8, 47, 41)], ids=["images", "rows"])
+@pytest.mark.parametrize("shape", [(5, 8, 28, 29), (1, 8, 61, 63)], ids=["images", "rows"])
 def test_deformable_convolution_in_chunks(call, shape):
     """The CPU and the emulator take a few images or rows at a time, and fewer at the end."""
     check_deformable(call, Draw("float32"), "float32", shape, 2, 2, 8, padding=1)
@@ -110,5 +110,9 @@ def test_out_overloads_and_an_unwanted_gradient_are_routed():
 
     with tenon.torch.enable() as log:
         actual = results()
-    assert (sum(log.routed.values()), sum(log.fallbacks.values())) == (4, 0)
+    assert log.routed == {
+        "affine_grid_generator": 1,
+        "grid_sampler_2d": 1,
+        "grid_sampler_2d_backward": 2,
+    }
     torch.testing.assert_close(actual, results())

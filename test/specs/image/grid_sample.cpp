@@ -45,6 +45,8 @@ std::vector<Scene> scenes() {
                             {{cubic, kMirror}, {1, 2, 2, 1}, 3, 5, {}, 7},
                             // Every width of vector, and more than one slab of planes.
                             {{}, {1, 47, 3, 4}, 2, 3},
+                            {{}, {1, 6, 3, 4}, 2, 3},
+                            {{}, {1, 2, 1, 1}, 2, 3},
                             {{nearest}, {1, 40, 3, 4}, 2, 3},
                             {{cubic}, {1, 16, 3, 4}, 2, 3},
                             // More than one slab of rows.
@@ -52,7 +54,7 @@ std::vector<Scene> scenes() {
                             // Too few points to turn the planes for.
                             {{}, {2, 35, 9, 11}, 1, 3, {DType::f32, DType::f16, DType::f64}},
                             // A plane so large that its slabs are narrow.
-                            {{}, {1, 18, 65, 64}, 25, 24, f32},
+                            {{cubic}, {1, 18, 65, 64}, 17, 16, f32},
                             // Threads share slabs, and the last block is short.
                             {{linear, kBorder}, {1, 3, 19, 23}, 70, 61, {DType::f32, DType::bf16}},
                             {{cubic}, {3, 1, 19, 23}, 30, 27, f32},

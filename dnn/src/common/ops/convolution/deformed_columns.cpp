@@ -53,8 +53,7 @@ void DeformedColumns::take_buffers(Arena& arena) {
   src_ = staged(in.src);
   weight_ = staged(in.weight);
   if (in.bias) bias_ = staged(*in.bias);
-  if (const std::optional<TensorND>& dst = problem_.dst)
-    dst_ = staged_as(*dst, dst->layout.dense_like(dst->layout.shape(), wide), arena);
+  if (problem_.dst) dst_ = staged(*problem_.dst);
   if (problem_.grad_dst) grad_dst_ = staged(*problem_.grad_dst);
   if (grads.grad_src) grad_src_ = staged(*grads.grad_src);
   if (grads.grad_weight) grad_weight_ = staged(*grads.grad_weight);
@@ -128,24 +127,26 @@ Sampling DeformedColumns::sampling_of(const Chunk& chunk) const {
   return job;
 }
 
+TensorND DeformedColumns::by_groups(const TensorND& staged, const Chunk& chunk) const {
+  const int64_t pixels = chunk.images * chunk.rows * problem_.origins.columns;
+  return part_of(staged, chunk)
+      .permute({0, 2, 3, 1})
+      .reshape({pixels, problem_.groups, problem_.filters / problem_.groups})
+      .permute({1, 0, 2});
+}
+
 /// `columns` is [groups, pixels, taps * channels of a group].
 InnerCalls::Call<MatrixMul> DeformedColumns::forward_product(const Chunk& chunk,
                                                              const TensorND& columns) const {
-  const int64_t groups = problem_.groups;
-  const int64_t pixels = chunk.rows * problem_.origins.columns;
-  const int64_t filters = problem_.filters / groups;
-  const TensorND dst =
-      part_of(dst_, chunk).reshape({chunk.images, groups, filters, pixels}).permute({0, 1, 3, 2});
-  const TensorND by_image =
-      columns.reshape({groups, chunk.images, pixels, columns.layout.shape()[2]});
-  InnerCalls::Call<MatrixMul> call{
-      {},
-      {by_image.permute({1, 0, 2, 3}), grouped_filters(problem_, weight_).permute({0, 2, 1})},
-      {dst},
-      setting_.product_kernel};
-  if (problem_.in.bias && groups == 1) call.in.bias = bias_;
-  if (problem_.in.bias && groups > 1)
-    call.in.addend = bias_.reshape({groups, 1, filters}).broadcast(dst.layout.shape());
+  const TensorND dst = by_groups(dst_, chunk);
+  const Shape& shape = dst.layout.shape();
+  InnerCalls::Call<MatrixMul> call{{},
+                                   {columns, grouped_filters(problem_, weight_).permute({0, 2, 1})},
+                                   {dst},
+                                   setting_.product_kernel};
+  if (problem_.in.bias && problem_.groups == 1) call.in.bias = bias_;
+  if (problem_.in.bias && problem_.groups > 1)
+    call.in.addend = bias_.reshape(shape.with(1, 1)).broadcast(shape);
   return call;
 }
 
@@ -170,17 +171,14 @@ auto DeformedColumns::steps_of(const Chunk& chunk, bool is_first) const -> Steps
     steps.product = forward_product(chunk, columns);
     return steps;
   }
-  const TensorND grads = part_of(grad_dst_, chunk)
-                             .permute({0, 2, 3, 1})
-                             .reshape({pixels, groups, problem_.filters / groups});
+  const TensorND grads = by_groups(grad_dst_, chunk);
   if (wanted.grad_weight) {
     const TensorND sums = grouped_filters(problem_, grad_weight_);
-    steps.product = {{}, {grads.permute({1, 2, 0}), columns}, {sums}, kernel};
+    steps.product = {{}, {grads.permute({0, 2, 1}), columns}, {sums}, kernel};
     if (!is_first) steps.product->in.addend = sums;
   }
   if (!wanted.grad_src && !wanted.grad_offset && !wanted.grad_mask) return steps;
-  steps.grad_columns = {
-      {}, {grads.permute({1, 0, 2}), grouped_filters(problem_, weight_)}, {columns}, kernel};
+  steps.grad_columns = {{}, {grads, grouped_filters(problem_, weight_)}, {columns}, kernel};
   Sampling& job = steps.spreading.emplace(sampling_of(chunk));
   job.grad_values = sampled;
   job.adds = chunk.first_row > 0;

@@ -62,6 +62,8 @@ class DeformedColumns {
   /// A chunk of a tensor that has dst's pixels.
   template <class Tensor>
   static Tensor part_of(const Tensor& tensor, const Chunk& chunk);
+  /// The same for dst or its gradient, as [groups, pixels, filters of a group].
+  TensorND by_groups(const TensorND& staged, const Chunk& chunk) const;
   /// The same for offset, mask or their gradients, with the axes in the order of the points.
   template <class Tensor>
   Tensor points_of(const Tensor& tensor, const Chunk& chunk) const;
@@ -88,7 +90,8 @@ struct DeformedKernel : DeformedColumns {
       : DeformedColumns(problem, device, arena, kSetting(device)) {}
 
   static constexpr Kernel<Op> named(std::string_view name) {
-    return {name, Packing<DeformableConvolution, DeformableConvolutionBackward>{.images = {"dst"}},
+    return {name,
+            {},
             [](const Problem<Op>& problem, const Device& /*device*/) {
               // A chunk has more than one row only if rows are short.
               return kDeclines(problem.sampling(std::min<int64_t>(problem.images, 1), 0, 1));

@@ -22,10 +22,13 @@ HWY_INLINE Lanes<W> pixel_nearest(Lanes<W> x) {
 template <class W>
 using PixelTag = hn::Rebind<int32_t, Tag<W>>;
 
+/// For whole numbers from -1 up to 2^23.
 template <class W>
 HWY_INLINE hn::Vec<PixelTag<W>> as_pixels(Lanes<W> whole) {
   if constexpr (std::is_same_v<W, float>) {
-    return hn::ConvertTo(PixelTag<W>(), whole.v);
+    // From 2^23 to 2^24 the bits of a float count in ones. Highway's conversion also saturates.
+    const Floats bias = 0x1p23F + 1;
+    return ((whole + bias).template as<int32_t>() - bias.as<int32_t>()).v;
   } else {
     return hn::DemoteTo(PixelTag<W>(), whole.v);
   }
@@ -139,10 +142,9 @@ PixelRange PointBlock<W>::reach(const Sampling& job) const {
 }
 
 template <class W>
-W* PointBlock<W>::cleared_dots(const Sampling& job) {
+void PointBlock<W>::clear_dots(const Sampling& job) {
   for (int64_t k = 0; k < job.taps(); k += 4)
     std::fill_n(&dots_[k * kPitch], 4 * room_for(count_), W{0});
-  return dots_.data();
 }
 
 template <class W>

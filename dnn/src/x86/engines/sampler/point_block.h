@@ -21,8 +21,9 @@ class alignas(kLine) PointBlock {
   /// The least range that has all their pixels.
   PixelRange reach(const Sampling& job) const;
 
-  /// Zeros, for `dot_taps` to add to.
-  W* cleared_dots(const Sampling& job);
+  /// Room for the result of `dot_taps`.
+  W* dots() { return dots_.data(); }
+  void clear_dots(const Sampling& job);
 
   /// Turns those dots into the gradients for the points. An output may have a null pointer.
   void differentiate(const Sampling& job, Run grad_coordinates, Run grad_factors);

@@ -2,13 +2,29 @@
 
 #include <numeric>
 
+#include "x86/engines/sampler/planes.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
+/// Whether planes.h can read the image where it lies.
+bool has_wide_planes(const Sampling& job) {
+  return !is_half(job.dtype) && job.pixels() > 1 && (!job.channels_last || job.all_channels() == 1);
+}
+
 /// Whether the image lies in planes, and is tapped often enough to pay for turning them.
 bool is_worth_turning(const Sampling& job) {
   return !job.channels_last && job.points >= job.pixels() / (2 * job.taps());
+}
+
+/// The same for reading it. Wide planes are read quite fast where they lie, so they are turned only
+/// for several taps, if they fill whole vectors and stay in the last cache.
+bool is_worth_reading_turned(const Sampling& job) {
+  constexpr int64_t kMostCachedPixels = (8 << 20) / kLine;
+  if (job.channels_last || !has_wide_planes(job)) return is_worth_turning(job);
+  return job.side() > 1 && job.channels * size_of(job.dtype) >= 32 &&
+         job.pixels() <= kMostCachedPixels && job.points >= job.pixels() / job.taps();
 }
 
 /// The channels in a slab of planes: two cache lines of them, if that stays in the second level.
@@ -39,6 +55,13 @@ int64_t blended_channels(const Sampling& job, const SlabCut::Slab& slab) {
   return job.channels_last ? slab.channels : turned_pitch(slab.channels);
 }
 
+template <class W>
+void clear_rows(ChannelRows<W> rows, int64_t count, int64_t length) {
+  for_row_stretches(count, length, rows.pitch, [&](int64_t i, int64_t n) {
+    for_lanes<W>(n, [zeros = rows.row(i)](auto at) { store(zeros, at, Lanes<W>()); });
+  });
+}
+
 void clear_output(const std::optional<TensorND>& dense) {
   if (dense && !dense->layout.empty()) std::memset(dense->data, 0, dense->layout.span_bytes());
 }
@@ -64,7 +87,7 @@ template <class W>
 Sampler<W>::Sampler(const Sampling& job, const Device& device, Arena& arena)
     : job_(job),
       device_(device),
-      turns_image_(is_worth_turning(job)),
+      turns_image_(is_worth_reading_turned(job)),
       reading_(job, job.channels_last ? 256 : turned_channels(job)),
       spreading_(job, job.channels_last ? 64 : turned_channels(job)) {
   if (!job.has_values()) return;
@@ -101,7 +124,7 @@ void Sampler<W>::run() const {
 
 template <class W>
 bool Sampler<W>::sums_in_place() const {
-  return job_.channels_last && job_.dtype == dtype_of<W>;
+  return !is_worth_turning(job_) && job_.dtype == dtype_of<W>;
 }
 
 /// Whether whole slabs would leave many threads idle.
@@ -210,12 +233,15 @@ void Sampler<W>::sample(const Task& task, PixelRows image) const {
   const Run to = start_of_slab(job_, dst, task.slab, job_.points, task.first);
   W* const buffer = task.worker.values.data();
   const bool stream = should_stream(dst);
-  if (reads_planes()) {
+  if (!turns_image_ && has_wide_planes(job_)) {
+    blend_planes<W>(table, {image.first.as<W>(), job_.pixels(), task.slab.channels},
+                    {to.as<W>(), job_.points});
+  } else if (reads_planes()) {
     for (int64_t c = 0; c < task.slab.channels; ++c) {
       blend_taps<W>(table, {image.first.at(c * job_.pixels()), 1}, 1, {buffer, 1});
       store_run(buffer, task.count, to.at(c * job_.points), stream);
     }
-  } else if (sums_in_place() && !stream) {
+  } else if (job_.channels_last && job_.dtype == dtype_of<W> && !stream) {
     blend_taps<W>(table, image, task.slab.channels, {to.as<W>(), job_.all_channels()});
   } else {
     blend_taps<W>(table, image, blended_channels(job_, task.slab), {buffer, reading_.pitch});
@@ -223,21 +249,31 @@ void Sampler<W>::sample(const Task& task, PixelRows image) const {
   }
 }
 
+/// Leaves the gradients for the weights of a task's taps with its worker.
+template <class W>
+void Sampler<W>::find_dots(const Task& task, PixelRows image) const {
+  const TapTable<W> table = locate(task);
+  PointBlock<W>& points = task.worker.points;
+  const ConstRun grads = start_of_slab(job_, job_.grad_values, task.slab, job_.points, task.first);
+  if (!turns_image_ && has_wide_planes(job_)) {
+    return dot_planes<W>(table, {image.first.as<W>(), job_.pixels(), task.slab.channels},
+                         {grads.as<W>(), job_.points}, points.dots());
+  }
+  points.clear_dots(job_);
+  if (!reads_planes()) {
+    return dot_taps(table, image, grad_rows(reading_, task), blended_channels(job_, task.slab),
+                    points.dots());
+  }
+  for (int64_t c = 0; c < task.slab.channels; ++c) {
+    const W* const plane =
+        view_run(grads.at(c * job_.points), task.count, task.worker.values.data());
+    dot_taps<W>(table, {image.first.at(c * job_.pixels()), 1}, {plane, 1}, 1, points.dots());
+  }
+}
+
 template <class W>
 void Sampler<W>::differentiate(const Task& task, PixelRows image) const {
-  const TapTable<W> table = locate(task);
-  W* const dots = task.worker.points.cleared_dots(job_);
-  if (reads_planes()) {
-    const ConstRun grads =
-        start_of_slab(job_, job_.grad_values, task.slab, job_.points, task.first);
-    for (int64_t c = 0; c < task.slab.channels; ++c) {
-      const W* const plane =
-          view_run(grads.at(c * job_.points), task.count, task.worker.values.data());
-      dot_taps<W>(table, {image.first.at(c * job_.pixels()), 1}, {plane, 1}, 1, dots);
-    }
-  } else {
-    dot_taps(table, image, grad_rows(reading_, task), blended_channels(job_, task.slab), dots);
-  }
+  find_dots(task, image);
   const int64_t at = (task.slab.set * reading_.parts + task.slab.part) * job_.points + task.first;
   const auto place = [&](const std::optional<TensorND>& dst, W* parts, int64_t offset) -> Run {
     if (!dst) return {nullptr, dtype_of<W>};
@@ -278,7 +314,7 @@ void Sampler<W>::spread() const {
     return parallel_work(device_, cut.slabs, even_chunk(device_, cut.slabs, cost),
                          [&](int worker, int64_t begin, int64_t end) {
                            for (int64_t i = begin; i < end; ++i)
-                             spread_band(workers_[worker], i, all, worker, /*skips=*/false);
+                             spread_band({workers_[worker], cut.slab(job_, i), all}, worker);
                          });
   }
   find_reaches();
@@ -287,8 +323,8 @@ void Sampler<W>::spread() const {
       {threads / std::gcd(threads, cut.slabs), ceil_div(2 * threads, cut.slabs), cut.blocks});
   parallel_work(device_, cut.slabs * bands, 1, [&](int worker, int64_t task, int64_t /*end*/) {
     const int64_t i = task / bands;
-    spread_band(workers_[worker], i, band_of(i / cut.parts, task % bands, bands), i,
-                /*skips=*/true);
+    spread_band({workers_[worker], cut.slab(job_, i), band_of(i / cut.parts, task % bands, bands)},
+                i);
   });
 }
 
@@ -322,38 +358,57 @@ PixelRange Sampler<W>::band_of(int64_t set, int64_t band, int64_t bands) const {
   return {band == 0 ? 0 : edge(band), band + 1 == bands ? pixels : edge(band + 1)};
 }
 
-/// With `skips`, the reaches have been found.
+/// Calls `f(task)` for the blocks that reach a band.
 template <class W>
-void Sampler<W>::spread_band(Worker& worker, int64_t slab, PixelRange band, int64_t buffer,
-                             bool skips) const {
+void Sampler<W>::for_blocks_in(const Band& band, FunctionRef<void(const Task&)> f) const {
   const SlabCut& cut = spreading_;
-  const Slab own = cut.slab(job_, slab);
-  const TensorND& dst = *job_.grad_image;
-  const int64_t channels = blended_channels(job_, own);
-  const ChannelRows<W> sums =
-      sums_in_place()
-          ? ChannelRows<W>{start_of_slab(job_, dst, own, job_.pixels(), 0).template as<W>(),
-                           job_.all_channels()}
-          : slab_rows(cut, buffer);
-  const int64_t size = band.end - band.first;
-  if (size == 0) return;
-  if (!job_.adds) {
-    for_row_stretches(size, channels, sums.pitch, [&](int64_t i, int64_t n) {
-      W* const zeros = sums.row(band.first + i);
-      for_lanes<W>(n, [=](auto at) { store(zeros, at, Lanes<W>()); });
-    });
-  }
+  const PixelRange own = band.pixels;
+  const bool is_whole = own.end - own.first == job_.pixels();
   for (int64_t block = 0; block < cut.blocks; ++block) {
-    const PixelRange reach = skips ? reaches_[own.set * cut.blocks + block] : band;
-    if (reach.end <= band.first || band.end <= reach.first) continue;
+    const PixelRange reach = is_whole ? own : reaches_[band.slab.set * cut.blocks + block];
+    if (reach.end <= own.first || own.end <= reach.first) continue;
     const int64_t first = block * cut.block;
-    const Task task{worker, own, first, std::min(cut.block, job_.points - first)};
-    spread_taps(locate(task), grad_rows(cut, task), channels, sums, band);
+    f({band.worker, band.slab, first, std::min(cut.block, job_.points - first)});
   }
+}
+
+/// Adds up each plane where it lies.
+template <class W>
+void Sampler<W>::spread_to_planes(const Band& band) const {
+  const Run dst = start_of_slab(job_, *job_.grad_image, band.slab, job_.pixels(), 0);
+  const ChannelRows<W> planes{dst.as<W>(), job_.pixels()};
+  const PixelRange own = band.pixels;
+  clear_rows<W>({planes.data + own.first, planes.pitch}, band.slab.channels, own.end - own.first);
+  for_blocks_in(band, [&](const Task& task) {
+    const TapTable<W> table = locate(task);
+    const ConstRun grads =
+        start_of_slab(job_, job_.grad_values, task.slab, job_.points, task.first);
+    for (int64_t c = 0; c < task.slab.channels; ++c)
+      spread_taps<W>(table, {grads.as<W>() + c * job_.points, 1}, 1, {planes.row(c), 1}, own);
+  });
+}
+
+template <class W>
+void Sampler<W>::spread_band(const Band& band, int64_t buffer) const {
+  const PixelRange own = band.pixels;
+  if (own.first == own.end) return;
+  if (sums_in_place() && !job_.channels_last) return spread_to_planes(band);
+  const TensorND& dst = *job_.grad_image;
+  const Run start = start_of_slab(job_, dst, band.slab, job_.pixels(), 0);
+  const ChannelRows<W> sums = sums_in_place() ? ChannelRows<W>{start.as<W>(), job_.all_channels()}
+                                              : slab_rows(spreading_, buffer);
+  const int64_t channels = blended_channels(job_, band.slab);
+  if (!job_.adds) clear_rows<W>({sums.row(own.first), sums.pitch}, own.end - own.first, channels);
+  for_blocks_in(band, [&](const Task& task) {
+    spread_taps(locate(task), grad_rows(spreading_, task), channels, sums, own);
+  });
   if (sums_in_place()) return;
-  store_rows({sums.row(band.first), sums.pitch}, dst, own, job_.pixels(), band.first, size);
+  store_rows({sums.row(own.first), sums.pitch}, dst, band.slab, job_.pixels(), own.first,
+             own.end - own.first);
   hwy::FlushStream();
 }
+
+static_assert(PointBlock<float>::kMostPoints <= PlaneStack<float>::kMostPoints);
 
 template class Sampler<float>;
 template class Sampler<double>;

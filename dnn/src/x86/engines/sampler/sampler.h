@@ -9,7 +9,8 @@
 // A slab that lies in planes is turned first, so that its channels lie side by side. It is narrow
 // enough to stay in the cache then, if the image is not large. Where there are slabs enough, each
 // thread takes whole ones. Otherwise all are turned beforehand, and threads share the blocks. If
-// there are too few points to pay for turning, each plane is sampled where it lies.
+// there are too few points or channels to pay for turning, each plane is sampled where it lies
+// (planes.h).
 //
 // For the image's gradient, a thread adds up a slab in the order of the points. Where slabs are too
 // few, threads share one by bands of pixels, and skip the blocks that do not reach their band.
@@ -56,6 +57,13 @@ class Sampler {
     int64_t first, count;
   };
 
+  /// The pixels of a slab of the image's gradient that one thread adds up.
+  struct Band {
+    Worker& worker;
+    Slab slab;
+    PixelRange pixels;
+  };
+
   bool reads_planes() const { return !job_.channels_last && !turns_image_; }
   bool sums_in_place() const;
   bool shares_slabs(const SlabCut& cut) const;
@@ -71,13 +79,16 @@ class Sampler {
   void read_image(FunctionRef<void(const Task&, PixelRows)> body) const;
   void turn_image(int64_t slab, int64_t first, int64_t count, int64_t buffer) const;
   void sample(const Task& task, PixelRows image) const;
+  void find_dots(const Task& task, PixelRows image) const;
   void differentiate(const Task& task, PixelRows image) const;
   void add_parts(const TensorND& dst, W* parts, int64_t length) const;
 
   void spread() const;
   void find_reaches() const;
   PixelRange band_of(int64_t set, int64_t band, int64_t bands) const;
-  void spread_band(Worker& worker, int64_t slab, PixelRange band, int64_t buffer, bool skips) const;
+  void for_blocks_in(const Band& band, FunctionRef<void(const Task&)> f) const;
+  void spread_to_planes(const Band& band) const;
+  void spread_band(const Band& band, int64_t buffer) const;
 
   const Sampling& job_;
   const Device& device_;

@@ -11,7 +11,7 @@ namespace {
 /// `kOwnProducts` it keeps to our own tiles, whose bits do not depend on the number of threads.
 template <bool kOwnProducts>
 DeformedColumns::Setting deformed_setting(const Device& /*device*/) {
-  return {simd::map, SamplerEngine::of<EitherWidth<Sampler>>(), 1 << 20,
+  return {simd::map, SamplerEngine::of<EitherWidth<Sampler>>(), 1 << 21,
           kOwnProducts ? "x86.tiles" : ""};
 }
 
