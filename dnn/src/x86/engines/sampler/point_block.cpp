@@ -49,6 +49,7 @@ class PointLocator {
 
   HWY_INLINE Taps operator()(const W* pairs) const {
     const Tag<W> d;
+    prefetch_ahead(pairs, 2 * kLanes<W>);
     const Vec<W> lower = hn::LoadU(d, pairs);
     const Vec<W> upper = hn::LoadU(d, pairs + kLanes<W>);
     const Lanes<W> first = hn::ConcatEven(d, upper, lower);
@@ -86,11 +87,16 @@ void add_origins(const WindowOrigins& origins, int64_t first, int64_t count, W* 
 template <class W>
 TapTable<W> PointBlock<W>::locate(const Sampling& job, int64_t first, int64_t count) {
   count_ = count;
-  load_run(run_of(job.coordinates).at(2 * first), 2 * count, coordinates_.data());
-  if (job.origins) add_origins(*job.origins, first % job.points, count, coordinates_.data());
-  // The rest of the last vector gets points that have no pixels.
-  for (const int64_t i : {2 * count, 2 * count + kLanes<W>})
-    store(coordinates_.data(), Whole{i}, Lanes<W>(std::numeric_limits<W>::quiet_NaN()));
+  const ConstRun given = run_of(job.coordinates).at(2 * first);
+  pairs_ = given.as<W>();
+  if (pairs_ == nullptr || job.origins || count % kLanes<W> != 0) {
+    pairs_ = coordinates_.data();
+    load_run(given, 2 * count, coordinates_.data());
+    if (job.origins) add_origins(*job.origins, first % job.points, count, coordinates_.data());
+    // The rest of the last vector gets points that have no pixels.
+    for (const int64_t i : {2 * count, 2 * count + kLanes<W>})
+      store(coordinates_.data(), Whole{i}, Lanes<W>(std::numeric_limits<W>::quiet_NaN()));
+  }
   if (job.factors) {
     load_run(run_of(*job.factors).at(first), count, factors_.data());
     store(factors_.data(), Whole{count}, Lanes<W>());
@@ -104,10 +110,11 @@ template <int kSide>
 HWY_FLATTEN void PointBlock<W>::find_taps(const Sampling& job) {
   const PixelTag<W> d;
   const PointLocator<W, kSide> locator(job);
+  const W* const pairs = pairs_;
   const auto width = hn::Set(d, static_cast<int32_t>(job.width));
   const bool has_factors = job.factors.has_value();
   for (int64_t i = 0, count = count_; i < count; i += kLanes<W>) {
-    const auto [x, y] = locator(&coordinates_[2 * i]);
+    const auto [x, y] = locator(pairs + 2 * i);
 #pragma GCC unroll 4
     for (int row = 0; row < kSide; ++row) {
       const auto start = hn::Mul(as_pixels(y.pixels[row]), width);
@@ -162,10 +169,11 @@ template <int kSide>
 HWY_FLATTEN void PointBlock<W>::find_gradients(const Sampling& job) {
   const Tag<W> d;
   const PointLocator<W, kSide> locator(job);
+  const W* const pairs = pairs_;
   const bool has_factors = job.factors.has_value();
   const bool y_first = job.origins.has_value();
   for (int64_t i = 0, count = count_; i < count; i += kLanes<W>) {
-    const auto [x, y] = locator(&coordinates_[2 * i]);
+    const auto [x, y] = locator(pairs + 2 * i);
     std::array<Lanes<W>, size_t{kSide} * kSide> dots;
     for (int k = 0; k < kSide * kSide; k += 4) {
       hn::LoadInterleaved4(d, &dots_[k * kPitch + 4 * i], dots[k].v, dots[k + 1].v, dots[k + 2].v,

@@ -42,6 +42,7 @@ class alignas(kLine) PointBlock {
   std::array<W, kPitch> factors_;
   std::array<int32_t, kMostTaps * kPitch> pixels_;
   std::array<W, kMostTaps * kPitch> weights_, dots_;
+  const W* pairs_;  // The caller's coordinates, or their copy.
   int64_t count_;
 };
 

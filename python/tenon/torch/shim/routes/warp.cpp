@@ -8,8 +8,8 @@ namespace tenon::shim::warp {
 namespace {
 
 /// For a GPU, the image's gradient sorts where PyTorch uses atomics. It is repeatable, but slower.
-constexpr Rule kSampling{1, 1 << 20};
-constexpr Rule kSamplingGradient{1, rules::kNever};
+constexpr Rule kSampling{1 << 11, 1 << 20};
+constexpr Rule kSamplingGradient{1 << 11, rules::kNever};
 /// The arguments say nothing of the size of the grid. PyTorch takes a dozen calls for any.
 constexpr Rule kAffineGrid{1, 1};
 
@@ -23,10 +23,23 @@ std::optional<GridSample> sampling_for(const Tensor& x, const Tensor& grid, int6
   return GridSample{kModes[mode], static_cast<GridSample::Padding>(padding), align_corners};
 }
 
+/// Whether PyTorch's kernel for the CPU is as fast. It has vectors for f32 and f64, and it takes
+/// any strides, where Tenon must transpose a channels-last image or its result.
+bool is_as_fast_in_pytorch(const Call& call, const GridSample& op, const Tensor& x,
+                           const Tensor& grid) {
+  if (call.always() || !x.is_cpu() || x.element_size() == 2 || op.mode == GridSample::Mode::cubic)
+    return false;
+  const bool is_sparse = grid.size(1) * grid.size(2) < x.size(2) * x.size(3) / 4;
+  if (op.mode == GridSample::Mode::nearest) return is_sparse || x.size(1) < 8;
+  return !x.is_contiguous() &&
+         (x.size(1) < 4 || grid.size(1) * grid.size(2) < x.size(2) * x.size(3) / 32);
+}
+
 Result<Tensor> sample(const Call& call, const Tensor& x, const Tensor& grid, int64_t mode,
                       int64_t padding, bool align_corners) {
   const std::optional<GridSample> op = sampling_for(x, grid, mode, padding, align_corners);
   if (!op) return Decline::arguments;
+  if (is_as_fast_in_pytorch(call, *op, x, grid)) return Decline::slower;
   const Tensor y = call.result({x.size(0), x.size(1), grid.size(1), grid.size(2)}, x.scalar_type());
   call.run(*op, {input(x), input(grid)}, {output(y)});
   return y;
@@ -38,6 +51,7 @@ Result<TwoTensors> sample_gradients(const Call& call, const Tensor& grad, const 
                                     bool align_corners, std::array<bool, 2> wanted) {
   const std::optional<GridSample> op = sampling_for(x, grid, mode, padding, align_corners);
   if (!op || (!wanted[0] && call.destination() != nullptr)) return Decline::arguments;
+  if (!x.is_contiguous() && is_as_fast_in_pytorch(call, *op, x, grid)) return Decline::slower;
   const Tensor grad_x = wanted[0] ? call.result(x.sizes(), x.scalar_type()) : Tensor();
   const Tensor grad_grid = call.second_result(grid.sizes(), grid.scalar_type());
   call.run(GridSampleBackward{op->mode, op->padding, align_corners},
