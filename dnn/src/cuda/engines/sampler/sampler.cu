@@ -147,7 +147,7 @@ SamplingTasks tasks_for(const CudaDevice& gpu, const Sampling& job, int lanes, b
 }
 
 template <class F, int kSide>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kSide < 4 ? 4 : 2)
     sample_points_kernel(const __grid_constant__ SampledPoints<typename F::W> points,
                          const __grid_constant__ SamplingTasks tasks,
                          const typename F::Element* __restrict__ image,
@@ -220,7 +220,7 @@ struct SpreadRows {
 };
 
 template <class W, int kSide>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     list_taps_kernel(const __grid_constant__ SampledPoints<W> points, SpreadRows rows,
                      TapList list) {
   using Taps = PointTaps<W, kSide>;
