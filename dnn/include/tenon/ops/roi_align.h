@@ -12,7 +12,7 @@ namespace tenon {
 ///
 /// A sample that lies more than a pixel outside the image counts as 0. A box gives zeros if, once
 /// scaled, it has a coordinate that is NaN or beyond 2^30. Only the samples inside the image take
-/// any time, however large a box is.
+/// any time, however large a box is. Their places are computed in f64.
 ///
 /// A box's image is truncated to an integer. Outside 0..N-1, or if it is NaN, it is an IndexError,
 /// and that box has then given zeros.

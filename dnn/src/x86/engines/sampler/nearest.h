@@ -1,0 +1,33 @@
+#pragma once
+
+#include "x86/engines/sampler/row_tasks.h"
+#include "x86/runtime/worker_scratch.h"
+#include "x86/simd/simd.h"
+
+// A Resampling that only copies. It works on bytes, so one loop serves all dtypes and keeps every
+// bit. A piece of a row is put together in the cache and then copied out, once for each row that
+// has the same source. Large pixels move as whole vectors. Small ones move 16 bytes at a time, by a
+// list of byte shuffles that is worked out once for all rows.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+
+class NearestCopier {
+ public:
+  NearestCopier(const Resampling& plan, const Device& device, Arena& arena);
+
+  void run(const ConstTensorND& src, const TensorND& dst) const;
+
+ private:
+  class Picker;
+
+  const Device& device_;
+  RowTasks tasks_;
+  int64_t chunk_;
+  int32_t* depths_;   // The source of each z.
+  int32_t* heights_;  // And of each y.
+  WorkerScratch<Picker> pickers_;
+};
+
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
