@@ -68,10 +68,11 @@ struct ResizedAxis {
     const double share = antialias ? 1 / sum_of_filter(span, place) : 1;
     double total = 0;
     for (int64_t pixel = span.first; pixel < span.end; ++pixel) {
-      AxisSpan merged{pixel, pixel + 1};  // An edge stands for the pixels beyond it too.
-      if (!antialias && pixel == span.first) merged.first = all.first;
-      if (!antialias && pixel == span.end - 1) merged.end = all.end;
-      const double weight = sum_of_filter(merged, place) * share;
+      double weight = filter(pixel, place) * share;
+      if (!antialias) {  // An edge stands for the pixels beyond it too.
+        if (pixel == 0) weight += sum_of_filter({all.first, 0}, place);
+        if (pixel == from - 1) weight += sum_of_filter({from, all.end}, place);
+      }
       // Rounding the running total, and not each weight, keeps their sum at 1.
       f(pixel, is_quantized ? quantized(total + weight) - quantized(total) : weight);
       total += weight;
@@ -92,14 +93,16 @@ struct ResizedAxis {
     return {std::clamp<int64_t>(span.first, 0, from - 1), std::clamp<int64_t>(span.end, 1, from)};
   }
 
+  TENON_HOST_DEVICE double filter(int64_t pixel, double place) const {
+    double distance = static_cast<double>(pixel) - place;
+    if (antialias) distance /= stretch;
+    return mode == Mode::linear ? scalar::linear_filter(distance)
+                                : scalar::cubic_filter(distance, antialias ? -0.5 : -0.75);
+  }
+
   TENON_HOST_DEVICE double sum_of_filter(AxisSpan span, double place) const {
     double sum = 0;
-    for (int64_t pixel = span.first; pixel < span.end; ++pixel) {
-      double distance = static_cast<double>(pixel) - place;
-      if (antialias) distance /= stretch;
-      sum += mode == Mode::linear ? scalar::linear_filter(distance)
-                                  : scalar::cubic_filter(distance, antialias ? -0.5 : -0.75);
-    }
+    for (int64_t pixel = span.first; pixel < span.end; ++pixel) sum += filter(pixel, place);
     return sum;
   }
 

@@ -13,14 +13,15 @@ constexpr int64_t kShuffled = 16;  ///< Bytes in one shuffle.
 
 /// Rows shorter than this are put together a band at a time, and copied out at once.
 constexpr int64_t kShortRowBytes = 256;
+constexpr int64_t kShortBandBytes = 4 << 10;
 
 int64_t pixel_bytes(const Resampling& plan) { return plan.channels * size_of(plan.dtype); }
 
 RowTasks copying_tasks(const Resampling& plan) {
   constexpr int64_t kPieceBytes = 16 << 10;
-  constexpr int64_t kBandBytes = 4 << 10;
   RowTasks tasks(plan, kPieceBytes / size_of(plan.dtype));
-  tasks.band = std::max<int64_t>(kBandBytes / pixel_bytes(plan) / tasks.piece, 1);
+  const int64_t bytes = tasks.piece * pixel_bytes(plan);
+  tasks.band = bytes < kShortRowBytes ? kShortBandBytes / bytes : 8;
   return tasks;
 }
 
@@ -32,7 +33,8 @@ class NearestCopier::Picker {
   Picker(const RowTasks& tasks, Arena& arena)
       : axis_(tasks.plan.width.axis),
         pixel_(pixel_bytes(tasks.plan)),
-        staged_(arena.take<uint8_t>(tasks.band * tasks.piece * pixel_ + kShuffled)),
+        ahead_(bytes_ahead(tasks.plan)),
+        staged_(arena.take<uint8_t>(std::max(tasks.piece * pixel_, kShortBandBytes) + kShuffled)),
         sources_(arena.take<int64_t>(tasks.piece)),
         shuffles_(arena.take<Shuffle>(shuffles() ? tasks.piece : 0)) {}
 
@@ -48,11 +50,13 @@ class NearestCopier::Picker {
   HWY_INLINE void pick(const uint8_t* row, const uint8_t* src_end, uint8_t* dst) const {
     if (!shuffles()) return copy_pixels(row, dst);
     const uint8_t* const first = row + sources_[0];
-    if (src_end - first < shuffles_[count_ - 1].from + kShuffled) {
+    if (src_end - first < reach_) {
       for (int64_t i = 0; i < columns_; ++i)
         std::memcpy(dst + i * pixel_, row + sources_[i], pixel_);
       return;
     }
+    for (int64_t byte = 0; byte < std::min(reach_, count_ * kLine); byte += kLine)
+      prefetch_to_second_level(first, ahead_ + byte);
     const hn::Full128<uint8_t> d;
 #pragma GCC unroll 2
     for (const Shuffle& shuffle : std::span(shuffles_, count_)) {
@@ -68,6 +72,12 @@ class NearestCopier::Picker {
     int64_t from, to;
     std::array<uint8_t, kShuffled> order;
   };
+
+  /// How far ahead to prefetch: to the next row that is read, or further if rows are short.
+  static int64_t bytes_ahead(const Resampling& plan) {
+    const int64_t pitch = plan.width.inputs() * pixel_bytes(plan);
+    return std::max(plan.height.inputs() / plan.height.outputs(), ceil_div(2048, pitch)) * pitch;
+  }
 
   bool shuffles() const { return pixel_ < kShuffled; }
 
@@ -85,11 +95,12 @@ class NearestCopier::Picker {
           shuffle.order[to + byte] = static_cast<uint8_t>(from + byte);
       }
     }
+    reach_ = shuffles_[count_ - 1].from + kShuffled;
   }
 
   /// Moves each pixel in vectors of kBytes, of which the last steps back to fit.
   template <int64_t kBytes = kLanes<uint8_t>>
-  void copy_pixels(const uint8_t* row, uint8_t* dst) const {
+  HWY_INLINE void copy_pixels(const uint8_t* row, uint8_t* dst) const {
     const int64_t pixel = pixel_;
     if constexpr (kBytes > kShuffled) {
       if (pixel < kBytes) return copy_pixels<kBytes / 2>(row, dst);
@@ -97,6 +108,7 @@ class NearestCopier::Picker {
     const hn::FixedTag<uint8_t, kBytes> d;
     for (const int64_t source : std::span(sources_, columns_)) {
       const auto move = [&](int64_t at) {
+        prefetch_to_second_level(row + source + at, ahead_);
         hn::StoreU(hn::LoadU(d, row + source + at), d, dst + at);
       };
       for (int64_t at = 0; at < pixel - kBytes; at += kBytes) move(at);
@@ -107,10 +119,12 @@ class NearestCopier::Picker {
 
   const ResizedAxis& axis_;
   int64_t pixel_;  // Its bytes.
+  int64_t ahead_;
   uint8_t* staged_;
   int64_t* sources_;  // For each column, where its pixel starts in a row of src.
   Shuffle* shuffles_;
   int64_t columns_ = 0, count_ = 0;
+  int64_t reach_ = 0;  // The bytes that the shuffles read from.
 };
 
 NearestCopier::NearestCopier(const Resampling& plan, const Device& device, Arena& arena)
@@ -121,44 +135,51 @@ NearestCopier::NearestCopier(const Resampling& plan, const Device& device, Arena
       heights_(arena.take<int32_t>(plan.height.outputs())),
       pickers_(tasks_, workers_for(device, tasks_.count(), chunk_), arena) {}
 
+HWY_NOINLINE HWY_FLATTEN void NearestCopier::copy_band(const Picker picker, AxisSpan columns,
+                                                       AxisSpan rows, const ConstTensorND& src,
+                                                       uint8_t* dst, bool stream) const {
+  // These are copies, since the compiler would read a field again after each store of bytes.
+  const Resampling& plan = tasks_.plan;
+  const int64_t pixel = pixel_bytes(plan);
+  const int64_t bytes = columns.size() * pixel;
+  const int64_t dst_pitch = plan.width.outputs() * pixel;
+  const int64_t src_pitch = plan.width.inputs() * pixel;
+  const int64_t slice = plan.height.inputs() * src_pitch;
+  const int64_t plane = plan.depth.inputs() * slice;
+  const uint8_t* const begin = src.as<uint8_t>();
+  const uint8_t* const end = begin + src.layout.span_bytes();
+  const auto source_of = [=, depths = depths_, heights = heights_](const OutputRow& row) {
+    return begin + row.plane * plane + depths[row.z] * slice + heights[row.y] * src_pitch;
+  };
+
+  dst += rows.first * dst_pitch + columns.first * pixel;
+  OutputRow row(plan, rows.first);
+  if (bytes == dst_pitch && bytes < kShortRowBytes) {
+    for (int64_t i = 0; i < rows.size(); ++i, row.advance())
+      picker.pick(source_of(row), end, picker.staged() + i * bytes);
+    return copy_bytes(picker.staged(), rows.size() * bytes, dst, stream);
+  }
+  const uint8_t* staged_source = nullptr;
+  for (int64_t i = 0; i < rows.size(); ++i, row.advance()) {
+    const uint8_t* const source = source_of(row);
+    if (source != staged_source) picker.pick(source, end, picker.staged());
+    staged_source = source;
+    copy_bytes(picker.staged(), bytes, dst + i * dst_pitch, stream);
+  }
+}
+
 void NearestCopier::run(const ConstTensorND& src, const TensorND& dst) const {
   const Resampling& plan = tasks_.plan;
   for (const auto& [map, sources] : {std::pair(&plan.depth, depths_), {&plan.height, heights_}}) {
     for (int64_t i = 0; i < map->outputs(); ++i)
       sources[i] = static_cast<int32_t>(map->axis.nearest(i));
   }
-  const int64_t pixel = pixel_bytes(plan);
-  const int64_t dst_pitch = plan.width.outputs() * pixel;
-  const uint8_t* const src_end = src.as<uint8_t>() + src.layout.span_bytes();
   const bool stream = should_stream(dst.layout.span_bytes());
-  const auto source_of = [&](const OutputRow& row) {
-    const int64_t slice = row.plane * plan.depth.inputs() + depths_[row.z];
-    return src.as<uint8_t>() +
-           (slice * plan.height.inputs() + heights_[row.y]) * plan.width.inputs() * pixel;
-  };
-
   parallel_work(device_, tasks_.count(), chunk_, [&](int worker, int64_t begin, int64_t end) {
     Picker picker = pickers_.of(worker, tasks_);
-    const uint8_t* staged_source = nullptr;
-    const auto prepare = [&](AxisSpan columns) {
-      picker.prepare(columns);
-      staged_source = nullptr;
-    };
+    const auto prepare = [&](AxisSpan columns) { picker.prepare(columns); };
     tasks_.for_each(begin, end, prepare, [&](AxisSpan columns, AxisSpan rows) {
-      const int64_t bytes = columns.size() * pixel;
-      uint8_t* const to = dst.as<uint8_t>() + rows.first * dst_pitch + columns.first * pixel;
-      OutputRow row(plan, rows.first);
-      if (bytes == dst_pitch && bytes < kShortRowBytes) {
-        for (int64_t i = 0; i < rows.size(); ++i, row.advance(plan))
-          picker.pick(source_of(row), src_end, picker.staged() + i * bytes);
-        return copy_bytes(picker.staged(), rows.size() * bytes, to, stream);
-      }
-      for (int64_t i = 0; i < rows.size(); ++i, row.advance(plan)) {
-        const uint8_t* const source = source_of(row);
-        if (source != staged_source) picker.pick(source, src_end, picker.staged());
-        staged_source = source;
-        copy_bytes(picker.staged(), bytes, to + i * dst_pitch, stream);
-      }
+      copy_band(picker, columns, rows, src, dst.as<uint8_t>(), stream);
     });
     hwy::FlushStream();
   });

@@ -21,6 +21,10 @@ class NearestCopier {
  private:
   class Picker;
 
+  /// Makes one task. `stream` is as for a Sink.
+  void copy_band(Picker picker, AxisSpan columns, AxisSpan rows, const ConstTensorND& src,
+                 uint8_t* dst, bool stream) const;
+
   const Device& device_;
   RowTasks tasks_;
   int64_t chunk_;

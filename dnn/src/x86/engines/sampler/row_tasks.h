@@ -7,17 +7,20 @@ namespace tenon::detail::x86 {
 
 /// A row of the outputs of a Resampling.
 struct OutputRow {
+  int64_t depth, height;  ///< The extents.
   int64_t plane, z, y;
 
   OutputRow(const Resampling& plan, int64_t row)
-      : plane(row / plan.height.outputs() / plan.depth.outputs()),
-        z(row / plan.height.outputs() % plan.depth.outputs()),
-        y(row % plan.height.outputs()) {}
+      : depth(plan.depth.outputs()),
+        height(plan.height.outputs()),
+        plane(row / height / depth),
+        z(row / height % depth),
+        y(row % height) {}
 
-  void advance(const Resampling& plan) {
-    if (++y < plan.height.outputs()) return;
+  void advance() {
+    if (++y < height) return;
     y = 0;
-    if (++z < plan.depth.outputs()) return;
+    if (++z < depth) return;
     z = 0;
     ++plane;
   }

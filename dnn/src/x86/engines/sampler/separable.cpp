@@ -17,7 +17,7 @@ template <class W>
 RowTasks blending_tasks(const Resampling& plan) {
   constexpr int64_t kPieceElements = 2048;
   constexpr int64_t kBandElements = 4096;
-  RowTasks tasks(plan, kPieceElements);
+  RowTasks tasks(plan, has_wide_pixels<W>(plan) ? kBandElements : kPieceElements);
   const int64_t longest = std::max(tasks.piece, plan.width.most_inputs(tasks.piece));
   const bool grows = plan.channels == 1 && plan.width.inputs() <= plan.width.outputs();
   const int64_t unit = has_wide_pixels<W>(plan) ? 1 : grows ? 4 : kLanes<W>;
@@ -25,6 +25,40 @@ RowTasks blending_tasks(const Resampling& plan) {
   tasks.band = std::clamp<int64_t>(tasks.rows, 1, std::max<int64_t>(fitting / unit, 1) * unit);
   return tasks;
 }
+
+/// `AxisMap::tabulate`, compiled once with this instruction set's rounding and fused operations.
+template <class W>
+HWY_NOINLINE HWY_FLATTEN void tabulate_run(const AxisMap map, AxisSpan run,
+                                           const AxisTaps<W> taps) {
+  map.tabulate(run, taps, run.first);
+}
+
+/// The taps of the first two axes, which say what rows a row of outputs is blended from.
+template <class W>
+struct RowSources {
+  AxisTaps<W> depth, height;
+  int64_t slice, pitch;  ///< The elements from one input to the next on those axes.
+
+  RowSources(const Resampling& plan, Arena& arena)
+      : depth(plan.depth.outputs(), plan.depth.most_taps(), arena),
+        height(plan.height.outputs(), plan.height.most_taps(), arena),
+        slice(plan.height.inputs() * plan.width.inputs() * plan.channels),
+        pitch(plan.width.inputs() * plan.channels) {}
+
+  /// Lists them in `room`.
+  HWY_INLINE std::span<const RowTap<W>> of(const OutputRow& row, RowTap<W>* room) const {
+    RowTap<W>* end = room;
+    for (int64_t i = 0, slices = depth.counts[row.z]; i < slices; ++i) {
+      const int64_t first = (depth.firsts[row.z] + i) * slice + height.firsts[row.y] * pitch;
+      const W factor = depth.weight(row.z, i);
+      for (int64_t j = 0, rows = height.counts[row.y]; j < rows; ++j) {
+        const W weight = factor * height.weight(row.y, j);
+        if (weight != 0) *end++ = {first + j * pitch, weight};
+      }
+    }
+    return {room, end};
+  }
+};
 
 /// The taps of a piece on the last axis. Its inputs are counted from the first that it reads.
 template <class W>
@@ -37,7 +71,7 @@ class PieceTaps {
 
   void prepare(AxisSpan columns) {
     points_ = columns.size();
-    map_.tabulate(columns, taps_, columns.first);
+    tabulate_run(map_, columns, taps_);
     inputs_ = {taps_.firsts[0], taps_.firsts[0] + 1};
     most_ = 1;
     for (int64_t i = 0; i < points_; ++i) {
@@ -96,6 +130,9 @@ class BandPasses {
  public:
   BandPasses(const RowTasks& tasks, Arena& arena)
       : plan_(tasks.plan),
+        fresh_rows_(ceil_div(plan_.height.inputs(), plan_.height.outputs()) *
+                    ceil_div(plan_.depth.inputs(), plan_.depth.outputs())),
+        rows_ahead_(rows_ahead(tasks)),
         piece_(tasks, arena),
         row_taps_(arena.take<RowTap<W>>(plan_.depth.most_taps(), plan_.height.most_taps())) {
     const int64_t inputs = plan_.width.most_inputs(tasks.piece) * plan_.channels;
@@ -114,18 +151,21 @@ class BandPasses {
 
   /// The first pass. Rows that differ only in their plane share their taps, and go together.
   template <class T>
-  void blend_down(const T* src, const AxisTaps<W>& depth, const AxisTaps<W>& height,
-                  AxisSpan rows) const {
+  HWY_FLATTEN void blend_down(const T* src, const RowSources<W> sources, AxisSpan rows) const {
     const int64_t rows_in_plane = plan_.depth.outputs() * plan_.height.outputs();
     const int64_t plane = plan_.input_pixels() * plan_.channels;
-    src += piece_.inputs().first * plan_.channels;
-    OutputRow row(plan_, rows.first);
+    const int64_t length = piece_.inputs().size() * plan_.channels;
     const int64_t planes = rows.size() / rows_in_plane;
     const int64_t rest = rows.size() % rows_in_plane;
-    for (int64_t i = 0; i < std::min(rows.size(), rows_in_plane); ++i, row.advance(plan_)) {
-      blend_rows<T, W>(taps_of(row, depth, height), piece_.inputs().size() * plan_.channels,
-                       planes + (i < rest ? 1 : 0), {src + row.plane * plane, plane},
-                       {blended_.row(i), rows_in_plane * blended_.pitch});
+    const int64_t ahead = rows_ahead_ * sources.pitch * int64_t{sizeof(T)};
+    const int64_t fresh = fresh_rows_;
+    const ChannelRows<W> blended = blended_;
+    src += piece_.inputs().first * plan_.channels;
+    OutputRow row(plan_, rows.first);
+    for (int64_t i = 0; i < std::min(rows.size(), rows_in_plane); ++i, row.advance()) {
+      blend_rows<T, W>(sources.of(row, row_taps_), length, planes + (i < rest ? 1 : 0),
+                       {src + row.plane * plane, plane},
+                       {blended.row(i), rows_in_plane * blended.pitch}, fresh, ahead);
     }
   }
 
@@ -133,6 +173,13 @@ class BandPasses {
   void blend_across(int64_t rows, const Run& dst, bool stream) const {
     const int64_t length = piece_.table().points * plan_.channels;
     const int64_t pitch = plan_.width.outputs() * plan_.channels;
+    if (plan_.channels % kLanes<W> == 0 && is_float(dst.dtype)) {
+      return visit_float_computed_as<W>(dst.dtype, [&]<class T>(T) {
+        const Sink<T> sink{static_cast<T*>(dst.data), stream};
+        for (int64_t i = 0; i < rows; ++i)
+          blend_to_sink(piece_.table(), blended_.row(i), plan_.channels, sink + i * pitch);
+      });
+    }
     if (W* const direct = stream ? nullptr : dst.as<W>()) return blend_into(rows, {direct, pitch});
     blend_into(rows, {sums_, length});
     if (length == pitch) return store_sums(sums_, rows * length, dst, stream);
@@ -141,19 +188,15 @@ class BandPasses {
   }
 
  private:
-  HWY_INLINE std::span<const RowTap<W>> taps_of(const OutputRow& row, const AxisTaps<W>& depth,
-                                                const AxisTaps<W>& height) const {
-    const int64_t pitch = plan_.width.inputs() * plan_.channels;
-    RowTap<W>* end = row_taps_;
-    for (int64_t i = 0; i < depth.counts[row.z]; ++i) {
-      const int64_t first =
-          (depth.firsts[row.z] + i) * plan_.height.inputs() + height.firsts[row.y];
-      for (int64_t j = 0; j < height.counts[row.y]; ++j) {
-        const W weight = depth.weight(row.z, i) * height.weight(row.y, j);
-        if (weight != 0) *end++ = {(first + j) * pitch, weight};
-      }
-    }
-    return {row_taps_, end};
+  /// How many rows of the input to fetch ahead: those for a few KiB of outputs, or for a band if it
+  /// has several planes.
+  static int64_t rows_ahead(const RowTasks& tasks) {
+    const Resampling& plan = tasks.plan;
+    const int64_t rows_in_plane = plan.depth.outputs() * plan.height.outputs();
+    if (tasks.band > rows_in_plane)
+      return ceil_div(tasks.band, rows_in_plane) * plan.depth.inputs() * plan.height.inputs();
+    const int64_t length = plan.width.most_inputs(tasks.piece) * plan.channels;
+    return std::max(ceil_div(plan.height.inputs(), plan.height.outputs()), ceil_div(2048, length));
   }
 
   void blend_into(int64_t rows, ChannelRows<W> dst) const {
@@ -177,6 +220,8 @@ class BandPasses {
   }
 
   const Resampling& plan_;
+  int64_t fresh_rows_;  // About how many rows a row of outputs is the first to read.
+  int64_t rows_ahead_;
   PieceTaps<W> piece_;
   RowTap<W>* row_taps_;
   ChannelRows<W> blended_;  // What the first pass gives.
@@ -191,21 +236,20 @@ class SeparableBlender {
       : device_(device),
         tasks_(blending_tasks<W>(plan)),
         chunk_(tasks_.chunk(device, 2 * sizeof(W))),
-        depth_(plan.depth.outputs(), plan.depth.most_taps(), arena),
-        height_(plan.height.outputs(), plan.height.most_taps(), arena),
+        sources_(plan, arena),
         passes_(tasks_, workers_for(device, tasks_.count(), chunk_), arena) {}
 
   void run(const ConstTensorND& src, const TensorND& dst) const {
     const Resampling& plan = tasks_.plan;
-    plan.depth.tabulate({0, plan.depth.outputs()}, depth_);
-    plan.height.tabulate({0, plan.height.outputs()}, height_);
+    tabulate_run(plan.depth, {0, plan.depth.outputs()}, sources_.depth);
+    tabulate_run(plan.height, {0, plan.height.outputs()}, sources_.height);
     const bool stream = should_stream(dst);
     parallel_work(device_, tasks_.count(), chunk_, [&](int worker, int64_t begin, int64_t end) {
       BandPasses<W> passes = passes_.of(worker, tasks_);
       const auto prepare = [&](AxisSpan columns) { passes.prepare(columns); };
       tasks_.for_each(begin, end, prepare, [&](AxisSpan columns, AxisSpan rows) {
         visit_summed(plan.dtype,
-                     [&]<class T>(T) { passes.blend_down(src.as<T>(), depth_, height_, rows); });
+                     [&]<class T>(T) { passes.blend_down(src.as<T>(), sources_, rows); });
         const int64_t pixel = rows.first * plan.width.outputs() + columns.first;
         passes.blend_across(rows.size(), run_of(dst).at(pixel * plan.channels), stream);
       });
@@ -226,7 +270,7 @@ class SeparableBlender {
   const Device& device_;
   RowTasks tasks_;
   int64_t chunk_;
-  AxisTaps<W> depth_, height_;
+  RowSources<W> sources_;
   WorkerScratch<BandPasses<W>> passes_;
 };
 

@@ -10,7 +10,7 @@
 // whole rows of the input, so it reads memory in long runs. The second blends along the rows, in
 // one of three ways:
 //
-// - Where a pixel's channels fill vectors, by the loop of blend.h.
+// - Where a pixel's channels fill vectors, with vectors across them, as in blend.h.
 // - Where rows of one channel grow, the taps of a vector of outputs lie within a vector of inputs.
 //   So each tap is one load and one permutation.
 // - Otherwise the band is turned, so that its rows serve as more channels for the loop of blend.h.
