@@ -51,6 +51,7 @@ std::vector<Scene> scenes() {
                            {{mode, {5, 19}}, {1, 3, 7, 70}},  // Bands that are turned.
                            {{mode, {3, 5}}, {2, 16, 2, 3}},   // Channels that fill vectors,
                            {{mode, {2, 3}}, {1, 70, 3, 4}},   // and that leave some over.
+                           {{mode, {2, 2}}, {1, 32, 3, 9}},   // Taps that do not overlap.
                            {{mode, {2, 4, 5}}, {2, 5, 3, 3, 2}},
                            {{mode, {4, 4}}, {3, 33, 2, 3}, two},  // Many planes in a band.
                            {{mode, {4500}}, {1, 2, 3001}, two},   // Several pieces.

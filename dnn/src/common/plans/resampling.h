@@ -115,14 +115,14 @@ struct ResizedAxis {
 /// The taps of some outputs on one axis. Output i has `counts[i]` of them, from input `firsts[i]`
 /// on, and tap k has the weight `weights[k * pitch + i]`. Those past the count are not set.
 template <class W>
-struct AxisTaps {
+struct ListedTaps {
   int32_t* firsts;
   int32_t* counts;
   W* weights;
   int64_t pitch;
 
-  AxisTaps() = default;
-  AxisTaps(int64_t outputs, int64_t taps, Arena& arena)
+  ListedTaps() = default;
+  ListedTaps(int64_t outputs, int64_t taps, Arena& arena)
       : firsts(arena.take<int32_t>(outputs)),
         counts(arena.take<int32_t>(outputs)),
         weights(arena.take<W>(taps, outputs)),
@@ -155,7 +155,7 @@ struct AxisMap {
 
   /// Writes the taps of some outputs to `table`, in which output `origin` comes first.
   template <class W>
-  TENON_HOST_DEVICE void tabulate(AxisSpan run, const AxisTaps<W>& table,
+  TENON_HOST_DEVICE void tabulate(AxisSpan run, const ListedTaps<W>& table,
                                   int64_t origin = 0) const {
     const auto append = [&](int64_t output, int64_t input, double weight) {
       const int64_t i = output - origin;

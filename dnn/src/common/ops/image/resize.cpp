@@ -2,7 +2,7 @@
 
 #include "common/dispatch/define.h"
 #include "common/dispatch/rules.h"
-#include "common/plans/spatial.h"
+#include "common/plans/image_order.h"
 
 namespace tenon::detail {
 namespace {
@@ -109,7 +109,7 @@ auto Problem<Resize>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf
     -> OutputsOf<Op, TensorLayout> {
   const TensorLayout& src = in.src.layout;
   require(is_float(src.dtype()) || src.dtype() == DType::u8, "src {} must be a float or u8", src);
-  return {src.dense_like(resized_shape(op, "src", src), src.dtype())};
+  return {image_like(src, resized_shape(op, "src", src), src.dtype())};
 }
 
 Problem<Resize>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
@@ -125,7 +125,7 @@ auto Problem<ResizeBackward>::deduce(const Op& op, const InputsOf<Op>& in, const
   require_rank("grad_src", grad_src, grad_dst.rank());
   require_like("grad_dst", in.grad_dst,
                resized_shape(resize_of(op, grad_dst), "grad_src", grad_src), {grad_dst.dtype()});
-  return {grad_dst.dense_like(grad_src.shape(), grad_dst.dtype())};
+  return {image_like(grad_dst, grad_src.shape(), grad_dst.dtype())};
 }
 
 Problem<ResizeBackward>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)

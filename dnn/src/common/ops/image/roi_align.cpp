@@ -1,6 +1,7 @@
 #include "common/ops/image/roi_align.h"
 
 #include "common/dispatch/define.h"
+#include "common/plans/image_order.h"
 
 namespace tenon::detail {
 namespace {
@@ -38,7 +39,7 @@ auto Problem<RoiAlign>::deduce(const Op& op, const InputsOf<Op>& in, const Hints
     -> OutputsOf<Op, TensorLayout> {
   const TensorLayout& src = in.src.layout;
   const Shape shape = alignment_of(op, op.output_size, "src", src, in.boxes.layout).dst_shape();
-  return {src.dense_like(shape, src.dtype())};
+  return {image_like(src, shape, src.dtype())};
 }
 
 Problem<RoiAlign>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
@@ -56,7 +57,7 @@ auto Problem<RoiAlignBackward>::deduce(const Op& op, const InputsOf<Op>& in,
   require_like("grad_dst", in.grad_dst,
                alignment_of(op, output_size, "grad_src", grad_src, in.boxes.layout).dst_shape(),
                {grad_dst.dtype()});
-  return {grad_dst.dense_like(grad_src.shape(), grad_dst.dtype())};
+  return {image_like(grad_dst, grad_src.shape(), grad_dst.dtype())};
 }
 
 Problem<RoiAlignBackward>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)

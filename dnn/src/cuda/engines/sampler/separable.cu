@@ -24,7 +24,7 @@ struct ByteFormat {
 template <class W>
 struct ListedAxis {
   AxisMap map;
-  AxisTaps<W> taps;
+  ListedTaps<W> taps;
   int64_t run;  // The outputs that one thread lists.
 
   ListedAxis(const AxisMap& of, Arena& arena)
@@ -74,7 +74,7 @@ struct ResamplingJob {
 
 /// Calls `f(input, weight)` for the taps of one output that have a weight.
 template <class W, class F>
-__device__ void for_each_listed(const AxisTaps<W>& taps, int64_t output, const F& f) {
+__device__ void for_each_listed(const ListedTaps<W>& taps, int64_t output, const F& f) {
   const int first = taps.firsts[output];
   const int count = taps.counts[output];
   const W* weight = taps.weights + output;
@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kThreads)
   using T = typename F::Element;
   using W = typename F::W;
   const Resampling& plan = job.plan;
-  const AxisTaps<W>& across = axes[2].taps;
+  const ListedTaps<W>& across = axes[2].taps;
   const auto height = static_cast<int>(plan.height.inputs());
   const auto width = static_cast<int>(plan.width.inputs());
   for (int64_t task = thread_in_grid(); task < job.tasks; task += grid_threads()) {

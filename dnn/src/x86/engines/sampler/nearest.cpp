@@ -39,6 +39,7 @@ class NearestCopier::Picker {
         shuffles_(arena.take<Shuffle>(shuffles() ? tasks.piece : 0)) {}
 
   uint8_t* staged() const { return staged_; }
+  bool shuffles() const { return pixel_ < kShuffled; }
 
   void prepare(AxisSpan columns) {
     columns_ = columns.size();
@@ -46,7 +47,7 @@ class NearestCopier::Picker {
     if (shuffles()) list_shuffles();
   }
 
-  /// It may write kShuffled bytes too many. It reads nothing from `src_end` on.
+  /// Shuffles may write kShuffled bytes too many. It reads nothing from `src_end` on.
   HWY_INLINE void pick(const uint8_t* row, const uint8_t* src_end, uint8_t* dst) const {
     if (!shuffles()) return copy_pixels(row, dst);
     const uint8_t* const first = row + sources_[0];
@@ -78,8 +79,6 @@ class NearestCopier::Picker {
     const int64_t pitch = plan.width.inputs() * pixel_bytes(plan);
     return std::max(plan.height.inputs() / plan.height.outputs(), ceil_div(2048, pitch)) * pitch;
   }
-
-  bool shuffles() const { return pixel_ < kShuffled; }
 
   /// Each shuffle takes as many whole pixels as fit in it, on both sides.
   void list_shuffles() {
@@ -158,6 +157,11 @@ HWY_NOINLINE HWY_FLATTEN void NearestCopier::copy_band(const Picker picker, Axis
     for (int64_t i = 0; i < rows.size(); ++i, row.advance())
       picker.pick(source_of(row), end, picker.staged() + i * bytes);
     return copy_bytes(picker.staged(), rows.size() * bytes, dst, stream);
+  }
+  if (!picker.shuffles() && !stream) {
+    for (int64_t i = 0; i < rows.size(); ++i, row.advance())
+      picker.pick(source_of(row), end, dst + i * dst_pitch);
+    return;
   }
   const uint8_t* staged_source = nullptr;
   for (int64_t i = 0; i < rows.size(); ++i, row.advance()) {

@@ -5,9 +5,10 @@
 #include "x86/simd/simd.h"
 
 // A Resampling that only copies. It works on bytes, so one loop serves all dtypes and keeps every
-// bit. A piece of a row is put together in the cache and then copied out, once for each row that
-// has the same source. Large pixels move as whole vectors. Small ones move 16 bytes at a time, by a
-// list of byte shuffles that is worked out once for all rows.
+// bit. Large pixels move as whole vectors. Small ones move 16 bytes at a time, by a list of byte
+// shuffles that is worked out once for all rows. Unless large pixels can go straight to their
+// place, a piece of a row is put together in the cache, and copied out once for each row that
+// repeats it.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

@@ -17,6 +17,19 @@ struct RowTap {
   W weight;
 };
 
+/// What to fetch while rows are read. The hardware does not foresee rows that are read by turns,
+/// with pauses between.
+struct Lookahead {
+  int64_t fresh;  ///< How many of the last taps are rows that have not been read before.
+  int64_t bytes;  ///< How far beyond those to fetch.
+
+  template <class T>
+  HWY_INLINE void fetch(const T* read, int64_t count) const {
+    for (int64_t byte = 0; byte < count * int64_t{sizeof(T)}; byte += kLine)
+      prefetch_to_second_level(read, bytes + byte);
+  }
+};
+
 /// As `load`, but bytes are read as W too.
 template <class W, class T, class At>
 HWY_INLINE Lanes<W> load_summand(const T* src, At at) {
@@ -33,22 +46,17 @@ HWY_INLINE Lanes<W> load_summand(const T* src, At at) {
 }
 
 /// Blends the first `count` elements of some rows, in each of `images` alike. Each result is
-/// written in whole vectors. It starts to fetch what lies `ahead` bytes beyond the last `fresh`
-/// taps, since the hardware does not foresee rows that are read by turns, with pauses between.
+/// written in whole vectors.
 template <class T, class W>
 HWY_INLINE void blend_rows(std::span<const RowTap<W>> taps, int64_t count, int64_t images,
-                           ChannelRows<const T> src, ChannelRows<W> dst, int64_t fresh,
-                           int64_t ahead) {
-  const auto fetching = taps.last(std::min<size_t>(fresh, taps.size()));
+                           ChannelRows<const T> src, ChannelRows<W> dst, Lookahead ahead) {
+  const RowTap<W>* const fresh = taps.last(std::min<size_t>(ahead.fresh, taps.size())).data();
   for (int64_t image = 0; image < images; ++image) {
     for_lane_groups<W, 4>(count, [&]<class At, size_t kSize>(const std::array<At, kSize>& places) {
       std::array<Lanes<W>, kSize> sums{};
       for (const RowTap<W>& tap : taps) {
         const T* const row = src.row(image) + tap.offset;
-        if (&tap >= fetching.data()) {
-          for (size_t byte = 0; byte < kSize * kLanes<W> * sizeof(T); byte += kLine)
-            prefetch_to_second_level(row + places[0].i, ahead + byte);
-        }
+        if (&tap >= fresh) ahead.fetch(row + places[0].i, kSize * kLanes<W>);
         for (size_t j = 0; j < kSize; ++j)
           sums[j] = fma(load_summand<W>(row, places[j]), tap.weight, sums[j]);
       }
@@ -59,25 +67,30 @@ HWY_INLINE void blend_rows(std::span<const RowTap<W>> taps, int64_t count, int64
 
 /// As `blend_taps`, for contiguous pixels whose channels are whole vectors. It rounds and stores
 /// each sum as soon as it has it, so that streaming stores overlap with the arithmetic.
-template <class T, class W>
-HWY_FLATTEN void blend_to_sink(const TapTable<W> table, const W* src, int64_t channels,
-                               Sink<T> dst) {
+///
+/// The pixels may be a blend of rows that has not been made. `for_each_row(offset, count, add)`
+/// calls `add(elements, weight)` for each of those, with the `count` elements at that offset in it.
+template <class T, class W, class ForEachRow>
+HWY_INLINE void blend_to_sink(const TapTable<W> table, int64_t channels, Sink<T> dst,
+                              const ForEachRow& for_each_row) {
   const bool streams =
       dst.streams && dst.head() == 0 && table.points * channels % dst.kPerLine == 0;
   for (int64_t i = 0; i < table.points; ++i, dst = dst + channels) {
-    for_lane_groups<W, 4>(
-        channels, [&]<class At, size_t kSize>(const std::array<At, kSize>& places) {
-          if constexpr (std::is_same_v<At, Whole>) {
-            std::array<Lanes<W>, kSize> sums{};
-            for (int64_t tap = i; tap < table.taps * table.pitch; tap += table.pitch) {
-              if (table.pixels[tap] == kNoPixel) continue;
-              const W* const pixel = src + table.pixels[tap] * channels;
-              for (size_t j = 0; j < kSize; ++j)
-                sums[j] = fma(load(pixel, places[j]), table.weights[tap], sums[j]);
-            }
-            for (size_t j = 0; j < kSize; ++j) dst.put(Whole{places[j].i, streams}, sums[j]);
-          }
-        });
+    for_lane_groups<W, 4>(channels, [&]<class At, size_t kSize>(const std::array<At, kSize>& at) {
+      if constexpr (std::is_same_v<At, Whole>) {
+        std::array<Lanes<W>, kSize> sums{};
+        for (int64_t tap = i; tap < table.taps * table.pitch; tap += table.pitch) {
+          if (table.pixels[tap] == kNoPixel) continue;
+          for_each_row(table.pixels[tap] * channels + at[0].i, kSize * kLanes<W>,
+                       [&](const auto* src, W factor) {
+                         const W weight = table.weights[tap] * factor;
+                         for (size_t j = 0; j < kSize; ++j)
+                           sums[j] = fma(load(src + j * kLanes<W>, Whole{0}), weight, sums[j]);
+                       });
+        }
+        for (size_t j = 0; j < kSize; ++j) dst.put(Whole{at[j].i, streams}, sums[j]);
+      }
+    });
   }
 }
 

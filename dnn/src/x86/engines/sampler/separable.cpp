@@ -1,5 +1,8 @@
 #include "x86/engines/sampler/separable.h"
 
+#include <algorithm>
+#include <span>
+
 #include "x86/engines/sampler/nearest.h"
 #include "x86/engines/sampler/row_passes.h"
 
@@ -29,21 +32,22 @@ RowTasks blending_tasks(const Resampling& plan) {
 /// `AxisMap::tabulate`, compiled once with this instruction set's rounding and fused operations.
 template <class W>
 HWY_NOINLINE HWY_FLATTEN void tabulate_run(const AxisMap map, AxisSpan run,
-                                           const AxisTaps<W> taps) {
+                                           const ListedTaps<W> taps) {
   map.tabulate(run, taps, run.first);
 }
 
 /// The taps of the first two axes, which say what rows a row of outputs is blended from.
 template <class W>
 struct RowSources {
-  AxisTaps<W> depth, height;
-  int64_t slice, pitch;  ///< The elements from one input to the next on those axes.
+  ListedTaps<W> depth, height;
+  int64_t pitch, slice, plane;  ///< The elements in a row, a slice and a plane of the input.
 
   RowSources(const Resampling& plan, Arena& arena)
       : depth(plan.depth.outputs(), plan.depth.most_taps(), arena),
         height(plan.height.outputs(), plan.height.most_taps(), arena),
-        slice(plan.height.inputs() * plan.width.inputs() * plan.channels),
-        pitch(plan.width.inputs() * plan.channels) {}
+        pitch(plan.width.inputs() * plan.channels),
+        slice(plan.height.inputs() * pitch),
+        plane(plan.depth.inputs() * slice) {}
 
   /// Lists them in `room`.
   HWY_INLINE std::span<const RowTap<W>> of(const OutputRow& row, RowTap<W>* room) const {
@@ -86,6 +90,8 @@ class PieceTaps {
   }
 
   AxisSpan inputs() const { return inputs_; }
+  /// Whether there are more taps than inputs, so that blending the rows first saves work.
+  bool overlap() const { return most_ * points_ > inputs_.size(); }
   /// Whether they suit `blend_by_permuting`.
   bool are_close() const { return are_close_; }
   const int32_t* firsts() const { return taps_.firsts; }
@@ -117,12 +123,25 @@ class PieceTaps {
   }
 
   const AxisMap& map_;
-  AxisTaps<W> taps_;
+  ListedTaps<W> taps_;
   int32_t* pixels_;
   AxisSpan inputs_{};
   int64_t points_ = 0, most_ = 0;
   bool are_close_ = false;
 };
+
+/// It fetches the rows for a few KiB of outputs ahead, or for a band if that has several planes.
+Lookahead lookahead_for(const RowTasks& tasks) {
+  const Resampling& plan = tasks.plan;
+  const int64_t step = ceil_div(plan.height.inputs(), plan.height.outputs());
+  const int64_t rows_in_plane = plan.depth.outputs() * plan.height.outputs();
+  const int64_t length = plan.width.most_inputs(tasks.piece) * plan.channels;
+  const int64_t rows = tasks.band > rows_in_plane ? ceil_div(tasks.band, rows_in_plane) *
+                                                        plan.depth.inputs() * plan.height.inputs()
+                                                  : std::max(step, ceil_div(2048, length));
+  return {.fresh = step * ceil_div(plan.depth.inputs(), plan.depth.outputs()),
+          .bytes = rows * plan.width.inputs() * plan.channels * size_of(plan.dtype)};
+}
 
 /// One worker's two passes, and the buffers between them.
 template <class W>
@@ -130,9 +149,7 @@ class BandPasses {
  public:
   BandPasses(const RowTasks& tasks, Arena& arena)
       : plan_(tasks.plan),
-        fresh_rows_(ceil_div(plan_.height.inputs(), plan_.height.outputs()) *
-                    ceil_div(plan_.depth.inputs(), plan_.depth.outputs())),
-        rows_ahead_(rows_ahead(tasks)),
+        ahead_(lookahead_for(tasks)),
         piece_(tasks, arena),
         row_taps_(arena.take<RowTap<W>>(plan_.depth.most_taps(), plan_.height.most_taps())) {
     const int64_t inputs = plan_.width.most_inputs(tasks.piece) * plan_.channels;
@@ -140,8 +157,8 @@ class BandPasses {
     const int64_t turned_rows = has_wide_pixels<W>(plan_) ? 0 : tasks.band;
     // An odd number of cache lines keeps the rows of a band in different sets of the cache.
     blended_.pitch = room_for(inputs) | room_for(1);
-    blended_.data =
-        arena.take<W>(tasks.band * blended_.pitch + room_for(plan_.width.most_taps() + kLanes<W>));
+    blended_.data = arena.take<W>(tasks.band, blended_.pitch);
+    arena.take<W>(plan_.width.most_taps() + kLanes<W>);  // For what is read past the last row.
     sums_ = arena.take<W>(tasks.band, outputs);
     turned_inputs_ = arena.take<W>(turned_rows, inputs);
     turned_outputs_ = arena.take<W>(turned_rows, outputs);
@@ -149,54 +166,81 @@ class BandPasses {
 
   void prepare(AxisSpan columns) { piece_.prepare(columns); }
 
+  /// Makes one task, whose first output is at `dst`.
+  template <class T>
+  void run(const T* src, const RowSources<W>& sources, AxisSpan rows, Sink<T> dst) const {
+    src += piece_.inputs().first * plan_.channels;
+    if constexpr (!std::is_same_v<T, uint8_t>) {
+      if (plan_.channels % kLanes<W> == 0) {
+        if (!piece_.overlap()) return blend_in_one_pass(src, sources, rows, dst);
+        blend_down(src, sources, rows);
+        return blend_whole_vectors(rows.size(), dst);
+      }
+    }
+    blend_down(src, sources, rows);
+    blend_across(rows.size(), {dst.data, plan_.dtype}, dst.streams);
+  }
+
+ private:
+  int64_t dst_pitch() const { return plan_.width.outputs() * plan_.channels; }
+
   /// The first pass. Rows that differ only in their plane share their taps, and go together.
   template <class T>
-  HWY_FLATTEN void blend_down(const T* src, const RowSources<W> sources, AxisSpan rows) const {
+  HWY_NOINLINE HWY_FLATTEN void blend_down(const T* src, const RowSources<W> sources,
+                                           AxisSpan rows) const {
     const int64_t rows_in_plane = plan_.depth.outputs() * plan_.height.outputs();
-    const int64_t plane = plan_.input_pixels() * plan_.channels;
     const int64_t length = piece_.inputs().size() * plan_.channels;
     const int64_t planes = rows.size() / rows_in_plane;
     const int64_t rest = rows.size() % rows_in_plane;
-    const int64_t ahead = rows_ahead_ * sources.pitch * int64_t{sizeof(T)};
-    const int64_t fresh = fresh_rows_;
+    const Lookahead ahead = ahead_;
     const ChannelRows<W> blended = blended_;
-    src += piece_.inputs().first * plan_.channels;
     OutputRow row(plan_, rows.first);
     for (int64_t i = 0; i < std::min(rows.size(), rows_in_plane); ++i, row.advance()) {
       blend_rows<T, W>(sources.of(row, row_taps_), length, planes + (i < rest ? 1 : 0),
-                       {src + row.plane * plane, plane},
-                       {blended.row(i), rows_in_plane * blended.pitch}, fresh, ahead);
+                       {src + row.plane * sources.plane, sources.plane},
+                       {blended.row(i), rows_in_plane * blended.pitch}, ahead);
     }
   }
 
-  /// The second pass. `dst` is the first output of the task.
+  /// The second pass, for pixels of whole vectors.
+  template <class T>
+  HWY_NOINLINE HWY_FLATTEN void blend_whole_vectors(int64_t rows, Sink<T> dst) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      const W* const row = blended_.row(i);
+      blend_to_sink(
+          piece_.table(), plan_.channels, dst + i * dst_pitch(),
+          [=](int64_t offset, int64_t /*count*/, const auto& add) { add(row + offset, 1); });
+    }
+  }
+
+  /// Both passes at once, for the same.
+  template <class T>
+  HWY_NOINLINE HWY_FLATTEN void blend_in_one_pass(const T* src, const RowSources<W> sources,
+                                                  AxisSpan rows, Sink<T> dst) const {
+    const Lookahead ahead = ahead_;
+    OutputRow row(plan_, rows.first);
+    for (int64_t i = 0; i < rows.size(); ++i, row.advance()) {
+      const std::span<const RowTap<W>> taps = sources.of(row, row_taps_);
+      const T* const plane = src + row.plane * sources.plane;
+      blend_to_sink(piece_.table(), plan_.channels, dst + i * dst_pitch(),
+                    [=](int64_t offset, int64_t count, const auto& add) {
+                      for (const RowTap<W>& tap : taps) {
+                        ahead.fetch(plane + tap.offset + offset, count);
+                        add(plane + tap.offset + offset, tap.weight);
+                      }
+                    });
+    }
+  }
+
+  /// The second pass, for any pixels.
   void blend_across(int64_t rows, const Run& dst, bool stream) const {
     const int64_t length = piece_.table().points * plan_.channels;
-    const int64_t pitch = plan_.width.outputs() * plan_.channels;
-    if (plan_.channels % kLanes<W> == 0 && is_float(dst.dtype)) {
-      return visit_float_computed_as<W>(dst.dtype, [&]<class T>(T) {
-        const Sink<T> sink{static_cast<T*>(dst.data), stream};
-        for (int64_t i = 0; i < rows; ++i)
-          blend_to_sink(piece_.table(), blended_.row(i), plan_.channels, sink + i * pitch);
-      });
-    }
+    const int64_t pitch = dst_pitch();
     if (W* const direct = stream ? nullptr : dst.as<W>()) return blend_into(rows, {direct, pitch});
     blend_into(rows, {sums_, length});
     if (length == pitch) return store_sums(sums_, rows * length, dst, stream);
     for (int64_t i = 0; i < rows; ++i)
       store_sums(sums_ + i * length, length, dst.at(i * pitch), stream);
-  }
-
- private:
-  /// How many rows of the input to fetch ahead: those for a few KiB of outputs, or for a band if it
-  /// has several planes.
-  static int64_t rows_ahead(const RowTasks& tasks) {
-    const Resampling& plan = tasks.plan;
-    const int64_t rows_in_plane = plan.depth.outputs() * plan.height.outputs();
-    if (tasks.band > rows_in_plane)
-      return ceil_div(tasks.band, rows_in_plane) * plan.depth.inputs() * plan.height.inputs();
-    const int64_t length = plan.width.most_inputs(tasks.piece) * plan.channels;
-    return std::max(ceil_div(plan.height.inputs(), plan.height.outputs()), ceil_div(2048, length));
   }
 
   void blend_into(int64_t rows, ChannelRows<W> dst) const {
@@ -220,8 +264,7 @@ class BandPasses {
   }
 
   const Resampling& plan_;
-  int64_t fresh_rows_;  // About how many rows a row of outputs is the first to read.
-  int64_t rows_ahead_;
+  Lookahead ahead_;
   PieceTaps<W> piece_;
   RowTap<W>* row_taps_;
   ChannelRows<W> blended_;  // What the first pass gives.
@@ -248,10 +291,10 @@ class SeparableBlender {
       BandPasses<W> passes = passes_.of(worker, tasks_);
       const auto prepare = [&](AxisSpan columns) { passes.prepare(columns); };
       tasks_.for_each(begin, end, prepare, [&](AxisSpan columns, AxisSpan rows) {
-        visit_summed(plan.dtype,
-                     [&]<class T>(T) { passes.blend_down(src.as<T>(), sources_, rows); });
-        const int64_t pixel = rows.first * plan.width.outputs() + columns.first;
-        passes.blend_across(rows.size(), run_of(dst).at(pixel * plan.channels), stream);
+        const int64_t first = (rows.first * plan.width.outputs() + columns.first) * plan.channels;
+        visit_summed(plan.dtype, [&]<class T>(T) {
+          passes.run(src.as<T>(), sources_, rows, Sink<T>{dst.as<T>() + first, stream});
+        });
       });
       hwy::FlushStream();
     });

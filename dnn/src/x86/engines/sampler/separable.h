@@ -15,6 +15,7 @@
 //   So each tap is one load and one permutation.
 // - Otherwise the band is turned, so that its rows serve as more channels for the loop of blend.h.
 //
+// If wide pixels share no taps along a row, the first pass would save nothing, and the two are one.
 // The nearest modes compute nothing, and only shuffle bytes: see nearest.cpp.
 
 HWY_BEFORE_NAMESPACE();

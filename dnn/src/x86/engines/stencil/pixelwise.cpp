@@ -21,11 +21,11 @@ struct PixelTap {
 };
 
 /// The taps that reach one coordinate of the output.
-class AxisTaps {
+class ListedTaps {
  public:
   /// A step along the axis is `input_step` elements of the input, and `weight_step` of the weights.
-  HWY_INLINE AxisTaps(const StencilAxis& axis, int64_t at, int64_t input_step,
-                      int64_t weight_step) {
+  HWY_INLINE ListedTaps(const StencilAxis& axis, int64_t at, int64_t input_step,
+                        int64_t weight_step) {
     for (int64_t tap = 0; tap < axis.taps; ++tap) {
       int64_t read =
           at * axis.step + (axis.is_reversed ? -1 : 1) * (tap * axis.dilation - axis.before);
@@ -111,7 +111,7 @@ HWY_FLATTEN HWY_NOINLINE void Pixelwise<W>::convolve_row(const VendorPointers& t
   const T* const image =
       static_cast<const T*>(tensors.left) + row / down_.output * down_.input * input_row;
   const auto* const weights = static_cast<const W*>(tensors.right);
-  const AxisTaps rows(down_, row % down_.output, input_row, along_.taps * channels);
+  const ListedTaps rows(down_, row % down_.output, input_row, along_.taps * channels);
   const bool has_relu = form_.whole.applies_relu;
   // Each row of the input is fetched while the row of the output before its first use is computed.
   const int64_t ahead = down_.output > 1 ? down_.step * input_row * int64_t{sizeof(T)} : 4096;
@@ -123,7 +123,7 @@ HWY_FLATTEN HWY_NOINLINE void Pixelwise<W>::convolve_row(const VendorPointers& t
     std::array<std::array<PixelTap, kMostTaps>, kPixelsAtOnce> taps;
     std::array<int64_t, kPixelsAtOnce> counts{};
     for (int64_t x = 0; x < pixels; ++x) {
-      for (const PixelTap& column : AxisTaps(along_, start + x, channels, channels)) {
+      for (const PixelTap& column : ListedTaps(along_, start + x, channels, channels)) {
         for (const PixelTap& line : rows)
           taps[x][counts[x]++] = {line.input + column.input, line.weight + column.weight};
       }
@@ -179,7 +179,7 @@ HWY_FLATTEN HWY_NOINLINE void Pixelwise<W>::correlate_row(const VendorPointers& 
   const T* const image =
       static_cast<const T*>(tensors.right) + row / down_.output * down_.input * input_row;
   const T* const gradient = static_cast<const T*>(tensors.left) + row * along_.output * channels;
-  const AxisTaps rows(down_, row % down_.output, input_row, along_.taps * channels);
+  const ListedTaps rows(down_, row % down_.output, input_row, along_.taps * channels);
   for (int64_t start = first; start < end; start += kPixelsAtOnce) {
     const int64_t stop = std::min(start + kPixelsAtOnce, end);
     for_lane_groups<W, 8>(channels, [&]<class At, size_t kCount>(std::array<At, kCount> group) {
