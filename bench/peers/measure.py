@@ -85,6 +85,8 @@ def _agree(job: Job, actual: list[Any], expected: list[Any]) -> bool:
         actual, expected = [torch.cat(actual)], [torch.cat(expected)]
     for part, want in zip(actual, expected, strict=True):
         got = part.to(want)
+        if want.dtype == torch.uint8:  # Their difference would wrap.
+            got, want = got.short(), want.short()
         if not torch.equal(got, want) and not (
             got.shape == want.shape and (got - want).abs().max() <= job.tolerance * want.abs().max()
         ):

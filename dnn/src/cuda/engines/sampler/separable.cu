@@ -44,7 +44,7 @@ ListedAxes<W> listed_axes(const Resampling& plan, Arena& arena) {
 
 /// Each third of the blocks takes one axis.
 template <class W>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kWarp, 1)
     list_taps_kernel(const __grid_constant__ ListedAxes<W> axes) {
   const ListedAxis<W>& axis = axes[blockIdx.x % 3];
   const int64_t outputs = axis.map.outputs();
@@ -85,7 +85,7 @@ __device__ void for_each_listed(const ListedTaps<W>& taps, int64_t output, const
 }
 
 template <class F>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 3)
     resample_kernel(const __grid_constant__ ResamplingJob job,
                     const __grid_constant__ ListedAxes<typename F::W> axes) {
   using T = typename F::Element;

@@ -141,7 +141,7 @@ __device__ void for_each_bin_at(const BinnedAxis& axis, int32_t pixel, const F& 
 
 /// The tiles are counted by packs, columns, rows, groups of planes, and samples.
 template <class F>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     roi_align_backward_kernel(const __grid_constant__ RoiAlignJob job, const PixelTile tile,
                               const __grid_constant__ Unraveller<4> unravel, int64_t tiles) {
   using T = typename F::Element;
