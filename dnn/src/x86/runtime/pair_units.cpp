@@ -76,31 +76,54 @@ struct alignas(64) AmxShapes {
   _tile_stored(3, lower + kHalf, sums_bytes);
 }
 
-/// Eight rows of two vectors stay in registers, which is enough sums to hide the latency.
-[[gnu::target("avx512f,avx512bf16")]] void multiply_with_vectors(const PairSquare square) {
-  constexpr int64_t kRows = 8, kLanes = 16;
-  for (int64_t row = 0; row < square.rows; row += kRows) {
-    __m512 sums[kRows][2] = {};
-    const Pair* const left = square.left + row * square.left_pitch;
+/// kRows rows of some squares that lie side by side. The sums of kSquares of them stay in registers
+/// at once, since it takes eight vectors or more to hide the latency.
+template <int64_t kRows, int64_t kSquares>
+[[gnu::target("avx512f,avx512bf16")]] void multiply_pair_rows(PairSquare square, int64_t squares,
+                                                              int64_t right_stride) {
+  constexpr int64_t kLanes = 16, kVectors = 2 * kSquares;
+  for (; squares >= kSquares; squares -= kSquares) {
+    __m512 sums[kRows][kVectors] = {};
     for (int64_t k = 0; k < square.depth; ++k) {
-      const Pair* const right = square.right + k * PairSquare::kSide;
-      const auto low = reinterpret_cast<__m512bh>(_mm512_loadu_si512(right));
-      const auto high = reinterpret_cast<__m512bh>(_mm512_loadu_si512(right + kLanes));
+      const Pair* const from = square.right + k * PairSquare::kSide;
+      __m512i right[kVectors];
 #pragma GCC unroll 8
-      for (int64_t r = 0; r < kRows; ++r) {
+      for (int64_t v = 0; v < kVectors; ++v)
+        right[v] = _mm512_loadu_si512(from + v / 2 * right_stride + v % 2 * kLanes);
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kRows * kVectors; ++i) {
+        const int64_t r = i / kVectors, v = i % kVectors;
         const auto pair = reinterpret_cast<__m512bh>(
-            _mm512_set1_epi32(static_cast<int>(left[r * square.left_pitch + k])));
-        sums[r][0] = _mm512_dpbf16_ps(sums[r][0], pair, low);
-        sums[r][1] = _mm512_dpbf16_ps(sums[r][1], pair, high);
+            _mm512_set1_epi32(static_cast<int>(square.left[r * square.left_pitch + k])));
+        sums[r][v] = _mm512_dpbf16_ps(sums[r][v], pair, reinterpret_cast<__m512bh>(right[v]));
       }
     }
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < 2 * kRows; ++i) {
-      float* const out = square.sums + (row + i / 2) * square.sums_pitch + i % 2 * kLanes;
-      const __m512 sum = sums[i / 2][i % 2];
+    for (int64_t i = 0; i < kRows * kVectors; ++i) {
+      float* const out = square.sums + i / kVectors * square.sums_pitch + i % kVectors * kLanes;
+      const __m512 sum = sums[i / kVectors][i % kVectors];
       _mm512_storeu_ps(out, square.adds ? _mm512_loadu_ps(out) + sum : sum);
     }
+    if (squares == kSquares) return;
+    square.right += kSquares * right_stride;
+    square.sums += kSquares * PairSquare::kSide;
   }
+  if constexpr (kSquares > 1)
+    multiply_pair_rows<kRows, kSquares / 2>(square, squares, right_stride);
+}
+
+void multiply_with_vectors(PairSquare square, int64_t squares, int64_t right_stride) {
+  static constexpr std::array kByRows = {multiply_pair_rows<1, 4>, multiply_pair_rows<2, 4>,
+                                         multiply_pair_rows<3, 2>, multiply_pair_rows<4, 2>,
+                                         multiply_pair_rows<5, 1>, multiply_pair_rows<6, 1>,
+                                         multiply_pair_rows<7, 1>, multiply_pair_rows<8, 1>};
+  constexpr int64_t kMost = kByRows.size();
+  for (; square.rows > kMost; square.rows -= kMost) {
+    kByRows.back()(square, squares, right_stride);
+    square.left += kMost * square.left_pitch;
+    square.sums += kMost * square.sums_pitch;
+  }
+  kByRows[square.rows - 1](square, squares, right_stride);
 }
 
 }  // namespace
@@ -123,8 +146,16 @@ OpenPairUnit::~OpenPairUnit() {
   if (unit_ == PairUnit::amx) close_amx();
 }
 
-void OpenPairUnit::multiply(const PairSquare& square) const {
-  unit_ == PairUnit::amx ? multiply_with_amx(square) : multiply_with_vectors(square);
+void OpenPairUnit::multiply(const PairSquare& square) const { multiply(square, 1, 0); }
+
+void OpenPairUnit::multiply(const PairSquare& square, int64_t squares, int64_t right_stride) const {
+  if (unit_ == PairUnit::vectors) return multiply_with_vectors(square, squares, right_stride);
+  PairSquare each = square;
+  for (int64_t i = 0; i < squares; ++i) {
+    each.right = square.right + i * right_stride;
+    each.sums = square.sums + i * PairSquare::kSide;
+    multiply_with_amx(each);
+  }
 }
 
 }  // namespace tenon::detail::x86

@@ -52,7 +52,11 @@ class OpenPairUnit {
   OpenPairUnit& operator=(const OpenPairUnit&) = delete;
   ~OpenPairUnit();
 
+  /// Computes `square`, which has at least one row.
   void multiply(const PairSquare& square) const;
+  /// The same for a number of squares side by side, which share the left factor. Their right
+  /// factors are `right_stride` apart.
+  void multiply(const PairSquare& square, int64_t squares, int64_t right_stride) const;
 
  private:
   PairUnit unit_;

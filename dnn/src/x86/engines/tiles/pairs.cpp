@@ -6,11 +6,6 @@ namespace {
 
 constexpr int64_t kSquareSide = PairSquare::kSide;
 
-/// The pairs that hold `depth` numbers, in whole steps of the inner loop.
-int64_t pairs_for(int64_t depth) {
-  return ceil_div(depth, 2 * PairSquare::kDepthStep) * PairSquare::kDepthStep;
-}
-
 Grid<const uint16_t> grid_of(const ConstMatrix& matrix) {
   return {static_cast<const uint16_t*>(row_of(matrix, 0).data), matrix.row_stride,
           matrix.column_stride};
@@ -72,8 +67,8 @@ HWY_FLATTEN void interleave_rows(Grid<const uint16_t> src, int64_t depth, int64_
   }
 }
 
-/// Packs a slice of the right factor. Any columns but whole panels of contiguous rows are first
-/// loaded as the rows of `strip`, and then transposed a pair at a time.
+}  // namespace
+
 void pack_pairs(const ConstMatrix& src, int64_t depth, int64_t columns, Rows<Pair> strip,
                 Rows<Pair> packed) {
   const int64_t interleaved = src.column_stride == 1 ? columns - columns % kSquareSide : 0;
@@ -85,8 +80,6 @@ void pack_pairs(const ConstMatrix& src, int64_t depth, int64_t columns, Rows<Pai
               packed.data + c / kSquareSide * packed.panel_stride, packed.pitch);
   }
 }
-
-}  // namespace
 
 PairBlocks::PairBlocks(Extents whole)
     : BlockShape(whole, {kSquareSide, 512}, {kSquareSide, kWidest}),

@@ -15,6 +15,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
+/// The pairs that hold `depth` numbers, in whole steps of the inner loop.
+inline int64_t pairs_for(int64_t depth) {
+  return ceil_div(depth, 2 * PairSquare::kDepthStep) * PairSquare::kDepthStep;
+}
+
+/// Packs a slice of the right factor. Any columns but whole panels of contiguous rows are first
+/// loaded as the rows of `strip`, and then transposed a pair at a time.
+void pack_pairs(const ConstMatrix& src, int64_t depth, int64_t columns, Rows<Pair> strip,
+                Rows<Pair> packed);
+
 /// Has the interface of BlockMultiplier, but for the unit, which `PairMultiplier` adds.
 class PairBlocks : public BlockShape {
  public:
