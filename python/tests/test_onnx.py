@@ -31,8 +31,9 @@ class Case:
         self.name, self.op, self.family = case.name, node.op_type, FAMILY_OF[node.op_type]
         self.inputs = [next(given) if name else None for name in node.input]
         # Attention's fourth output is the scores, which Tenon never stores.
-        names = [name for name in node.output[: 3 if self.op == "Attention" else None] if name]
-        self.outputs = [plain(output) for output in outputs[: len(names)]]
+        names = node.output[: 3 if self.op == "Attention" else None]
+        self.places = [place for place, name in enumerate(names) if name]
+        self.outputs = [plain(output) for output in outputs[: len(self.places)]]
         self.attributes = {
             a.name: plain(onnx.helper.get_attribute_value(a)) for a in node.attribute
         }
@@ -70,7 +71,7 @@ def test_node(call, name):
         pytest.skip(reason)
     results = case.family.COUNTERPARTS[case.op](call, *case.inputs, **case.attributes)
     results = results if isinstance(results, tuple) else (results,)
-    for actual, expected in zip(results[: len(case.outputs)], case.outputs, strict=True):
+    for actual, expected in zip([results[i] for i in case.places], case.outputs, strict=True):
         if case.family is onnx_indexing or "float" not in expected.dtype.name:
             np.testing.assert_array_equal(actual, expected, strict=True)
             continue
