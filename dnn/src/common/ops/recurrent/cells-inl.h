@@ -24,7 +24,6 @@ template <class V>
 struct CellGradients {
   Gates<V> of_src_terms, of_hidden_terms;
   V of_carry;
-  V hidden;  ///< The step's result, computed again, so that the gradient need not read dst.
 };
 
 struct LstmCell {
@@ -54,7 +53,14 @@ struct LstmCell {
                                of_cell * carry * forget * (one - forget),
                                of_cell * input * (one - candidate) * (one + candidate),
                                of_hidden * squashed * output * (one - output)};
-    return {of_terms, of_terms, of_cell * forget, output * squashed};
+    return {of_terms, of_terms, of_cell * forget};
+  }
+
+  /// The hidden state from which a step started, so that the gradient need not read dst. `earlier`
+  /// is what the step before it saved.
+  template <class V>
+  TENON_FORMULA static V hidden_before(const Saved<V>& saved, const Saved<V>& earlier) {
+    return earlier[3] * tanh(saved.back());
   }
 };
 
@@ -82,8 +88,12 @@ struct GruCell {
     const V of_update = total * (carry - candidate) * update * (one - update);
     return {{of_reset, of_update, of_candidate},
             {of_reset, of_update, of_candidate * reset},
-            total * update,
-            candidate + update * (carry - candidate)};
+            total * update};
+  }
+
+  template <class V>
+  TENON_FORMULA static V hidden_before(const Saved<V>& saved, const Saved<V>& /*earlier*/) {
+    return saved.back();
   }
 };
 

@@ -43,12 +43,6 @@ struct RecurrenceBackward : RecurrentLayer {
                                                            const HintsOf<LstmBackward>& hints);
 
   bool wants_initial_gradients() const { return out.grad_initial_h || out.grad_initial_c; }
-  /// The steps to go back through. The gradients of the initial state come from the step before a
-  /// sequence's own first, which may be -1.
-  Interval steps() const {
-    return timeline.batch == 0 ? Interval{}
-                               : Interval{wants_initial_gradients() ? -1 : 0, timeline.time};
-  }
 
   InputsOf<LstmBackward> in;
   OutputsOf<LstmBackward> out;

@@ -36,6 +36,11 @@ struct Timeline {
     return goes_backwards(direction) ? time - 1 - step : step;
   }
 
+  /// The times of some steps, which may be in either order.
+  Interval times_of(int64_t direction, Interval steps) const {
+    return goes_backwards(direction) ? Interval{time - steps.end, time - steps.begin} : steps;
+  }
+
   /// The steps that sequence number `row` takes.
   TENON_HOST_DEVICE Interval steps_of(int64_t direction, int64_t row) const {
     const int64_t given = lengths.data != nullptr ? lengths[row * lengths_stride] : time;

@@ -14,6 +14,9 @@ namespace tenon::detail {
 namespace cuda {
 namespace {
 
+/// The terms of a stretch then stay in an H100's second-level cache.
+constexpr ProductSetting kRecurrentSetting{.map = map, .stretch_bytes = 16 << 20};
+
 /// What the cells of one step share with the next.
 struct StepState {
   Timeline timeline;
@@ -140,30 +143,16 @@ struct CellGradientJob {
   MatrixStack grad_initial_h, grad_initial_c;
 };
 
-template <class Cell, class W>
-__device__ void store_step_gradients(const CellGradientJob& job, int64_t direction, int64_t step,
-                                     int64_t row, int64_t unit, Interval steps,
-                                     const scalar::CellGradients<W>& of) {
+template <class W>
+__device__ scalar::Saved<W> saved_at(const CellGradientJob& job, int64_t direction, int64_t step,
+                                     int64_t row, int64_t unit) {
   const Timeline& timeline = job.state.timeline;
-  const StepGradients& out = job.of_steps;
-  const int64_t time = timeline.time_of(direction, step);
+  const W* const first =
+      static_cast<const W*>(job.saved) + timeline.saved_offset(direction, step, row) + unit;
+  scalar::Saved<W> saved;
 #pragma unroll
-  for (int g = 0; g < Cell::kGates; ++g) {
-    const int64_t term = g * timeline.hidden + unit;
-    const int64_t column = direction * Cell::kGates * timeline.hidden + term;
-    out.of_src_terms[time].set(row, column, of.of_src_terms[g]);
-    if (!Cell::kAddsTerms) out.of_hidden_terms[time].set(row, column, of.of_hidden_terms[g]);
-    job.state.left[direction].set(row, term, of.of_hidden_terms[g]);
-  }
-  const int64_t column = direction * timeline.hidden + unit;
-  const bool is_taken = steps.contains(step);
-  if (!is_taken || step == steps.begin) {
-    out.hidden_before[time].set(row, column,
-                                is_taken ? job.initial_h[direction].get<W>(row, unit) : W(0));
-  }
-  if (is_taken && step + 1 < steps.end)
-    out.hidden_before[timeline.time_of(direction, step + 1)].set(row, column, of.hidden);
-  if (column == 0 && out.is_taken != nullptr) out.is_taken[time * timeline.batch + row] = is_taken;
+  for (int i = 0; i < kSavedPerUnit; ++i) saved[i] = first[i * timeline.hidden];
+  return saved;
 }
 
 template <class Cell, class W>
@@ -187,19 +176,31 @@ __global__ void __launch_bounds__(kThreads)
                                         Cell::kCarriesHidden ? of_hidden + of_carry : of_hidden);
       job.grad_initial_c[direction].set(row, unit, of_carry);
     }
+    if (step < 0) return;
     scalar::CellGradients<W> of{};
+    W before = 0;
     if (steps.contains(step)) {
-      const W* const from =
-          static_cast<const W*>(job.saved) + timeline.saved_offset(direction, step, row);
-      scalar::Saved<W> saved;
-#pragma unroll
-      for (int i = 0; i < kSavedPerUnit; ++i) saved[i] = from[i * timeline.hidden + unit];
+      const scalar::Saved<W> saved = saved_at<W>(job, direction, step, row, unit);
+      before = step == steps.begin
+                   ? job.initial_h[direction].get<W>(row, unit)
+                   : Cell::hidden_before(saved, saved_at<W>(job, direction, step - 1, row, unit));
       const ConstMatrix grad_dst = job.grad_dst[timeline.time_of(direction, step)];
       of_hidden += grad_dst.get<W>(row, direction * timeline.hidden + unit);
       of = Cell::gradients(saved, of_hidden, of_carry);
       *carry = of.of_carry;
     }
-    if (step >= 0) store_step_gradients<Cell>(job, direction, step, row, unit, steps, of);
+
+    const StepGradients& out = job.of_steps;
+    const int64_t place = out.place_of(timeline, direction, step, row);
+#pragma unroll
+    for (int g = 0; g < Cell::kGates; ++g) {
+      const int64_t term = g * timeline.hidden + unit;
+      out.of_src_terms.set(place, term, of.of_src_terms[g]);
+      if (!Cell::kAddsTerms) out.of_hidden_terms.set(place, term, of.of_hidden_terms[g]);
+      job.state.left[direction].set(row, term, of.of_hidden_terms[g]);
+    }
+    out.hidden_before.set(place, unit, before);
+    if (unit == 0) out.is_taken[place] = steps.contains(step);
   });
 }
 
@@ -208,14 +209,14 @@ class RecurrentCells {
  public:
   RecurrentCells(const Recurrence& problem, const Device& device, Arena& arena)
       : problem_(problem),
-        source_(problem, device, arena, {}, kStretchBytes),
+        source_(problem, device, arena, kRecurrentSetting),
         product_(problem, problem.in.weight_hh.permute({0, 2, 1}), device, arena) {}
 
   void run() const {
     const OutputsOf<Lstm>& out = problem_.out;
     const auto cells =
         problem_.dtype == DType::f64 ? cells_kernel<Cell, double> : cells_kernel<Cell, float>;
-    source_.run(map, [&](const SourceTerms& terms) {
+    source_.run([&](const SourceTerms& terms) {
       const CellJob job{.state = product_.state(),
                         .terms = terms,
                         .biases = source_.biases().data,
@@ -231,9 +232,6 @@ class RecurrentCells {
   }
 
  private:
-  /// The terms are then still in an H100's second-level cache when the cells read them.
-  static constexpr int64_t kStretchBytes = 16 << 20;
-
   const Recurrence& problem_;
   SourceProducts source_;
   SteppedProduct product_;
@@ -244,26 +242,27 @@ class RecurrentCellGradients {
  public:
   RecurrentCellGradients(const RecurrenceBackward& problem, const Device& device, Arena& arena)
       : problem_(problem),
-        gradients_(problem, device, arena, {}, Cell::kAddsTerms),
+        gradients_(problem, device, arena, kRecurrentSetting, Cell::kAddsTerms),
         product_(problem, problem.in.weight_hh, device, arena) {}
 
   void run() const {
     const InputsOf<LstmBackward>& in = problem_.in;
     const auto cells = problem_.dtype == DType::f64 ? cell_gradients_kernel<Cell, double>
                                                     : cell_gradients_kernel<Cell, float>;
-    const CellGradientJob job{.state = product_.state(),
-                              .of_steps = gradients_.of_steps(),
-                              .saved = in.saved.data,
-                              .grad_dst = in.grad_dst,
-                              .initial_h = in.initial_h,
-                              .grad_final_h = in.grad_final_h,
-                              .grad_final_c = in.grad_final_c,
-                              .grad_initial_h = problem_.out.grad_initial_h,
-                              .grad_initial_c = problem_.out.grad_initial_c};
-    const Interval steps = problem_.steps();
-    for (int64_t step = steps.end - 1; step >= steps.begin; --step)
-      product_.take_step(/*multiplies=*/step < steps.end - 1, cells, job, step);
-    gradients_.run(map);
+    gradients_.run([&](const StepGradients& of_steps) {
+      const CellGradientJob job{.state = product_.state(),
+                                .of_steps = of_steps,
+                                .saved = in.saved.data,
+                                .grad_dst = in.grad_dst,
+                                .initial_h = in.initial_h,
+                                .grad_final_h = in.grad_final_h,
+                                .grad_final_c = in.grad_final_c,
+                                .grad_initial_h = problem_.out.grad_initial_h,
+                                .grad_initial_c = problem_.out.grad_initial_c};
+      const Interval steps = of_steps.steps;
+      for (int64_t step = steps.end - 1; step >= steps.begin; --step)
+        product_.take_step(/*multiplies=*/step < problem_.timeline.time - 1, cells, job, step);
+    });
   }
 
  private:

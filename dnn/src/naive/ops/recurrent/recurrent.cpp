@@ -103,9 +103,9 @@ class RecurrentGradients {
       const int64_t time = problem_.timeline.time_of(direction, step);
       for (int64_t k = 0; k < problem_.inputs; ++k) x[k] = load_number(in_.src, {time, row, k});
       for (int64_t u = 0; u < hidden_; ++u) {
-        h[u] = step == steps.begin
-                   ? load_or(in_.initial_h, {direction, row, u}, 0)
-                   : Cell::gradients(saved_at(direction, step - 1, row, u), 0.0, 0.0).hidden;
+        h[u] = step == steps.begin ? load_or(in_.initial_h, {direction, row, u}, 0)
+                                   : Cell::hidden_before(saved_at(direction, step, row, u),
+                                                         saved_at(direction, step - 1, row, u));
       }
       const Scratch<double> later = std::exchange(of_h, Scratch<double>(hidden_));
       for (int64_t u = 0; u < hidden_; ++u) {

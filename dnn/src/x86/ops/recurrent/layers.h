@@ -1,9 +1,8 @@
 #pragma once
 
 #include "common/ops/recurrent/large_products.h"
-#include "x86/engines/map/map.h"
+#include "x86/ops/recurrent/bundles.h"
 #include "x86/ops/recurrent/step_loop.h"
-#include "x86/simd/math.h"
 
 // A recurrent layer and its gradient, for any cell, computed in W. large_products.h has the work
 // that does not go step by step, and step_loop.h gives each step's sums a patch at a time. What is
@@ -20,7 +19,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// How a kernel takes its products.
 struct RecurrentMethods {
   StepMethod of_steps;
-  ProductKernels of_large;
+  ProductSetting of_large;
 };
 
 /// Some neighbouring hidden units of one sequence, as `count` numbers. Any tensor may be absent.
@@ -36,11 +35,16 @@ struct UnitRun {
   HWY_INLINE void write(const W* values, const Matrix& dst) const {
     if (!dst.array) return;
     const Run to = row_of(dst, row);
-    W* const direct = to.as<W>();
-    direct != nullptr ? copy(values, direct) : store_run(values, count, to, /*stream=*/false);
+    // The runs are short, so the usual dtypes are worth having inline.
+    if (W* const direct = to.as<W>()) return copy(values, direct);
+    if constexpr (std::is_same_v<W, float>) {
+      if (bfloat16* const direct = to.as<bfloat16>()) return copy(values, direct);
+    }
+    store_run(values, count, to, /*stream=*/false);
   }
 
-  HWY_INLINE void copy(const W* from, W* to) const {
+  template <class T>
+  HWY_INLINE void copy(const W* from, T* to) const {
     for_lanes<W>(count, [=](auto at) { store(to, at, load(from, at)); });
   }
 
@@ -80,7 +84,7 @@ class RecurrentCells {
                  RecurrentMethods methods)
       : problem_(problem),
         timeline_(problem.timeline),
-        source_(problem, device, arena, methods.of_large, kStretchBytes),
+        source_(problem, device, arena, methods.of_large),
         loop_(methods.of_steps, StepLoop<W>::Order::forwards, timeline_,
               problem.in.weight_hh.permute({0, 2, 1}), device, arena),
         carries_(timeline_, arena),
@@ -89,15 +93,12 @@ class RecurrentCells {
 
   void run() const {
     loop_.prepare();
-    source_.run(map, [&](const SourceTerms& terms) {
+    source_.run([&](const SourceTerms& terms) {
       loop_.run(terms.steps, [&](const StepPatch<W>& patch) { run_patch(patch, terms); });
     });
   }
 
  private:
-  /// The terms are then still in the last cache when the cells read them.
-  static constexpr int64_t kStretchBytes = 4 << 20;
-
   HWY_NOINLINE void run_patch(const StepPatch<W>& patch, const SourceTerms& terms) const {
     const int64_t direction = patch.direction, step = patch.step;
     const Matrix next = loop_.next_left(patch);
@@ -134,19 +135,19 @@ class RecurrentCells {
     const W* const bias_ih =
         source_.biases().template as<W>() + patch.direction * problem_.terms() + patch.units.begin;
     const W* const bias_hh = bias_ih + timeline_.directions * problem_.terms();
-    for_lanes<W>(patch.units.size(), [=](auto at) {
-      Gates<Lanes<W>> x{}, h{};
+    for_bundles<W>(patch.units.size(), [=]<class V>(V /*tag*/, auto at) {
+      Gates<V> x{}, h{};
 #pragma GCC unroll 4
       for (int g = 0; g < Cell::kGates; ++g) {
-        x[g] = load(of_src + g * hidden, at) + load(bias_ih + g * hidden, at);
-        h[g] = load(sums + g * pitch, at) + load(bias_hh + g * hidden, at);
+        x[g] = V::from(of_src + g * hidden, at) + V::from(bias_ih + g * hidden, at);
+        h[g] = V::from(sums + g * pitch, at) + V::from(bias_hh + g * hidden, at);
       }
-      const CellOutputs<Lanes<W>> next = Cell::step(x, h, load(carry, at));
-      store(sums, Whole{at.i}, next.hidden);
-      store(carry, Whole{at.i}, next.carry);
+      const CellOutputs<V> next = Cell::step(x, h, V::from(carry, at));
+      next.hidden.put(sums, at);
+      next.carry.put(carry, at);
       if (saved == nullptr) return;
 #pragma GCC unroll 8
-      for (int i = 0; i < kSavedPerUnit; ++i) store(saved + i * hidden, at, next.saved[i]);
+      for (int i = 0; i < kSavedPerUnit; ++i) next.saved[i].put(saved + i * hidden, at);
     });
   }
 
@@ -183,13 +184,13 @@ class RecurrentCellGradients {
         loop_(methods.of_steps, StepLoop<W>::Order::backwards, timeline_, problem.in.weight_hh,
               device, arena),
         carries_(timeline_, arena),
-        grad_dst_(problem.in.grad_dst),
-        of_steps_(gradients_.of_steps()) {}
+        grad_dst_(problem.in.grad_dst) {}
 
   void run() const {
     loop_.prepare();
-    loop_.run(problem_.steps(), [&](const StepPatch<W>& patch) { run_patch(patch); });
-    gradients_.run(map);
+    gradients_.run([&](const StepGradients& out) {
+      loop_.run(out.steps, [&](const StepPatch<W>& patch) { run_patch(patch, out); });
+    });
   }
 
  private:
@@ -198,10 +199,10 @@ class RecurrentCellGradients {
   /// The results of the cells of one row.
   struct alignas(kLine) Results {
     Gates<Buffer> of_src_terms, of_hidden_terms;
-    Buffer hidden;
+    Buffer hidden_before;
   };
 
-  HWY_NOINLINE void run_patch(const StepPatch<W>& patch) const {
+  HWY_NOINLINE void run_patch(const StepPatch<W>& patch, const StepGradients& out) const {
     Results results;
     for (int64_t row = patch.rows.begin; row < patch.rows.end; ++row) {
       const Interval steps = timeline_.steps_of(patch.direction, row);
@@ -210,70 +211,68 @@ class RecurrentCellGradients {
       if (patch.step == steps.end - 1) start(patch, run, of_hidden);
       if (patch.step == steps.begin - 1) finish(patch, run, of_hidden);
       if (patch.step < 0) continue;
-      if (steps.contains(patch.step)) {
-        run_cells(patch, row, of_hidden, results);
-      } else {
-        for (int g = 0; g < Cell::kGates; ++g) {
-          run.clear(results.of_src_terms[g].data());
-          run.clear(results.of_hidden_terms[g].data());
-        }
-      }
-      write_terms(patch, run, results);
-      write_hidden(patch, run, steps, results.hidden.data());
+      const bool is_taken = steps.contains(patch.step);
+      is_taken ? run_cells(patch, row, of_hidden, results) : clear(run, results);
+      if (is_taken && patch.step == steps.begin)
+        run.read(state_of(problem_.in.initial_h, patch), results.hidden_before.data());
+      write(patch, run, results, is_taken, out);
     }
   }
 
   HWY_FLATTEN HWY_NOINLINE void run_cells(const StepPatch<W>& patch, int64_t row,
                                           const W* of_hidden, Results& results) const {
-    const int64_t hidden = timeline_.hidden;
-    const W* const saved = problem_.in.saved.template as<W>() + patch.units.begin +
-                           timeline_.saved_offset(patch.direction, patch.step, row);
-    const W* const of_dst = view_run(row_of(at_step(grad_dst_, patch, patch.step), row),
-                                     patch.units.size(), results.hidden.data());
+    const int64_t hidden = timeline_.hidden, direction = patch.direction;
+    const W* const all_saved = problem_.in.saved.template as<W>() + patch.units.begin;
+    const W* const saved = all_saved + timeline_.saved_offset(direction, patch.step, row);
+    const W* const earlier =
+        all_saved + timeline_.saved_offset(direction, std::max<int64_t>(patch.step - 1, 0), row);
+    const ConstMatrix grad_dst = grad_dst_[timeline_.time_of(direction, patch.step)];
+    const W* const of_dst =
+        view_run(row_of(grad_dst.from(0, direction * hidden + patch.units.begin), row),
+                 patch.units.size(), results.hidden_before.data());
     W* const of_carry = carries_.of(patch, row);
-    for_lanes<W>(patch.units.size(), [=, &results](auto at) {
-      Saved<Lanes<W>> kept;
+    for_bundles<W>(patch.units.size(), [=, &results]<class V>(V /*tag*/, auto at) {
+      Saved<V> now, before;
 #pragma GCC unroll 8
-      for (int i = 0; i < kSavedPerUnit; ++i) kept[i] = load(saved + i * hidden, at);
-      const CellGradients<Lanes<W>> of =
-          Cell::gradients(kept, load(of_dst, at) + load(of_hidden, at), load(of_carry, at));
-      const Whole to{at.i};
+      for (int i = 0; i < kSavedPerUnit; ++i) {
+        // A row lies far from the one that was read before it, so this fetches it a step ahead.
+        for (const auto each : at) prefetch_to_second_level(earlier + i * hidden + each.i);
+        now[i] = V::from(saved + i * hidden, at);
+        before[i] = V::from(earlier + i * hidden, at);
+      }
+      const V total = V::from(of_dst, at) + V::from(of_hidden, at);
+      Cell::hidden_before(now, before).put(results.hidden_before.data(), at);
+      const CellGradients<V> of = Cell::gradients(now, total, V::from(of_carry, at));
 #pragma GCC unroll 4
       for (int g = 0; g < Cell::kGates; ++g) {
-        if (!Cell::kAddsTerms) store(results.of_src_terms[g].data(), to, of.of_src_terms[g]);
-        store(results.of_hidden_terms[g].data(), to, of.of_hidden_terms[g]);
+        if (!Cell::kAddsTerms) of.of_src_terms[g].put(results.of_src_terms[g].data(), at);
+        of.of_hidden_terms[g].put(results.of_hidden_terms[g].data(), at);
       }
-      store(of_carry, to, of.of_carry);
-      store(results.hidden.data(), to, of.hidden);
+      of.of_carry.put(of_carry, at);
     });
   }
 
-  HWY_INLINE void write_terms(const StepPatch<W>& patch, UnitRun<W> run,
-                              const Results& results) const {
-    const Matrix next = loop_.next_left(patch);
-    const Matrix of_hidden = at_step(of_steps_.of_hidden_terms, patch, patch.step, Cell::kGates);
-    const Matrix of_src = at_step(of_steps_.of_src_terms, patch, patch.step, Cell::kGates);
+  static void clear(UnitRun<W> run, Results& results) {
     for (int g = 0; g < Cell::kGates; ++g) {
-      const int64_t column = g * timeline_.hidden;
-      run.write(results.of_hidden_terms[g].data(), next.from(0, column));
-      run.write(results.of_hidden_terms[g].data(), of_hidden.from(0, column));
-      if (!Cell::kAddsTerms) run.write(results.of_src_terms[g].data(), of_src.from(0, column));
+      run.clear(results.of_src_terms[g].data());
+      run.clear(results.of_hidden_terms[g].data());
     }
+    run.clear(results.hidden_before.data());
   }
 
-  /// A step's result is the state before the next. `hidden` then serves as a buffer.
-  HWY_INLINE void write_hidden(const StepPatch<W>& patch, UnitRun<W> run, Interval steps,
-                               W* hidden) const {
-    const int64_t step = patch.step;
-    const bool is_taken = steps.contains(step);
-    if (is_taken && step + 1 < steps.end)
-      run.write(hidden, at_step(of_steps_.hidden_before, patch, step + 1));
-    if (!is_taken || step == steps.begin) {
-      run.read(is_taken ? state_of(problem_.in.initial_h, patch) : ConstMatrix{}, hidden);
-      run.write(hidden, at_step(of_steps_.hidden_before, patch, step));
+  HWY_INLINE void write(const StepPatch<W>& patch, UnitRun<W> run, const Results& results,
+                        bool is_taken, const StepGradients& out) const {
+    const int64_t first_row = out.place_of(timeline_, patch.direction, patch.step, 0);
+    const Matrix next = loop_.next_left(patch);
+    for (int g = 0; g < Cell::kGates; ++g) {
+      const int64_t column = g * timeline_.hidden + patch.units.begin;
+      run.write(results.of_hidden_terms[g].data(), next.from(0, g * timeline_.hidden));
+      run.write(results.of_hidden_terms[g].data(), out.of_hidden_terms.from(first_row, column));
+      if (!Cell::kAddsTerms)
+        run.write(results.of_src_terms[g].data(), out.of_src_terms.from(first_row, column));
     }
-    if (of_steps_.is_taken != nullptr && patch.direction == 0 && patch.units.begin == 0)
-      of_steps_.is_taken[timeline_.time_of(0, step) * timeline_.batch + run.row] = is_taken;
+    run.write(results.hidden_before.data(), out.hidden_before.from(first_row, patch.units.begin));
+    if (patch.units.begin == 0) out.is_taken[first_row + run.row] = is_taken;
   }
 
   HWY_NOINLINE void start(const StepPatch<W>& patch, UnitRun<W> run, W* of_hidden) const {
@@ -292,21 +291,12 @@ class RecurrentCellGradients {
     run.write(of_carry, state_of(problem_.out.grad_initial_c, patch));
   }
 
-  /// A patch's columns in a tensor of [time, batch, directions * groups * hidden].
-  template <class Void>
-  HWY_INLINE BasicMatrix<Void> at_step(const BasicMatrixStack<Void>& all, const StepPatch<W>& patch,
-                                       int64_t step, int64_t groups = 1) const {
-    return all[timeline_.time_of(patch.direction, step)].from(
-        0, patch.direction * groups * timeline_.hidden + patch.units.begin);
-  }
-
   const RecurrenceBackward& problem_;
   const Timeline& timeline_;
   GradientProducts gradients_;
   StepLoop<W> loop_;
   Carries<W> carries_;
   ConstMatrixStack grad_dst_;
-  StepGradients of_steps_;
 };
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

@@ -1,3 +1,4 @@
+#include "x86/engines/map/map.h"
 #include "x86/engines/tiles/pairs.h"
 #include "x86/ops/recurrent/layers.h"
 #include "x86/runtime/either_width.h"
@@ -22,17 +23,17 @@ const char* declined_by(StepMethod method, const RecurrentLayer& layer, const De
 
 /// `method` is that of the large products. Few rows take others, unless the weights are tiny.
 RecurrentMethods methods_for(StepMethod method, const RecurrentLayer& layer) {
-  constexpr int64_t kFewRows = 8, kLeastSide = 16;
+  constexpr int64_t kFewRows = 8, kLeastSide = 16, kStretchBytes = 2 << 20;
   const std::string_view kernel = method == StepMethod::amx     ? "x86.pairs.amx"
                                   : method == StepMethod::pairs ? "x86.pairs"
                                                                 : "x86.tiles";
   if (layer.positions() > 0 && layer.positions() <= kFewRows &&
       std::min(layer.inputs, layer.timeline.hidden) >= kLeastSide) {
-    return {StepMethod::thin, {"x86.thin", kernel}};
+    return {StepMethod::thin, {map, kStretchBytes, "x86.thin", kernel}};
   }
   // AMX always multiplies 32 rows.
   const bool wastes_rows = method == StepMethod::amx && layer.timeline.batch < 3;
-  return {wastes_rows ? StepMethod::pairs : method, {kernel, kernel}};
+  return {wastes_rows ? StepMethod::pairs : method, {map, kStretchBytes, kernel, kernel}};
 }
 
 template <template <class, class> class Cells, class Op, StepMethod kMethod>
