@@ -73,22 +73,26 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& call) {
   return std::make_unique<Marked>();
 }
 
+/// `routed` is the operator whose route took the call, or null.
+void count_in_logs(const std::string& name, const RoutedOperator* routed) {
+  const std::lock_guard lock(logs_mutex);
+  for (auto& [number, log] : open_logs) {
+    if (log.thread != followed_thread()) continue;
+    if (routed != nullptr && log.operators[routed->number]) {
+      ++log.counts[name].routed;
+      return;
+    }
+    ++log.counts[name].others;
+  }
+}
+
 void on_end(const at::RecordFunction& call, at::ObserverContext* context) {
   if (context == nullptr) return;
   if (call.scope() == at::RecordScope::BACKWARD_FUNCTION) {
     running.works_for = 0;
     return;
   }
-  const std::string name(std::exchange(running.name, {}));
-  const std::lock_guard lock(logs_mutex);
-  for (auto& [number, log] : open_logs) {
-    if (log.thread != followed_thread()) continue;
-    if (running.routed != nullptr && log.operators[running.routed->number]) {
-      ++log.counts[name].routed;
-      return;
-    }
-    ++log.counts[name].others;
-  }
+  count_in_logs(std::string(std::exchange(running.name, {})), running.routed);
 }
 
 }  // namespace
@@ -135,6 +139,9 @@ bool thread_wants(const RoutedOperator& op) {
 
 void note_routed_for_thread(const RoutedOperator& op) {
   if (op.name == running.name) running.routed = &op;
+  if (!running.name.empty()) return;
+  // No call that counts is open, so this one is composite. It counts only because it was routed.
+  count_in_logs(std::string(op.name), &op);
 }
 
 }  // namespace tenon::shim

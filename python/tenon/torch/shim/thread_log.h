@@ -10,7 +10,8 @@
 // RecordFunction callbacks, which change nothing about how a call is dispatched.
 //
 // A call counts if it reaches a kernel by itself. So `linear` does not count, and the `addmm` that
-// it is made of does. The calls that a kernel makes do not count, although they may be routed.
+// it is made of does. The calls that a kernel makes do not count, although they may be routed. A
+// composite operator that has a route, such as `lstm`, counts when that route takes it.
 
 namespace tenon::shim {
 
