@@ -176,18 +176,16 @@ OutputsOf<BackwardOf<Op>, HostTensor> gradients_of(const Handle& handle, const O
   return run(handle, BackwardOf<Op>{op.reverse}, given, hints);
 }
 
+/// How many of the results of `training_step` have an axis for the batch.
+constexpr size_t kResultsBySequence = 4;
+
 /// The results and the gradients of a layer, with the results as their own gradients.
 template <class Op>
 std::vector<HostTensor> training_step(const Handle& handle, const InputsOf<Op, HostTensor>& in) {
   const OutputsOf<Op, HostTensor> out = run(handle, Op{}, in);
   const auto of = gradients_of(handle, Op{}, in, out);
-  return {out.dst,
-          out.final_h,
-          of.grad_src.value(),
-          of.grad_weight_ih,
-          of.grad_weight_hh,
-          of.grad_bias_ih.value(),
-          of.grad_initial_h.value()};
+  return {out.dst,           out.final_h,       of.grad_src.value(),     of.grad_initial_h.value(),
+          of.grad_weight_ih, of.grad_weight_hh, of.grad_bias_ih.value(), of.grad_bias_hh.value()};
 }
 
 void expect_all_same(const std::vector<HostTensor>& got, const std::vector<HostTensor>& want,
@@ -222,10 +220,10 @@ void padding_has_no_effect(const Handle& handle, Generator& random) {
 template <class Op>
 void large_layers_agree_and_repeat(const Handle& handle, Generator& random) {
   if (handle.info().backend != Backend::x86) return;
-  const Sizes s = one_of<Sizes>(random, {{2, 1, 16, 300, 1},
-                                         {9, 1, 2, 300, 1},
-                                         {2, 5, 2, 300, 1, kLengths},
-                                         {3, 40, 3, 20, 2, kLengths},
+  const Sizes s = one_of<Sizes>(random, {{2, 1, 16, 270, 1},
+                                         {9, 1, 2, 270, 1},
+                                         {2, 5, 32, 136, 1, kLengths},
+                                         {7, 40, 3, 12, 2, kLengths},
                                          {12, 9, 5, 9, 2, kLengths}});
   const DType dtype = one_of<DType>(random, {DType::f32, DType::bf16});
   const InputsOf<Op, HostTensor> in = layer_of<Op>(s, dtype, random);
@@ -236,19 +234,34 @@ void large_layers_agree_and_repeat(const Handle& handle, Generator& random) {
   expect_all_same(training_step<Op>(Handle::x86({.threads = threads}), in), alone);
 }
 
-/// Sequences are independent, so a batch that needs several stretches of time must give what one of
-/// its sequences gives by itself.
+/// Sequences are independent. So a batch that needs two stretches of time must give what its halves
+/// give, each of which needs one.
+template <class Op>
 void stretches_join_up(const Handle& handle, Generator& random) {
-  if (handle.info().backend != Backend::x86 || !random.chance(0.2)) return;
-  const Sizes s{67, 256, 1, 16, 2};
-  const InputsOf<Lstm, HostTensor> all = layer_of<Lstm>(s, DType::f32, random);
-  const auto last = [&](const HostTensor& x) {
-    return HostTensor(x.view().slice(1, s.batch - 1, s.batch));
-  };
-  const HostTensor want = run(handle, Lstm{}, {last(all.src), all.weight_ih, all.weight_hh}).dst;
-  for (const HintsOf<Lstm>& hints : {HintsOf<Lstm>{}, HintsOf<Lstm>{.saved = LayoutHint{}}}) {
-    const HostTensor got = run(handle, Lstm{}, {all.src, all.weight_ih, all.weight_hh}, hints).dst;
-    expect_same("dst", last(got), want, rounded_once(8));
+  if (handle.info().backend != Backend::x86 || !random.chance(0.15)) return;
+  const Sizes s{45, 256, 2, 16, 2, kLengths};
+  const DType dtype = one_of<DType>(random, {DType::f32, DType::bf16});
+  const Tolerance tolerance = rounded_once(dtype == DType::f32 ? 256 : 1 << 17);
+  const InputsOf<Op, HostTensor> all = layer_of<Op>(s, dtype, random);
+  const std::vector<HostTensor> whole = training_step<Op>(handle, all);
+  std::array<std::vector<HostTensor>, 2> halves;
+  for (const int half : {0, 1}) {
+    const auto cut = [&](const HostTensor& x, int axis = 1) {
+      return HostTensor(x.view().slice(axis, half * s.batch / 2, (half + 1) * s.batch / 2));
+    };
+    InputsOf<Op, HostTensor> in = all;
+    in.src = cut(in.src);
+    in.lengths = cut(in.lengths.value(), 0);
+    in.initial_h = cut(in.initial_h.value());
+    if constexpr (kIsLstm<Op>) in.initial_c = cut(in.initial_c.value());
+    halves[half] = training_step<Op>(handle, in);
+    for (size_t i = 0; i < kResultsBySequence; ++i)
+      expect_same("result " + std::to_string(i), cut(whole[i]), halves[half][i], tolerance);
+  }
+  for (size_t i = kResultsBySequence; i < whole.size(); ++i) {
+    HostTensor sum(whole[i].shape(), DType::f64);
+    for (int64_t j = 0; j < sum.numel(); ++j) sum.set(j, halves[0][i].get(j) + halves[1][i].get(j));
+    expect_same("result " + std::to_string(i), whole[i], sum, tolerance);
   }
 }
 
@@ -337,7 +350,7 @@ const bool kLstmRegistered = register_spec<Lstm>({
                       "lengths[0] = 2 exceeds the 1 positions"}},
     .laws = {{"padding has no effect", padding_has_no_effect<Lstm>},
              {"large layers agree and repeat", large_layers_agree_and_repeat<Lstm>},
-             {"stretches join up", stretches_join_up},
+             {"stretches join up", stretches_join_up<Lstm>},
              {"the workspace does not grow with time", workspace_does_not_grow_with_time}},
     .gradients = {{"every input", gradient<Lstm>}},
 });
@@ -365,7 +378,8 @@ const bool kGruRegistered = register_spec<Gru>({
                       {kOne, kThreeGates, kThreeGates, {}, {}, {}, i64({1}, {-1})},
                       "lengths[0] = -1 is negative"}},
     .laws = {{"padding has no effect", padding_has_no_effect<Gru>},
-             {"large layers agree and repeat", large_layers_agree_and_repeat<Gru>}},
+             {"large layers agree and repeat", large_layers_agree_and_repeat<Gru>},
+             {"stretches join up", stretches_join_up<Gru>}},
     .gradients = {{"every input", gradient<Gru>}},
 });
 

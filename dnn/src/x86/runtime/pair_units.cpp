@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -76,16 +77,22 @@ struct alignas(64) AmxShapes {
   _tile_stored(3, lower + kHalf, sums_bytes);
 }
 
-/// kRows rows of some squares that lie side by side. The sums of kSquares of them stay in registers
-/// at once, since it takes eight vectors or more to hide the latency.
+/// kRows rows, from `row` on, of some squares that lie side by side. The sums of kSquares of them
+/// stay in registers at once, since it takes eight vectors or more to hide the latency.
 template <int64_t kRows, int64_t kSquares>
-[[gnu::target("avx512f,avx512bf16")]] void multiply_pair_rows(PairSquare square, int64_t squares,
+[[gnu::target("avx512f,avx512bf16")]] void multiply_pair_rows(const PairSquare& square, int64_t row,
+                                                              int64_t first, int64_t squares,
                                                               int64_t right_stride) {
   constexpr int64_t kLanes = 16, kVectors = 2 * kSquares;
-  for (; squares >= kSquares; squares -= kSquares) {
-    __m512 sums[kRows][kVectors] = {};
+  const int64_t left_pitch = square.left_pitch, sums_pitch = square.sums_pitch;
+  const Pair* const left = square.left + row * left_pitch;
+  const bool adds = square.adds;
+  for (; first + kSquares <= squares; first += kSquares) {
+    __m512 sums[kRows][kVectors];
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = __m512{};
     for (int64_t k = 0; k < square.depth; ++k) {
-      const Pair* const from = square.right + k * PairSquare::kSide;
+      const Pair* const from = square.right + first * right_stride + k * PairSquare::kSide;
       __m512i right[kVectors];
 #pragma GCC unroll 8
       for (int64_t v = 0; v < kVectors; ++v)
@@ -94,36 +101,30 @@ template <int64_t kRows, int64_t kSquares>
       for (int64_t i = 0; i < kRows * kVectors; ++i) {
         const int64_t r = i / kVectors, v = i % kVectors;
         const auto pair = reinterpret_cast<__m512bh>(
-            _mm512_set1_epi32(static_cast<int>(square.left[r * square.left_pitch + k])));
+            _mm512_set1_epi32(static_cast<int>(left[r * left_pitch + k])));
         sums[r][v] = _mm512_dpbf16_ps(sums[r][v], pair, reinterpret_cast<__m512bh>(right[v]));
       }
     }
+    float* const corner = square.sums + row * sums_pitch + first * PairSquare::kSide;
 #pragma GCC unroll 16
     for (int64_t i = 0; i < kRows * kVectors; ++i) {
-      float* const out = square.sums + i / kVectors * square.sums_pitch + i % kVectors * kLanes;
+      float* const out = corner + i / kVectors * sums_pitch + i % kVectors * kLanes;
       const __m512 sum = sums[i / kVectors][i % kVectors];
-      _mm512_storeu_ps(out, square.adds ? _mm512_loadu_ps(out) + sum : sum);
+      _mm512_storeu_ps(out, adds ? _mm512_loadu_ps(out) + sum : sum);
     }
-    if (squares == kSquares) return;
-    square.right += kSquares * right_stride;
-    square.sums += kSquares * PairSquare::kSide;
   }
   if constexpr (kSquares > 1)
-    multiply_pair_rows<kRows, kSquares / 2>(square, squares, right_stride);
+    multiply_pair_rows<kRows, kSquares / 2>(square, row, first, squares, right_stride);
 }
 
-void multiply_with_vectors(PairSquare square, int64_t squares, int64_t right_stride) {
+void multiply_with_vectors(const PairSquare& square, int64_t squares, int64_t right_stride) {
   static constexpr std::array kByRows = {multiply_pair_rows<1, 4>, multiply_pair_rows<2, 4>,
                                          multiply_pair_rows<3, 2>, multiply_pair_rows<4, 2>,
                                          multiply_pair_rows<5, 1>, multiply_pair_rows<6, 1>,
                                          multiply_pair_rows<7, 1>, multiply_pair_rows<8, 1>};
   constexpr int64_t kMost = kByRows.size();
-  for (; square.rows > kMost; square.rows -= kMost) {
-    kByRows.back()(square, squares, right_stride);
-    square.left += kMost * square.left_pitch;
-    square.sums += kMost * square.sums_pitch;
-  }
-  kByRows[square.rows - 1](square, squares, right_stride);
+  for (int64_t row = 0; row < square.rows; row += kMost)
+    kByRows[std::min(kMost, square.rows - row) - 1](square, row, 0, squares, right_stride);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ struct PairSquare {
   float* sums;        ///< [kSide, kSide], with rows `sums_pitch` apart.
   int64_t left_pitch, sums_pitch;
   int64_t depth;  ///< In pairs.
-  int64_t rows;   ///< Those that are wanted. The sums of the others may be overwritten too.
+  int64_t rows;   ///< Those that are wanted. AMX reads and overwrites the others too.
   bool adds;      ///< Whether the product is added to the sums, rather than stored over them.
 };
 
@@ -52,7 +52,6 @@ class OpenPairUnit {
   OpenPairUnit& operator=(const OpenPairUnit&) = delete;
   ~OpenPairUnit();
 
-  /// Computes `square`, which has at least one row.
   void multiply(const PairSquare& square) const;
   /// The same for a number of squares side by side, which share the left factor. Their right
   /// factors are `right_stride` apart.

@@ -49,6 +49,16 @@ void load_strip(const ConstMatrix& src, int64_t rows, int64_t depth, Rows<Pair> 
     std::fill(numbers.row(r) + depth, numbers.row(r) + end, 0);
 }
 
+/// The rows of `src` as pairs, if they can serve as a strip where they lie, or else null. Rows a
+/// multiple of 2 KiB apart would compete for a few sets of the cache.
+const Pair* as_strip(const ConstMatrix& src, int64_t depth) {
+  const void* const first = row_of(src, 0).data;
+  const bool fits = src.column_stride == 1 && depth == 2 * pairs_for(depth) &&
+                    src.row_stride % 2 == 0 && src.row_stride % 1024 != 0 &&
+                    bytes_to_alignment(first, sizeof(Pair)) == 0;
+  return fits ? static_cast<const Pair*>(first) : nullptr;
+}
+
 /// Packs contiguous rows, by interleaving each even row with the next. `columns` is a multiple of
 /// the width of a panel.
 HWY_FLATTEN void interleave_rows(Grid<const uint16_t> src, int64_t depth, int64_t columns,
@@ -92,14 +102,20 @@ int64_t PairBlocks::room() const {
 
 void PairBlocks::run_on(PairUnit unit, const ProductBlock& block, float* room) const {
   const auto [rows, depth, columns] = block.extents;
-  const Rows<float> sums = sums_in(room);
-  const Rows<Pair> packed{as_bits(sums.row(height())), kSquareSide, slice_ * kSquareSide};
+  const Rows<float> own = sums_in(room);
+  const Rows<Pair> packed{as_bits(own.row(height())), kSquareSide, slice_ * kSquareSide};
   const Rows<Pair> strip{packed.data + slice_ * width(), pitch_for<Pair>(slice_)};
   const int64_t panels = ceil_div(columns, kSquareSide);
   if (depth == 0) {
-    std::fill(sums.data, sums.row(rows), 0);
-    return finish_block(block, sums);
+    std::fill(own.data, own.row(rows), 0);
+    return finish_block(block, own);
   }
+  // Unlike AMX, the vectors touch only the rows that are wanted, so they can work in the tensors.
+  const bool is_exact = unit == PairUnit::vectors;
+  float* const output = row_of(block.output, 0).as<float>();
+  const bool sums_in_output =
+      is_exact && output != nullptr && columns % kSquareSide == 0 && !block.has_epilogue();
+  const Rows<float> sums = sums_in_output ? Rows<float>{output, block.output.row_stride} : own;
   const OpenPairUnit open(unit);
   for (int64_t step = 0; step < depth; step += 2 * slice_) {
     const int64_t slice = std::min(2 * slice_, depth - step);
@@ -107,25 +123,29 @@ void PairBlocks::run_on(PairUnit unit, const ProductBlock& block, float* room) c
     const bool is_last = step + slice == depth;
     for (int64_t row = 0; row < rows; row += kSquareSide) {
       const int64_t count = std::min(kSquareSide, rows - row);
-      load_strip(block.left.from(row, step), count, slice, strip);
-      PieceFetcher next_strip, output;
-      if (is_last) output = {block.output.from(row), count, columns, panels};
-      if (const int64_t more = std::min(kSquareSide, rows - row - count); more > 0)
+      const ConstMatrix piece = block.left.from(row, step);
+      const Pair* const direct = is_exact ? as_strip(piece, slice) : nullptr;
+      if (direct == nullptr) load_strip(piece, count, slice, strip);
+      PieceFetcher next_strip, results;
+      if (is_last && !sums_in_output) results = {block.output.from(row), count, columns, panels};
+      if (const int64_t more = std::min(kSquareSide, rows - row - count); more > 0) {
         next_strip = {block.left.from(row + count, step), more, slice, panels};
+        if (sums_in_output) results = {block.output.from(row + count), more, columns, panels};
+      }
       for (int64_t panel = 0; panel < panels; ++panel) {
         next_strip.fetch_some();
-        output.fetch_some();
-        open.multiply({.left = strip.data,
+        results.fetch_some();
+        open.multiply({.left = direct != nullptr ? direct : strip.data,
                        .right = packed.data + panel * packed.panel_stride,
                        .sums = sums.row(row) + panel * kSquareSide,
-                       .left_pitch = strip.pitch,
+                       .left_pitch = direct != nullptr ? piece.row_stride / 2 : strip.pitch,
                        .sums_pitch = sums.pitch,
                        .depth = pairs_for(slice),
                        .rows = count,
                        .adds = step > 0});
       }
       // A strip is written out as soon as it is complete, while its sums are still at hand.
-      if (is_last) finish_block(block.part(row, count), sums.from(row));
+      if (is_last && !sums_in_output) finish_block(block.part(row, count), sums.from(row));
     }
   }
 }

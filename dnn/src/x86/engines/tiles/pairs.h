@@ -8,9 +8,9 @@
 //
 // The work is cut as in blocks.h. For each slice of the depth, the right factor is packed into
 // panels of 32 columns, which stay in the second-level cache. A strip of 32 rows of the left factor
-// is then copied to where it fits the first-level cache, and multiplied by every panel. AMX is so
-// fast that waiting for memory would take as long as the arithmetic. So the next strip, and the
-// rows of the output, are fetched while a strip is multiplied.
+// is then copied, if need be, to where it fits the first-level cache, and multiplied by every
+// panel. AMX is so fast that waiting for memory would take as long as the arithmetic. So the next
+// strip, and the rows of the output, are fetched while a strip is multiplied.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

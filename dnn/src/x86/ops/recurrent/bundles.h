@@ -34,6 +34,13 @@ struct Bundle {
     return of([&](size_t i) { return load(src, at[i]); });
   }
 
+  /// Prefetches what lies some bytes past those places.
+  template <class At>
+  HWY_INLINE static void fetch(const W* src, std::array<At, kCount> at, int64_t bytes_ahead) {
+    for (size_t byte = 0; byte < sizeof(Bundle); byte += kLine)
+      prefetch_to_second_level(src + at[0].i, bytes_ahead + static_cast<int64_t>(byte));
+  }
+
   template <class At>
   HWY_INLINE void put(W* dst, std::array<At, kCount> at) const {
 #pragma GCC unroll 4

@@ -59,6 +59,15 @@ auto state_of(const Tensor& tensor, const StepPatch<W>& patch) {
   return BasicMatrixStack(tensor)[patch.direction].from(0, patch.units.begin);
 }
 
+/// How far the next patch is from this one, in a buffer of W that has a row for each position.
+template <class W>
+int64_t bytes_ahead(const StepPatch<W>& patch, const Timeline& timeline, int64_t pitch) {
+  const int64_t times = timeline.time_of(patch.direction, patch.next_step) -
+                        timeline.time_of(patch.direction, patch.step);
+  return (times * timeline.batch * pitch + patch.next_unit - patch.units.begin) *
+         int64_t{sizeof(W)};
+}
+
 /// The carry of each cell. The rows are whole cache lines, since other threads may have the next.
 template <class W>
 class Carries {
@@ -102,6 +111,7 @@ class RecurrentCells {
   HWY_NOINLINE void run_patch(const StepPatch<W>& patch, const SourceTerms& terms) const {
     const int64_t direction = patch.direction, step = patch.step;
     const Matrix next = loop_.next_left(patch);
+    const int64_t ahead = bytes_ahead(patch, timeline_, terms.pitch);
     const Matrix dst = step < 0 ? Matrix{}
                                 : dst_[timeline_.time_of(direction, step)].from(
                                       0, direction * timeline_.hidden + patch.units.begin);
@@ -115,7 +125,7 @@ class RecurrentCells {
               : saved_ + timeline_.saved_offset(direction, step, row) + patch.units.begin;
       if (steps.contains(step)) {
         run_cells(patch, terms.of<W>(timeline_, direction, step, row) + patch.units.begin, hidden,
-                  carries_.of(patch, row), saved);
+                  carries_.of(patch, row), saved, ahead);
       } else {
         run.clear(hidden);
         for (int i = 0; i < kSavedPerUnit && saved != nullptr; ++i)
@@ -130,7 +140,7 @@ class RecurrentCells {
 
   /// Leaves the new hidden state in place of the first gate's sums.
   HWY_FLATTEN HWY_NOINLINE void run_cells(const StepPatch<W>& patch, const W* of_src, W* sums,
-                                          W* carry, W* saved) const {
+                                          W* carry, W* saved, int64_t ahead) const {
     const int64_t hidden = timeline_.hidden, pitch = patch.group_pitch;
     const W* const bias_ih =
         source_.biases().template as<W>() + patch.direction * problem_.terms() + patch.units.begin;
@@ -139,6 +149,7 @@ class RecurrentCells {
       Gates<V> x{}, h{};
 #pragma GCC unroll 4
       for (int g = 0; g < Cell::kGates; ++g) {
+        V::fetch(of_src + g * hidden, at, ahead);
         x[g] = V::from(of_src + g * hidden, at) + V::from(bias_ih + g * hidden, at);
         h[g] = V::from(sums + g * pitch, at) + V::from(bias_hh + g * hidden, at);
       }
@@ -146,6 +157,8 @@ class RecurrentCells {
       next.hidden.put(sums, at);
       next.carry.put(carry, at);
       if (saved == nullptr) return;
+#pragma GCC unroll 2
+      for (int i = Cell::kGates; i < kSavedPerUnit; ++i) V::fetch(saved + i * hidden, at, ahead);
 #pragma GCC unroll 8
       for (int i = 0; i < kSavedPerUnit; ++i) next.saved[i].put(saved + i * hidden, at);
     });
@@ -231,15 +244,17 @@ class RecurrentCellGradients {
         view_run(row_of(grad_dst.from(0, direction * hidden + patch.units.begin), row),
                  patch.units.size(), results.hidden_before.data());
     W* const of_carry = carries_.of(patch, row);
+    const int64_t ahead = bytes_ahead(patch, timeline_, kSavedPerUnit * hidden);
     for_bundles<W>(patch.units.size(), [=, &results]<class V>(V /*tag*/, auto at) {
       Saved<V> now, before;
 #pragma GCC unroll 8
       for (int i = 0; i < kSavedPerUnit; ++i) {
-        // A row lies far from the one that was read before it, so this fetches it a step ahead.
-        for (const auto each : at) prefetch_to_second_level(earlier + i * hidden + each.i);
+        V::fetch(saved + i * hidden, at, ahead);
         now[i] = V::from(saved + i * hidden, at);
         before[i] = V::from(earlier + i * hidden, at);
       }
+      // `hidden_before` may read the last gate of the step before.
+      V::fetch(earlier + (Cell::kGates - 1) * hidden, at, ahead);
       const V total = V::from(of_dst, at) + V::from(of_hidden, at);
       Cell::hidden_before(now, before).put(results.hidden_before.data(), at);
       const CellGradients<V> of = Cell::gradients(now, total, V::from(of_carry, at));

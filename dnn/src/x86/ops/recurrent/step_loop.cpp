@@ -4,13 +4,21 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// Share number `i` of `shares` nearly equal ones, which start at multiples of `unit`.
+/// Share number `i` of `shares` nearly equal ones, which start at multiples of `unit`. The larger
+/// come last, where the last unit may be incomplete.
 Interval nth_share(int64_t i, int64_t shares, int64_t size, int64_t unit = 1) {
   const int64_t units = ceil_div(size, unit);
   const auto start = [&](int64_t n) {
-    return std::min((units / shares * n + std::min(n, units % shares)) * unit, size);
+    return std::min((units / shares * n + std::max<int64_t>(n - shares + units % shares, 0)) * unit,
+                    size);
   };
   return {start(i), start(i + 1)};
+}
+
+double largest_share(int64_t shares, int64_t size, int64_t unit) {
+  const auto size_of_share = [&](int64_t i) { return nth_share(i, shares, size, unit).size(); };
+  return static_cast<double>(
+      std::max(size_of_share(shares - 1), size_of_share(std::max<int64_t>(shares - 2, 0))));
 }
 
 }  // namespace
@@ -33,11 +41,9 @@ StepLoop<W>::StepLoop(StepMethod method, Order order, const Timeline& timeline,
 template <class W>
 double StepLoop<W>::cycles_of(Split split) const {
   constexpr double kCacheBytes = kIsa == Isa::avx512 ? 800 << 10 : 400 << 10;
-  constexpr double kCellCycles = 60, kMeetingCycles = 5000, kSharedLineCycles = 10;
-  const auto rows =
-      static_cast<double>(nth_share(0, split.of_rows, timeline_.batch, product_.row_step()).size());
-  const auto units =
-      static_cast<double>(product_.units_of(nth_share(0, split.of_parts, product_.parts())).size());
+  constexpr double kCellCycles = 40, kMeetingCycles = 5000, kSharedLineCycles = 10;
+  const double rows = largest_share(split.of_rows, timeline_.batch, product_.row_step());
+  const double units = largest_share(split.of_parts, timeline_.hidden, StepProduct<W>::kPartUnits);
   const auto row_bytes = static_cast<double>(product_.depth() * product_.weight_bytes());
   const double bytes = row_bytes * static_cast<double>(product_.groups()) * units;
   const double bytes_in_cycle = product_.method() == StepMethod::amx ? 1024 : 2 * sizeof(Vec<W>);
@@ -74,6 +80,10 @@ void StepLoop<W>::run_task(Split split, int64_t task, int64_t step, int worker, 
   const Rows<W> sums = sums_.from(worker * patch_rows_);
   const int64_t at_once = product_.parts_at_once();
   const int64_t blocks = ceil_div(parts.size(), at_once);
+  const auto first_part = [&](int64_t i) {
+    return parts.begin + (step % 2 == 0 ? i : blocks - 1 - i) * at_once;
+  };
+  const int64_t next_step = order_ == Order::forwards ? step + 1 : step - 1;
   // The sequences that need sums are those that take this step.
   const int64_t taken = order_ == Order::forwards ? step : step + 1;
   for (int64_t row = rows.begin; row < rows.end; row += patch_rows_) {
@@ -83,11 +93,14 @@ void StepLoop<W>::run_task(Split split, int64_t task, int64_t step, int worker, 
     while (needed.size() > 0 && !timeline_.steps_of(direction, needed.end - 1).contains(taken))
       --needed.end;
     for (int64_t i = 0; i < blocks; ++i) {
-      const int64_t first = parts.begin + (step % 2 == 0 ? i : blocks - 1 - i) * at_once;
+      const int64_t first = first_part(i);
       const Interval block{first, std::min(first + at_once, parts.end)};
       if (needed.size() > 0) product_.multiply(direction, step, needed, block, sums);
       const Interval units = product_.units_of(block);
-      cells({direction, step, all, units, sums, product_.group_pitch(units.size())});
+      const bool is_last = i == blocks - 1;
+      cells({direction, step, all, units, sums, product_.group_pitch(units.size()),
+             is_last ? next_step : step,
+             first_part(is_last ? i : i + 1) * StepProduct<W>::kPartUnits});
     }
   }
 }

@@ -24,6 +24,9 @@ struct StepPatch {
   Interval rows, units;
   Rows<W> sums;  ///< Its row 0 is for `rows.begin`.
   int64_t group_pitch;
+  /// Where this thread's next patch of these rows starts. Its rows of a large tensor are short and
+  /// far apart, so the cells should prefetch them.
+  int64_t next_step, next_unit;
 };
 
 template <class W>
