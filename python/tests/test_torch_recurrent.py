@@ -187,6 +187,7 @@ def test_transforms_and_modes_are_left_to_pytorch(cell):
 
 
 @each_cell
+@pytest.mark.filterwarnings("ignore:The tensor attributes")
 def test_exporting_keeps_the_operator(cell):
     module, x = module_of(cell, 4, 6), torch.randn(3, 2, 4)
     with install(only=cell):

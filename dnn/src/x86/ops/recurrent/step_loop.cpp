@@ -41,7 +41,9 @@ StepLoop<W>::StepLoop(StepMethod method, Order order, const Timeline& timeline,
 template <class W>
 double StepLoop<W>::cycles_of(Split split) const {
   constexpr double kCacheBytes = kIsa == Isa::avx512 ? 800 << 10 : 400 << 10;
-  constexpr double kCellCycles = 40, kMeetingCycles = 5000, kSharedLineCycles = 10;
+  constexpr double kCellCycles = 40, kSharedLineCycles = 10;
+  // OpenMP's threads spin between loops, where those of a caller's pool may sleep.
+  const double meeting_cycles = device_.has_callers_pool() ? 20000 : 5000;
   const double rows = largest_share(split.of_rows, timeline_.batch, product_.row_step());
   const double units = largest_share(split.of_parts, timeline_.hidden, StepProduct<W>::kPartUnits);
   const auto row_bytes = static_cast<double>(product_.depth() * product_.weight_bytes());
@@ -51,8 +53,8 @@ double StepLoop<W>::cycles_of(Split split) const {
   const double loading = bytes / 64 + std::max(bytes - kCacheBytes, 0.0) / 20;
   const int64_t tasks = timeline_.directions * split.of_rows * split.of_parts;
   const double meeting = split.of_parts > 1
-                             ? kMeetingCycles + rows * row_bytes / kLine * kSharedLineCycles
-                         : tasks > 1 ? kMeetingCycles / static_cast<double>(timeline_.time + 1)
+                             ? meeting_cycles + rows * row_bytes / kLine * kSharedLineCycles
+                         : tasks > 1 ? meeting_cycles / static_cast<double>(timeline_.time + 1)
                                      : 0;
   return static_cast<double>(ceil_div(tasks, device_.info.threads)) * (arithmetic + loading) +
          meeting;
