@@ -1,0 +1,264 @@
+#include "common/ops/selection/cumprod.h"
+
+#include "x86/ops/selection/multiplication.h"
+
+// Cumprod runs on the scans of scanner.h.
+//
+// Its gradient needs a scan in each direction: Problem<CumprodBackward> defines them, as `before`
+// and `after`. A task takes a panel, which is a whole line or a strip of lines that lie side by
+// side, and cuts it into tiles that fit the first-level cache. On the way down it keeps only the
+// products at the top of each tile. On the way up it makes the rest of them again, a tile at a
+// time. So it writes nothing to memory but the gradient.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::detail::x86::HWY_NAMESPACE {
+namespace {
+
+void cumprod(const Call<Cumprod>& call) {
+  call.problem.visit_number([&]<class W>(W) {
+    Scanner<Multiplication<Factor<W>>>(call.device, call.problem, call.in.src, call.out.dst).run();
+  });
+}
+
+/// The two scans of the gradient, over contiguous rows in the order of multiplying.
+struct ProductScans {
+  using Operation = Multiplication<double>;
+
+  int64_t rows, width;
+  bool exclusive;
+  const double* x;
+  double* before;
+
+  /// Fills `before` from the products at the top, and leaves those at the bottom after them.
+  HWY_INLINE void go_down(double* tops) const {
+    if (width == 1) {
+      tops[1] = Operation::scan<false>(x, before, rows, *tops, /*exclusive=*/true, false);
+      return;
+    }
+    for_lanes<double>(width, [&](auto at) {
+      Doubles product = load(tops, at);
+      for (int64_t i = 0; i < rows * width; i += width) {
+        store(before + i, at, product);
+        product = product * load(x + i, at);
+      }
+      store(tops + width, at, product);
+    });
+  }
+
+  /// Writes the gradient. `later` is what the rows below add to `after`, and takes in these rows.
+  HWY_INLINE void go_up(const double* grad, double* later, double* out) const {
+    if (width == 1) return go_up_line(grad, *later, out);
+    for_lanes<double>(width, [&](auto at) {
+      Doubles carry = load(later, at);
+      for (int64_t i = (rows - 1) * width; i >= 0; i -= width) {
+        const Doubles g = load(grad + i, at);
+        const Doubles after = exclusive ? carry : carry + g;
+        store(out + i, at, times(load(before + i, at), after));
+        carry = times(load(x + i, at), after);
+        if (exclusive) carry = carry + g;
+      }
+      store(later, at, carry);
+    });
+  }
+
+ private:
+  /// As times_unless_zero.
+  HWY_INLINE static Doubles times(Doubles a, Doubles b) {
+    return select(a == 0 || b == 0, Doubles(0), a * b);
+  }
+
+  /// Each element turns the carry c into term + factor c. Two such steps make another, so they can
+  /// be scanned within a vector. Plain products serve, except where they give a NaN.
+  HWY_INLINE void go_up_line(const double* grad, double& later, double* out) const {
+    Doubles carry = later;
+    int64_t end = rows;
+    for (; end >= kLanes<double>; end -= kLanes<double>) {
+      const Whole at{end - kLanes<double>};
+      const Doubles g = Operation::reversed(load(grad, at));
+      Doubles factor = Operation::reversed(load(x, at));
+      Doubles term = exclusive ? g : factor * g;
+#pragma GCC unroll 4
+      for (int places = 1; places < kLanes<double>; places *= 2) {
+        term = fma(factor, Operation::moved_up(term, places, 0), term);
+        factor = factor * Operation::moved_up(factor, places, 1);
+      }
+      const Doubles carries = fma(factor, carry, term);
+      const Doubles incoming = Operation::moved_up(carries, 1, carry);
+      const Doubles result =
+          load(before, at) * Operation::reversed(exclusive ? incoming : incoming + g);
+      store(out, at, result);
+      if (HWY_LIKELY((!(is_nan(result) || is_nan(carries))).all())) {
+        carry = Operation::last_of(carries);
+      } else {
+        carry = go_up_singly(grad, at.i, end, hn::GetLane(carry.v), out);
+      }
+    }
+    later = go_up_singly(grad, 0, end, hn::GetLane(carry.v), out);
+  }
+
+  HWY_INLINE double go_up_singly(const double* grad, int64_t begin, int64_t end, double carry,
+                                 double* out) const {
+    for (int64_t i = end - 1; i >= begin; --i) {
+      const double after = exclusive ? carry : carry + grad[i];
+      out[i] = times_unless_zero(before[i], after);
+      carry = times_unless_zero(x[i], after);
+      if (exclusive) carry += grad[i];
+    }
+    return carry;
+  }
+};
+
+/// How the gradient's work is cut, and each thread's products at the tops of the tiles.
+struct ProductPanels {
+  static constexpr int64_t kTile = 1024;  ///< Elements.
+  static constexpr int64_t kWidest = 128;
+
+  int64_t strips, width;  ///< Panels side by side, and the lines in each but the last.
+  int64_t rows, tiles;    ///< Rows in a tile, and tiles in a panel.
+  int64_t together;       ///< Small panels that follow one another share a tile.
+  int64_t room;
+  double* tops;
+
+  ProductPanels(const Scanning& problem, const Device& device, Arena& arena) {
+    const Lines& lines = problem.lines;
+    const int64_t length = lines.count() == 0 ? 1 : lines.length;
+    const int64_t even_share = ceil_div(lines.inner, ceil_div(lines.inner, kWidest));
+    width = std::min(lines.inner, ceil_div(even_share, 16) * 16);
+    strips = ceil_div(lines.inner, width);
+    rows = kTile / width;
+    tiles = ceil_div(length, rows);
+    together = strips == 1 ? std::max<int64_t>(rows / length, 1) : 1;
+    room = room_for((tiles + 1) * width);
+    tops = arena.take<double>(workers_for(device, lines.outer * strips, 1), room);
+  }
+};
+
+class ProductGradient {
+ public:
+  explicit ProductGradient(const Call<CumprodBackward>& call)
+      : call_(call),
+        lines_(call.problem.lines),
+        panels_(call.scratch<ProductPanels>()),
+        stream_(should_stream(call.out.grad_src)) {}
+
+  void run() const {
+    const int64_t count = lines_.outer * panels_.strips;
+    if (count == 0) return;
+    const int64_t chunk = even_chunk(call_.device, count, panels_.width * lines_.length * 32);
+    parallel_work(call_.device, count, chunk, [&](int worker, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; i += panels_.together) {
+        const int64_t column = i % panels_.strips * panels_.width;
+        differentiate(i / panels_.strips * lines_.length * lines_.inner + column,
+                      std::min(panels_.width, lines_.inner - column),
+                      std::min(panels_.together, end - i), panels_.tops + worker * panels_.room);
+      }
+      if (stream_) hwy::FlushStream();
+    });
+  }
+
+ private:
+  using Buffer = std::array<double, ProductPanels::kTile>;
+
+  struct Tile {
+    int64_t offset, rows, width;
+  };
+
+  /// Takes `count` panels, which are in one tile if there are several.
+  void differentiate(int64_t start, int64_t width, int64_t count, double* tops) const {
+    alignas(kLine) Buffer staged_x, staged_grad, before, out;
+    const bool reverse = call_.problem.reverse, exclusive = call_.problem.exclusive;
+    const auto rows_of = [&](int64_t t) {
+      return std::min(panels_.rows, lines_.length - t * panels_.rows);
+    };
+    const auto tile_at = [&](int64_t t) {
+      const int64_t done = t * panels_.rows;
+      const int64_t row = reverse ? lines_.length - done - rows_of(t) : done;
+      return Tile{start + row * lines_.inner, count * rows_of(t), width};
+    };
+    const int64_t down = (reverse ? -panels_.rows : panels_.rows) * lines_.inner;
+
+    std::fill_n(tops, width, 1);
+    for (int64_t t = 0; t + 1 < panels_.tiles; ++t) {
+      const double* const x = read(call_.in.src, tile_at(t), down, staged_x);
+      ProductScans{rows_of(t), width, exclusive, x, before.data()}.go_down(tops + t * width);
+    }
+    alignas(kLine) std::array<double, ProductPanels::kWidest> later;
+    for (int64_t t = panels_.tiles - 1; t >= 0; --t) {
+      const Tile tile = tile_at(t);
+      const int64_t next = t > 0 ? -down : panels_.strips > 1 ? width : tile.rows * width;
+      const double* const x = read(call_.in.src, tile, next, staged_x);
+      const double* const grad = read(call_.in.grad_dst, tile, next, staged_grad);
+      const int64_t rows = rows_of(t);
+      for (int64_t i = 0; i < tile.rows * width; i += rows * width)
+        ProductScans{rows, width, exclusive, x + i, &before[i]}.go_down(tops + t * width);
+      for (int64_t i = 0; i < tile.rows * width; i += rows * width) {
+        for (Whole at{0}; t == panels_.tiles - 1 && at.i < width; at.i += kLanes<double>)
+          store(later.data(), at, Doubles(0));
+        ProductScans{rows, width, exclusive, x + i, &before[i]}.go_up(grad + i, later.data(),
+                                                                      &out[i]);
+      }
+      write(out, tile);
+    }
+  }
+
+  /// Calls `f(offset in a tensor, offset in a buffer, count)` for each contiguous run of a tile.
+  template <class F>
+  HWY_INLINE void for_each_run(const Tile& tile, const F& f) const {
+    if (panels_.strips == 1) return f(tile.offset, 0, tile.rows * tile.width);
+    for (int64_t row = 0; row < tile.rows; ++row)
+      f(tile.offset + row * lines_.inner, row * tile.width, tile.width);
+  }
+
+  /// A tile as f64, in the order of multiplying. It starts to fetch the one `next` elements on.
+  /// Reversing a tile mirrors its columns too, which does no harm, since all tiles are mirrored.
+  const double* read(const ConstTensorND& tensor, const Tile& tile, int64_t next,
+                     Buffer& buffer) const {
+    const int64_t size = tensor.layout.element_size();
+    for_each_run(tile, [&](int64_t offset, int64_t i, int64_t count) {
+      for (int64_t byte = 0; byte < count * size; byte += kLine)
+        prefetch_to_second_level(tensor.data, (offset + next) * size + byte);
+      load_run_as_doubles(run_of(tensor).at(offset), count, &buffer[i]);
+    });
+    if (call_.problem.reverse) std::reverse(buffer.data(), buffer.data() + tile.rows * tile.width);
+    return buffer.data();
+  }
+
+  void write(Buffer& buffer, const Tile& tile) const {
+    if (call_.problem.reverse) std::reverse(buffer.data(), buffer.data() + tile.rows * tile.width);
+    for_each_run(tile, [&](int64_t offset, int64_t i, int64_t count) {
+      store_run_of_doubles(&buffer[i], count, run_of(call_.out.grad_src).at(offset), stream_);
+    });
+  }
+
+  const Call<CumprodBackward>& call_;
+  const Lines& lines_;
+  ProductPanels panels_;
+  bool stream_;
+};
+
+void cumprod_backward(const Call<CumprodBackward>& call) { ProductGradient(call).run(); }
+
+}  // namespace
+}  // namespace tenon::detail::x86::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace tenon::detail {
+
+template <>
+KernelTable<Cumprod> kernel_table<Cumprod, Backend::x86, x86::simd::kIsa>() {
+  static constexpr Kernel<Cumprod> kTable[] = {
+      {.name = "x86.scan", .packing = {.alike = {"src", "dst"}}, .run = x86::simd::cumprod}};
+  return kTable;
+}
+
+template <>
+KernelTable<CumprodBackward> kernel_table<CumprodBackward, Backend::x86, x86::simd::kIsa>() {
+  static constexpr Kernel<CumprodBackward> kTable[] = {
+      {.name = "x86.scan_both_ways",
+       .packing = kCumprodBackwardPacking,
+       .workspace = reserve<x86::simd::ProductPanels>,
+       .run = x86::simd::cumprod_backward}};
+  return kTable;
+}
+
+}  // namespace tenon::detail
