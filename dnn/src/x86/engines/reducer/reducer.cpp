@@ -1,6 +1,7 @@
 #include "x86/engines/reducer/reducer.h"
 
 #include "x86/engines/map/map.h"
+#include "x86/engines/reducer/fold_cut.h"
 #include "x86/engines/reducer/fold_loops.h"
 #include "x86/simd/casts.h"
 
@@ -12,43 +13,6 @@ namespace {
 Reduce::Mode of_partials(Reduce::Mode mode) {
   return mode == Reduce::Mode::sum_of_squares ? Reduce::Mode::sum : mode;
 }
-
-/// How one pass divides its work. The lanes are the outputs along the innermost kept axis, and the
-/// steps are the terms along the innermost reduced one (see Folding). A task folds one part of the
-/// terms for a tile, which is some neighbouring lanes. With `by_rows`, the terms lie in long
-/// contiguous rows, and a tile is a single output.
-struct Cut {
-  static constexpr int64_t kStaged = 4096;    ///< Elements that are cast at a time.
-  static constexpr int64_t kWidest = 2048;    ///< Lanes in a tile.
-  static constexpr int64_t kTinyRow = 24;     ///< Shorter rows are turned into columns.
-  static constexpr int64_t kShortRow = 1024;  ///< Shorter rows are taken a tile at a time.
-  static constexpr int64_t kDeepest = 128;    ///< Terms that a lane of a vector folds in a part.
-  static constexpr int64_t kStretch = 16384;  ///< Elements of a row that are folded in one go.
-
-  explicit Cut(const Reducing& reducing)
-      : by_rows(reducing.along_rows && reducing.steps.extent >= kShortRow) {
-    const int64_t lanes = reducing.lanes.extent;
-    const int64_t steps = reducing.steps.extent;
-    if (by_rows) {
-      part = std::min(steps, 4 * kStretch / kDeepest) * kDeepest;
-    } else if (reducing.along_rows) {
-      tile = std::min({lanes, kStaged / steps, kWidest / 16});
-      part = steps * ceil_div(kDeepest, steps);
-    } else {
-      tile = ceil_div(ceil_div(lanes, ceil_div(lanes, kWidest)), 16) * 16;
-      tile = std::min(tile, lanes);
-      // Narrow rows lie end to end, so `repeat` of them are folded as one wide row. The copies of
-      // each output that this makes are merged at the end.
-      repeat = std::max<int64_t>(std::min(kWidest / 4 / lanes, steps / 4), 1);
-      part = kDeepest * repeat;
-    }
-    tiles = ceil_div(lanes, tile);
-    parts = ceil_div(reducing.terms(), part);
-  }
-
-  bool by_rows;
-  int64_t tile = 1, tiles, part, parts, repeat = 1;
-};
 
 template <class W>
 class Pass {
@@ -63,69 +27,37 @@ class Pass {
         results_(results) {}
 
   void run(const Device& device) const {
-    const int64_t each = cut_.tile * std::min(cut_.part, job_.terms()) * size_of(job_.src_dtype);
-    const int64_t tasks = job_.kept.src.size * cut_.tiles * cut_.parts;
-    parallel_for(
-        device, tasks, even_chunk(device, tasks, each + kLine), [&](int64_t begin, int64_t end) {
-          int64_t tile = begin % cut_.tiles;
-          int64_t part = begin / cut_.tiles % cut_.parts;
-          Cursor from(job_.kept.src, begin / cut_.tiles / cut_.parts);
-          Cursor to(job_.kept.dst, begin / cut_.tiles / cut_.parts);
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t lane = tile * cut_.tile;
-            const ConstRun src = src_.at(from.offset() + lane * job_.lanes.src_stride);
-            W* const dst =
-                results_ + part * job_.outputs + to.offset() + lane * job_.lanes.dst_stride;
-            if (cut_.by_rows) {
-              *dst = fold_rows(src, part);
-            } else {
-              fold_tile(src, part, std::min(cut_.tile, job_.lanes.extent - lane), dst);
-            }
-            if (++tile < cut_.tiles) continue;
-            tile = 0;
-            if (++part < cut_.parts) continue;
-            part = 0;
-            from.advance();
-            to.advance();
-          }
-        });
+    const int64_t bytes = cut_.task_size() * size_of(job_.src_dtype);
+    cut_.for_each_task(device, bytes, [&](const FoldTask& task) {
+      W* const dst = results_ + task.part * job_.outputs + task.dst;
+      if (cut_.by_rows) {
+        *dst = fold_rows(src_.at(task.src), task.part);
+      } else {
+        fold_tile(src_.at(task.src), task.part, task.lanes, dst);
+      }
+    });
   }
 
  private:
-  using Staged = std::array<W, Cut::kStaged>;
-
-  /// Calls `f(run, count)` for the terms of a part, in runs of at most `most` consecutive steps.
-  template <class F>
-  HWY_INLINE void for_each_run(const ConstRun& src, int64_t part, int64_t most, const F& f) const {
-    const int64_t first = part * cut_.part;
-    const int64_t steps = job_.steps.extent;
-    Cursor outer(job_.reduced, part == 0 ? 0 : first / steps);
-    int64_t step = part == 0 ? 0 : first % steps;
-    for (int64_t left = std::min(cut_.part, job_.terms() - first), n = 0; left > 0; left -= n) {
-      n = std::min({left, steps - step, most});
-      f(src.at(outer.offset() + step * job_.steps.src_stride), n);
-      if ((step += n) < steps) continue;
-      step = 0;
-      outer.advance();
-    }
-  }
+  using Staged = std::array<W, FoldCut::kStaged>;
 
   W fold_rows(const ConstRun& src, int64_t part) const {
     alignas(kLine) Staged staged;
-    std::array<W, 2 * Cut::kDeepest> partials;
+    std::array<W, 2 * FoldCut::kDeepest> partials;
     int64_t count = 0;
-    const int64_t most = src.as<W>() != nullptr ? Cut::kStretch : Cut::kStaged;
-    for_each_run(src, part, most, [&](const ConstRun& run, int64_t n) {
-      partials[count++] = loops_.row(view_run(run, n, staged.data()), n);
+    const int64_t most = src.as<W>() != nullptr ? FoldCut::kStretch : FoldCut::kStaged;
+    cut_.for_each_run(part, most, [&](int64_t offset, int64_t n) {
+      partials[count++] = loops_.row(view_run(src.at(offset), n, staged.data()), n);
     });
     return count == 1 ? partials[0] : merging_.row(partials.data(), count);
   }
 
   void fold_tile(const ConstRun& src, int64_t part, int64_t lanes, W* dst) const {
-    alignas(kLine) std::array<W, Cut::kWidest> results;
+    alignas(kLine) std::array<W, FoldCut::kWidest> results;
     const int64_t width = lanes * cut_.repeat;
     std::fill_n(results.begin(), width, loops_.of_nothing);
-    for_each_run(src, part, INT64_MAX, [&](const ConstRun& run, int64_t steps) {
+    cut_.for_each_run(part, INT64_MAX, [&](int64_t offset, int64_t steps) {
+      const ConstRun run = src.at(offset);
       if (job_.along_rows) return fold_short_rows(run, lanes, steps, results.data());
       const int64_t pitch = job_.steps.src_stride * cut_.repeat;
       const int64_t rows = steps / cut_.repeat;
@@ -144,7 +76,7 @@ class Pass {
     alignas(kLine) Staged staged;
     alignas(kLine) Staged turned;
     const W* const rows = view_run(src, lanes * steps, staged.data());
-    if (steps >= Cut::kTinyRow) return loops_.rows(rows, lanes, steps, results);
+    if (steps >= FoldCut::kTinyRow) return loops_.rows(rows, lanes, steps, results);
     const int64_t bytes = lanes * steps * size_of(src.dtype);
     for (int64_t byte = bytes; byte < 2 * bytes; byte += kLine) prefetch(src.data, byte);
     transpose_words(rows, steps, lanes, steps, turned.data(), lanes);
@@ -161,7 +93,7 @@ class Pass {
     }
     alignas(kLine) Staged staged;
     for (int64_t r = 0, band = 0; r < rows; r += band) {
-      band = std::min(Cut::kStaged / width, rows - r);
+      band = std::min(FoldCut::kStaged / width, rows - r);
       for (int64_t i = 0; i < band; ++i)
         load_run(src.at((r + i) * pitch), width, &staged[i * width]);
       loops_.columns(staged.data(), width, band, width, results);
@@ -169,7 +101,7 @@ class Pass {
   }
 
   const Reducing& job_;
-  Cut cut_;
+  FoldCut cut_;
   FoldLoops<W> loops_, merging_;
   ConstRun src_;
   W* results_;
@@ -177,7 +109,7 @@ class Pass {
 
 /// The pass over the partial results of `pass`.
 Reducing next_pass(const Reducing& pass) {
-  return {of_partials(pass.mode), TensorLayout({Cut(pass).parts, pass.outputs}, pass.compute),
+  return {of_partials(pass.mode), TensorLayout({FoldCut(pass).parts, pass.outputs}, pass.compute),
           AxisSet(1), TensorLayout({pass.outputs}, pass.compute)};
 }
 
@@ -190,8 +122,8 @@ Reducer::Reducer(const Reducing& reducing, const Device& device, Arena& arena)
   results_ = as_it_is ? nullptr : arena.take<std::byte>(reducing.outputs, size);
   // Each pass leaves fewer partial results than the one before.
   Reducing pass = reducing;
-  for (size_t i = 0; i < partials_.size() && Cut(pass).parts > 1; ++i, pass = next_pass(pass)) {
-    partials_[i] = arena.take<std::byte>(Cut(pass).parts * pass.outputs, size);
+  for (size_t i = 0; i < partials_.size() && FoldCut(pass).parts > 1; ++i, pass = next_pass(pass)) {
+    partials_[i] = arena.take<std::byte>(FoldCut(pass).parts * pass.outputs, size);
   }
 }
 
@@ -206,7 +138,7 @@ void Reducer::run(const void* src, const void* addend, void* dst) const {
     }
     Reducing pass = first_;
     for (int turn = 0;; turn = 1 - turn, pass = next_pass(pass)) {
-      void* const into = Cut(pass).parts > 1 ? partials_[turn] : results;
+      void* const into = FoldCut(pass).parts > 1 ? partials_[turn] : results;
       Pass<W>(pass, std::exchange(src, into), static_cast<W*>(into)).run(device_);
       if (into == results) return;
     }
