@@ -8,12 +8,15 @@ from tenon._errors import LayoutError
 from tenon._typing import Array, ArrayLike, DType, Outputs
 
 __all__ = [
+    "CtcResult",
     "LinearLossAndGradients",
     "LossAndGradient",
     "binary_cross_entropy",
     "binary_cross_entropy_backward",
     "cross_entropy",
     "cross_entropy_backward",
+    "ctc_loss",
+    "ctc_loss_backward",
     "linear_cross_entropy",
 ]
 
@@ -23,6 +26,12 @@ LossReduction: TypeAlias = Literal["mean", "sum", "none"]
 class LossAndGradient(NamedTuple):
     loss: Array
     grad_logits: Array
+
+
+class CtcResult(NamedTuple):
+    loss: Array
+    grad_log_probs: Array | None
+    log_alpha: Array | None
 
 
 class LinearLossAndGradients(NamedTuple):
@@ -262,3 +271,123 @@ def linear_cross_entropy(
     returns = LinearLossAndGradients if return_grad else None
     hints = {"grad_weight": weight_dtype}
     return _core.LinearCrossEntropy(inputs, parameters, handle, out, returns, hints=hints)
+
+
+@overload
+def ctc_loss(
+    log_probs: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    blank: int = ...,
+    reduction: LossReduction = ...,
+    zero_infinity: bool = ...,
+    through_softmax: bool = ...,
+    return_grad: Literal[False] = False,
+    return_log_alpha: Literal[False] = False,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> Array: ...
+
+
+@overload
+def ctc_loss(
+    log_probs: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    blank: int = ...,
+    reduction: LossReduction = ...,
+    zero_infinity: bool = ...,
+    through_softmax: bool = ...,
+    return_grad: Literal[True],
+    return_log_alpha: bool = ...,
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> CtcResult: ...
+
+
+@overload
+def ctc_loss(
+    log_probs: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    grad_loss: ArrayLike | None = ...,
+    *,
+    blank: int = ...,
+    reduction: LossReduction = ...,
+    zero_infinity: bool = ...,
+    through_softmax: bool = ...,
+    return_grad: bool = ...,
+    return_log_alpha: Literal[True],
+    handle: Handle | None = ...,
+    out: Outputs = ...,
+) -> CtcResult: ...
+
+
+def ctc_loss(
+    log_probs: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    grad_loss: ArrayLike | None = None,
+    *,
+    blank: int = 0,
+    reduction: LossReduction = "mean",
+    zero_infinity: bool = False,
+    through_softmax: bool = False,
+    return_grad: bool = False,
+    return_log_alpha: bool = False,
+    handle: Handle | None = None,
+    out: Outputs = None,
+) -> Any:
+    """The loss of connectionist temporal classification, as float32, or float64 for float64.
+
+    `log_probs` is [time, batch, classes], and `targets` is [batch, longest], padded with anything.
+    The mean divides each loss by the length of its target, as in PyTorch. A sequence that cannot
+    be aligned has an infinite loss and a NaN gradient, or with `zero_infinity` 0 for both.
+
+    `return_grad=True` adds `grad_log_probs` from the same pass, multiplied by `grad_loss`. It is
+    the true gradient. `through_softmax=True` gives PyTorch's, which is that of the logits before a
+    log-softmax. `return_log_alpha=True` adds the log-probability of each state at each step.
+
+    >>> ctc_loss([[[-1.0, -2.0]]], [[1]], [1], [1], return_grad=True).grad_log_probs.tolist()
+    [[[0.0, -1.0]]]
+    """
+    if grad_loss is not None and not return_grad:
+        raise LayoutError("CtcLoss: grad_loss needs return_grad=True")
+    inputs = log_probs, targets, input_lengths, target_lengths, grad_loss
+    parameters = blank, reduction, zero_infinity, through_softmax
+    if not (return_grad or return_log_alpha):
+        return _core.CtcLoss(inputs, parameters, handle, out)
+    hints = {"grad_log_probs": return_grad and None, "log_alpha": return_log_alpha and None}
+    return _core.CtcLoss(inputs, parameters, handle, out, CtcResult, hints=hints)
+
+
+def ctc_loss_backward(
+    grad_loss: ArrayLike,
+    log_probs: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    *,
+    blank: int = 0,
+    reduction: LossReduction = "mean",
+    zero_infinity: bool = False,
+    through_softmax: bool = False,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `ctc_loss` alone. `out=log_probs` works in place.
+
+    >>> ctc_loss_backward(2.0, [[[-1.0, -2.0]]], [[1]], [1], [1]).tolist()
+    [[[0.0, -2.0]]]
+    """
+    inputs = grad_loss, log_probs, targets, input_lengths, target_lengths
+    parameters = blank, reduction, zero_infinity, through_softmax
+    return _core.CtcLossBackward(inputs, parameters, handle, out)

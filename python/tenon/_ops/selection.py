@@ -1,4 +1,4 @@
-"""Selection by a mask or by order, and running sums.
+"""Selection by a mask or by order, and running sums and products.
 
 In Tenon's order, NaN is largest, -0.0 equals 0.0, and ties go to the lowest index.
 """
@@ -23,6 +23,8 @@ __all__ = [
     "argmax",
     "argmin",
     "cond_take",
+    "cumprod",
+    "cumprod_backward",
     "cumsum",
     "search_sorted",
     "sort",
@@ -215,6 +217,42 @@ def cumsum(
     [0, 1, 3]
     """
     return _core.Cumsum((src,), (axis, exclusive, reverse), handle, out, dtype=dtype)
+
+
+def cumprod(
+    src: ArrayLike,
+    *,
+    axis: int = -1,
+    exclusive: bool = False,
+    reverse: bool = False,
+    dtype: Literal["int32", "int64", "float32", "float64"] | None = None,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The running products along `axis`, with the dtypes of `cumsum`. `out=src` works in place.
+
+    >>> cumprod([2, 3, 4], exclusive=True).tolist()
+    [1, 2, 6]
+    """
+    return _core.Cumprod((src,), (axis, exclusive, reverse), handle, out, dtype=dtype)
+
+
+def cumprod_backward(
+    grad_dst: ArrayLike,
+    src: ArrayLike,
+    *,
+    axis: int = -1,
+    exclusive: bool = False,
+    reverse: bool = False,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `cumprod`, for floats. It does not divide, so `src` may have zeros.
+
+    >>> cumprod_backward([1.0, 1.0, 1.0], [2.0, 0.0, 3.0]).tolist()
+    [1.0, 8.0, 0.0]
+    """
+    return _core.CumprodBackward((grad_dst, src), (axis, exclusive, reverse), handle, out)
 
 
 @overload

@@ -49,13 +49,12 @@ inline void load_run_as_doubles(const ConstRun& src, int64_t count, double* dst)
   load_run({floats.data(), DType::f32}, count, dst);
 }
 
-/// As `store_run`, but it rounds to f32 first if dst is narrower still, and can stream any float.
-inline void store_run_of_doubles(const double* src, int64_t count, const Run& dst, bool stream) {
-  if (dst.dtype == DType::f64 || (dst.dtype == DType::f32 && !stream))
-    return store_run(src, count, dst, stream);
+/// As `store_run`, but faster for 16-bit floats, which go by way of f32.
+inline void store_run_of_doubles(const double* src, int64_t count, const Run& dst) {
+  if (!is_half(dst.dtype)) return store_run(src, count, dst, /*stream=*/false);
   alignas(kLine) std::array<float, kMostRunDoubles> floats;
   store_run(src, count, {floats.data(), DType::f32}, /*stream=*/false);
-  store_run(floats.data(), count, dst, stream);
+  store_run(floats.data(), count, dst, /*stream=*/false);
 }
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

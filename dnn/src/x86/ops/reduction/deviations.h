@@ -109,7 +109,11 @@ struct TermBlock {
     for (int64_t r = 0; r < rows; ++r, out += width) {
       const Slopes own{half_means[r], scales[r], shifts[r]};
       const W* const row = data + r * pitch;
-      for_lanes<double>(width, [=](auto at) { own.apply(row, at, out); });
+      const int64_t next_block = rows * pitch * int64_t{sizeof(W)};
+      for_lanes<double>(width, [=](auto at) {
+        prefetch(row + at.i, next_block);
+        own.apply(row, at, out);
+      });
     }
   }
 

@@ -273,8 +273,8 @@ void variance(const Call<Variance>& call) {
   }
   const auto write = [&](const FoldTask& task, Triples estimates) {
     const auto [dst, means, rests] = estimates.arrays();
-    store_run_of_doubles(dst, task.lanes, outputs_of(task, job, call.out.dst), false);
-    store_run_of_doubles(means, task.lanes, outputs_of(task, job, call.out.mean), false);
+    store_run_of_doubles(dst, task.lanes, outputs_of(task, job, call.out.dst));
+    store_run_of_doubles(means, task.lanes, outputs_of(task, job, call.out.mean));
   };
   visit_wide(job.dtype, [&]<class W>(W) { DispersionPasses<W>(call).estimate(write); });
 }

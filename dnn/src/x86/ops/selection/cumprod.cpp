@@ -16,45 +16,62 @@ namespace {
 
 void cumprod(const Call<Cumprod>& call) {
   call.problem.visit_number([&]<class W>(W) {
-    Scanner<Multiplication<Factor<W>>>(call.device, call.problem, call.in.src, call.out.dst).run();
+    Scanner<Multiplication<W>>(call.device, call.problem, call.in.src, call.out.dst).run();
   });
 }
 
-/// The two scans of the gradient, over contiguous rows in the order of multiplying.
+/// Rows of a tile, in the order of multiplying. Those of the next tile lie `next` further on.
+template <class W>
+struct TileRows {
+  const W* data;
+  int64_t pitch, next;
+
+  HWY_INLINE TileRows operator+(int64_t offset) const { return {data + offset, pitch, next}; }
+
+  template <class At>
+  HWY_INLINE Doubles get(int64_t row, At at) const {
+    prefetch(data + row * pitch + at.i, next * int64_t{sizeof(W)});
+    return load_as_doubles(data + row * pitch, at);
+  }
+};
+
+/// The two scans of the gradient, over one tile. `before` and the results are contiguous.
+template <class W>
 struct ProductScans {
-  using Operation = Multiplication<double>;
+  using Operation = Multiplication<W>;
 
   int64_t rows, width;
   bool exclusive;
-  const double* x;
+  TileRows<W> x;
   double* before;
 
   /// Fills `before` from the products at the top, and leaves those at the bottom after them.
   HWY_INLINE void go_down(double* tops) const {
-    if (width == 1) {
-      tops[1] = Operation::scan<false>(x, before, rows, *tops, /*exclusive=*/true, false);
+    if (x.pitch == 1) {
+      tops[1] =
+          Operation::template scan<false>(x.data, before, rows, *tops, /*exclusive=*/true, false);
       return;
     }
-    for_lanes<double>(width, [&](auto at) {
+    for_lanes<double>(width, [tops, *this](auto at) {
       Doubles product = load(tops, at);
-      for (int64_t i = 0; i < rows * width; i += width) {
-        store(before + i, at, product);
-        product = product * load(x + i, at);
+      for (int64_t row = 0; row < rows; ++row) {
+        store(before + row * width, at, product);
+        product = product * x.get(row, at);
       }
       store(tops + width, at, product);
     });
   }
 
   /// Writes the gradient. `later` is what the rows below add to `after`, and takes in these rows.
-  HWY_INLINE void go_up(const double* grad, double* later, double* out) const {
-    if (width == 1) return go_up_line(grad, *later, out);
-    for_lanes<double>(width, [&](auto at) {
+  HWY_INLINE void go_up(TileRows<W> grad, double* later, W* out) const {
+    if (x.pitch == 1 && grad.pitch == 1) return go_up_line(grad, *later, out);
+    for_lanes<double>(width, [grad, later, out, *this](auto at) {
       Doubles carry = load(later, at);
-      for (int64_t i = (rows - 1) * width; i >= 0; i -= width) {
-        const Doubles g = load(grad + i, at);
+      for (int64_t row = rows - 1; row >= 0; --row) {
+        const Doubles g = grad.get(row, at);
         const Doubles after = exclusive ? carry : carry + g;
-        store(out + i, at, times(load(before + i, at), after));
-        carry = times(load(x + i, at), after);
+        store_doubles(out + row * width, at, times(load(before + row * width, at), after));
+        carry = times(load_as_doubles(x.data + row * x.pitch, at), after);
         if (exclusive) carry = carry + g;
       }
       store(later, at, carry);
@@ -69,13 +86,13 @@ struct ProductScans {
 
   /// Each element turns the carry c into term + factor c. Two such steps make another, so they can
   /// be scanned within a vector. Plain products serve, except where they give a NaN.
-  HWY_INLINE void go_up_line(const double* grad, double& later, double* out) const {
+  HWY_INLINE void go_up_line(TileRows<W> grad, double& later, W* out) const {
     Doubles carry = later;
     int64_t end = rows;
     for (; end >= kLanes<double>; end -= kLanes<double>) {
       const Whole at{end - kLanes<double>};
-      const Doubles g = Operation::reversed(load(grad, at));
-      Doubles factor = Operation::reversed(load(x, at));
+      const Doubles g = Operation::reversed(grad.get(0, at));
+      Doubles factor = Operation::reversed(x.get(0, at));
       Doubles term = exclusive ? g : factor * g;
 #pragma GCC unroll 4
       for (int places = 1; places < kLanes<double>; places *= 2) {
@@ -86,22 +103,22 @@ struct ProductScans {
       const Doubles incoming = Operation::moved_up(carries, 1, carry);
       const Doubles result =
           load(before, at) * Operation::reversed(exclusive ? incoming : incoming + g);
-      store(out, at, result);
+      store_doubles(out, at, result);
       if (HWY_LIKELY((!(is_nan(result) || is_nan(carries))).all())) {
         carry = Operation::last_of(carries);
       } else {
-        carry = go_up_singly(grad, at.i, end, hn::GetLane(carry.v), out);
+        carry = go_up_singly(grad.data, at.i, end, hn::GetLane(carry.v), out);
       }
     }
-    later = go_up_singly(grad, 0, end, hn::GetLane(carry.v), out);
+    later = go_up_singly(grad.data, 0, end, hn::GetLane(carry.v), out);
   }
 
-  HWY_INLINE double go_up_singly(const double* grad, int64_t begin, int64_t end, double carry,
-                                 double* out) const {
+  HWY_INLINE double go_up_singly(const W* grad, int64_t begin, int64_t end, double carry,
+                                 W* out) const {
     for (int64_t i = end - 1; i >= begin; --i) {
       const double after = exclusive ? carry : carry + grad[i];
-      out[i] = times_unless_zero(before[i], after);
-      carry = times_unless_zero(x[i], after);
+      out[i] = static_cast<W>(times_unless_zero(before[i], after));
+      carry = times_unless_zero<double>(x.data[i], after);
       if (exclusive) carry += grad[i];
     }
     return carry;
@@ -110,8 +127,8 @@ struct ProductScans {
 
 /// How the gradient's work is cut, and each thread's products at the tops of the tiles.
 struct ProductPanels {
-  static constexpr int64_t kTile = 1024;  ///< Elements.
-  static constexpr int64_t kWidest = 128;
+  static constexpr int64_t kTile = 2048;  ///< Elements.
+  static constexpr int64_t kWidest = 256;
 
   int64_t strips, width;  ///< Panels side by side, and the lines in each but the last.
   int64_t rows, tiles;    ///< Rows in a tile, and tiles in a panel.
@@ -122,23 +139,28 @@ struct ProductPanels {
   ProductPanels(const Scanning& problem, const Device& device, Arena& arena) {
     const Lines& lines = problem.lines;
     const int64_t length = lines.count() == 0 ? 1 : lines.length;
-    const int64_t even_share = ceil_div(lines.inner, ceil_div(lines.inner, kWidest));
+    // Wide panels read memory best, but few lines must still make enough tasks.
+    const int64_t widest = std::clamp<int64_t>(lines.count() / 128 * 16, 64, kWidest);
+    const int64_t even_share = ceil_div(lines.inner, ceil_div(lines.inner, widest));
     width = std::min(lines.inner, ceil_div(even_share, 16) * 16);
     strips = ceil_div(lines.inner, width);
-    rows = kTile / width;
+    rows = width < 16 ? kTile / width : std::min<int64_t>(kTile / width, strips > 1 ? 8 : 32);
     tiles = ceil_div(length, rows);
-    together = strips == 1 ? std::max<int64_t>(rows / length, 1) : 1;
+    together = strips == 1 && tiles == 1 ? kTile / width / length : 1;
     room = room_for((tiles + 1) * width);
     tops = arena.take<double>(workers_for(device, lines.outer * strips, 1), room);
   }
 };
 
+/// Runs one call, on elements that are read as W.
+template <class W>
 class ProductGradient {
  public:
   explicit ProductGradient(const Call<CumprodBackward>& call)
       : call_(call),
         lines_(call.problem.lines),
         panels_(call.scratch<ProductPanels>()),
+        reverse_(call.problem.reverse),
         stream_(should_stream(call.out.grad_src)) {}
 
   void run() const {
@@ -157,45 +179,45 @@ class ProductGradient {
   }
 
  private:
-  using Buffer = std::array<double, ProductPanels::kTile>;
+  using Buffer = std::array<W, ProductPanels::kTile>;
 
   struct Tile {
     int64_t offset, rows, width;
   };
 
   /// Takes `count` panels, which are in one tile if there are several.
-  void differentiate(int64_t start, int64_t width, int64_t count, double* tops) const {
-    alignas(kLine) Buffer staged_x, staged_grad, before, out;
-    const bool reverse = call_.problem.reverse, exclusive = call_.problem.exclusive;
+  HWY_FLATTEN void differentiate(int64_t start, int64_t width, int64_t count, double* tops) const {
+    alignas(kLine) Buffer staged_x, staged_grad, out;
+    alignas(kLine) std::array<double, ProductPanels::kTile> before;
+    alignas(kLine) std::array<double, ProductPanels::kWidest> later;
     const auto rows_of = [&](int64_t t) {
       return std::min(panels_.rows, lines_.length - t * panels_.rows);
     };
     const auto tile_at = [&](int64_t t) {
       const int64_t done = t * panels_.rows;
-      const int64_t row = reverse ? lines_.length - done - rows_of(t) : done;
+      const int64_t row = reverse_ ? lines_.length - done - rows_of(t) : done;
       return Tile{start + row * lines_.inner, count * rows_of(t), width};
     };
-    const int64_t down = (reverse ? -panels_.rows : panels_.rows) * lines_.inner;
+    const auto scans_of = [&](int64_t t, TileRows<W> x) {
+      return ProductScans<W>{rows_of(t), width, call_.problem.exclusive, x, before.data()};
+    };
+    const int64_t down = (reverse_ ? -panels_.rows : panels_.rows) * lines_.inner;
+    const int64_t last = panels_.tiles - 1;
 
     std::fill_n(tops, width, 1);
-    for (int64_t t = 0; t + 1 < panels_.tiles; ++t) {
-      const double* const x = read(call_.in.src, tile_at(t), down, staged_x);
-      ProductScans{rows_of(t), width, exclusive, x, before.data()}.go_down(tops + t * width);
-    }
-    alignas(kLine) std::array<double, ProductPanels::kWidest> later;
-    for (int64_t t = panels_.tiles - 1; t >= 0; --t) {
+    for (int64_t t = 0; t < last; ++t)
+      scans_of(t, read(call_.in.src, tile_at(t), down, staged_x)).go_down(tops + t * width);
+    for (int64_t t = last; t >= 0; --t) {
       const Tile tile = tile_at(t);
       const int64_t next = t > 0 ? -down : panels_.strips > 1 ? width : tile.rows * width;
-      const double* const x = read(call_.in.src, tile, next, staged_x);
-      const double* const grad = read(call_.in.grad_dst, tile, next, staged_grad);
-      const int64_t rows = rows_of(t);
-      for (int64_t i = 0; i < tile.rows * width; i += rows * width)
-        ProductScans{rows, width, exclusive, x + i, &before[i]}.go_down(tops + t * width);
-      for (int64_t i = 0; i < tile.rows * width; i += rows * width) {
-        for (Whole at{0}; t == panels_.tiles - 1 && at.i < width; at.i += kLanes<double>)
+      const TileRows<W> x = read(call_.in.src, tile, next, staged_x);
+      const TileRows<W> grad = read(call_.in.grad_dst, tile, next, staged_grad);
+      for (int64_t i = 0; i < tile.rows * width; i += rows_of(t) * width) {
+        for (Whole at{0}; t == last && at.i < width; at.i += kLanes<double>)
           store(later.data(), at, Doubles(0));
-        ProductScans{rows, width, exclusive, x + i, &before[i]}.go_up(grad + i, later.data(),
-                                                                      &out[i]);
+        const ProductScans<W> scans = scans_of(t, x + i);
+        scans.go_down(tops + t * width);
+        scans.go_up(grad + i, later.data(), &out[i]);
       }
       write(out, tile);
     }
@@ -209,34 +231,39 @@ class ProductGradient {
       f(tile.offset + row * lines_.inner, row * tile.width, tile.width);
   }
 
-  /// A tile as f64, in the order of multiplying. It starts to fetch the one `next` elements on.
+  /// A tile, where it lies or else in `buffer`. The one to be read after it is `next` elements on.
   /// Reversing a tile mirrors its columns too, which does no harm, since all tiles are mirrored.
-  const double* read(const ConstTensorND& tensor, const Tile& tile, int64_t next,
-                     Buffer& buffer) const {
-    const int64_t size = tensor.layout.element_size();
+  HWY_NOINLINE TileRows<W> read(const ConstTensorND& tensor, const Tile& tile, int64_t next,
+                                Buffer& buffer) const {
+    const ConstRun elements = run_of(tensor);
+    if (const W* const direct = elements.as<W>(); direct != nullptr && !reverse_)
+      return {direct + tile.offset, lines_.inner, next};
+    const int64_t size = size_of(elements.dtype);
     for_each_run(tile, [&](int64_t offset, int64_t i, int64_t count) {
       for (int64_t byte = 0; byte < count * size; byte += kLine)
         prefetch_to_second_level(tensor.data, (offset + next) * size + byte);
-      load_run_as_doubles(run_of(tensor).at(offset), count, &buffer[i]);
+      load_run(elements.at(offset), count, &buffer[i]);
     });
-    if (call_.problem.reverse) std::reverse(buffer.data(), buffer.data() + tile.rows * tile.width);
-    return buffer.data();
+    if (reverse_) std::reverse(buffer.data(), buffer.data() + tile.rows * tile.width);
+    return {buffer.data(), tile.width, 0};
   }
 
-  void write(Buffer& buffer, const Tile& tile) const {
-    if (call_.problem.reverse) std::reverse(buffer.data(), buffer.data() + tile.rows * tile.width);
+  HWY_NOINLINE void write(Buffer& buffer, const Tile& tile) const {
+    if (reverse_) std::reverse(buffer.data(), buffer.data() + tile.rows * tile.width);
     for_each_run(tile, [&](int64_t offset, int64_t i, int64_t count) {
-      store_run_of_doubles(&buffer[i], count, run_of(call_.out.grad_src).at(offset), stream_);
+      store_run(&buffer[i], count, run_of(call_.out.grad_src).at(offset), stream_);
     });
   }
 
   const Call<CumprodBackward>& call_;
   const Lines& lines_;
   ProductPanels panels_;
-  bool stream_;
+  bool reverse_, stream_;
 };
 
-void cumprod_backward(const Call<CumprodBackward>& call) { ProductGradient(call).run(); }
+void cumprod_backward(const Call<CumprodBackward>& call) {
+  visit_wide(call.problem.src_dtype, [&]<class W>(W) { ProductGradient<W>(call).run(); });
+}
 
 }  // namespace
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

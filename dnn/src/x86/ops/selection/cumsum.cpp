@@ -15,6 +15,11 @@ struct Summation {
   using ColumnTag = hn::Full128<Sum>;
   static constexpr Reduction kReduction = Reduction::add;
 
+  HWY_INLINE static auto get(const Sum* in) { return hn::LoadU(ColumnTag(), in); }
+  HWY_INLINE static void put(hn::Vec<ColumnTag> sums, Sum* out, bool stream) {
+    store_or_stream(stream, sums, ColumnTag(), out);
+  }
+
   /// It takes 16 bytes at a time: wider vectors would pay for moves between their halves, and
   /// memory is the limit anyway.
   template <bool kReverse>

@@ -2,7 +2,9 @@
 
 #include <limits>
 
+#include "common/ops/selection/cumprod.h"
 #include "x86/ops/selection/scanner.h"
+#include "x86/simd/as_doubles.h"
 
 // The arithmetic of Cumprod, as an operation for scanner.h. All floats are multiplied in f64. The
 // lanes of one vector of f32 then cannot overflow, and the carry from vector to vector is the
@@ -11,12 +13,27 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 
-template <class W>
+template <class Stored>
 struct Multiplication {
-  using Number = W;
+  using Number = Stored;
+  using W = Factor<Stored>;
   using Summary = RunningProduct<W>;
   using ColumnTag = Tag<W>;
   static constexpr Reduction kReduction = Reduction::mul;
+
+  HWY_INLINE static Vec<W> get(const Stored* in) { return factors_at(in, Whole{0}).v; }
+
+  template <class Out>
+  HWY_INLINE static void put(Vec<W> products, Out* out, bool stream) {
+    const hn::Rebind<Out, Tag<W>> d;
+    if constexpr (std::is_same_v<Out, W>) {
+      store_or_stream(stream, products, d, out);
+    } else if constexpr (kIsa != Isa::sse4) {
+      store_or_stream(stream, hn::DemoteTo(d, products), d, out);
+    } else {
+      store_doubles(out, Whole{0}, products);  // Two floats are too few to stream.
+    }
+  }
 
   /// The lanes of `x`, moved up by `places`, with `filler` in those that they leave.
   HWY_INLINE static Lanes<W> moved_up(Lanes<W> x, int places, Lanes<W> filler) {
@@ -33,33 +50,34 @@ struct Multiplication {
 
   HWY_INLINE static Lanes<W> reversed(Lanes<W> x) { return hn::Reverse(Tag<W>(), x.v); }
 
-  template <bool kReverse>
-  HWY_INLINE static W scan(const W* in, W* out, int64_t count, W base, bool exclusive,
+  template <bool kReverse, class Out>
+  HWY_INLINE static W scan(const Stored* in, Out* out, int64_t count, W base, bool exclusive,
                            bool stream) {
-    stream = stream && address_of(kReverse ? out + count : out) % sizeof(Vec<W>) == 0;
+    stream = stream && address_of(kReverse ? out + count : out) % (kLanes<W> * sizeof(Out)) == 0;
     Lanes<W> carry = base;
     int64_t done = 0;
     for (; done + kLanes<W> <= count; done += kLanes<W>) {
       const Whole at{kReverse ? count - done - kLanes<W> : done};
       prefetch(in + at.i, kReverse ? -2048 : 2048);
-      Lanes<W> products = kReverse ? reversed(load(in, at)) : load(in, at);
+      Lanes<W> products = get(in + at.i);
+      if (kReverse) products = reversed(products);
 #pragma GCC unroll 4
       for (int places = 1; places < kLanes<W>; places *= 2)
         products = products * moved_up(products, places, 1);
       const Lanes<W> result = carry * (exclusive ? moved_up(products, 1, 1) : products);
-      store_or_stream(stream, (kReverse ? reversed(result) : result).v, Tag<W>(), out + at.i);
+      put((kReverse ? reversed(result) : result).v, out + at.i, stream);
       carry = carry * last_of(products);
     }
     W product = hn::GetLane(carry.v);
     for (; done < count; ++done) {
       const int64_t at = kReverse ? count - done - 1 : done;
       const W before = std::exchange(product, product * in[at]);
-      out[at] = exclusive ? before : product;
+      out[at] = static_cast<Out>(exclusive ? before : product);
     }
     return product;
   }
 
-  static Summary summarize(const W* in, int64_t count) {
+  static Summary summarize(const Stored* in, int64_t count) {
     // So many fractions below 2 cannot overflow.
     constexpr int64_t kStretch = 512 * kLanes<W>;
     Summary total;
@@ -71,11 +89,20 @@ struct Multiplication {
  private:
   using Places = hn::RebindToSigned<Tag<W>>;
 
-  static Summary summarize_stretch(const W* in, int64_t count) {
+  template <class At>
+  HWY_INLINE static Lanes<W> factors_at(const Stored* in, At at) {
+    if constexpr (std::is_floating_point_v<W>) {
+      return load_as_doubles(in, at);
+    } else {
+      return load(in, at);
+    }
+  }
+
+  static Summary summarize_stretch(const Stored* in, int64_t count) {
     Lanes<W> fractions = 1;
     Lanes<int64_t> exponents{};
     for_lanes<W>(count, [&](auto at) {
-      Lanes<W> x = within(at, load(in, at), Lanes<W>(1));
+      Lanes<W> x = within(at, factors_at(in, at), Lanes<W>(1));
       if constexpr (std::is_floating_point_v<W>) exponents = exponents + take_exponents(x);
       fractions = fractions * x;
     });

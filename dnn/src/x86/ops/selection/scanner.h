@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "common/ops/selection/scanning.h"
-#include "x86/simd/as_doubles.h"
+#include "x86/simd/casts.h"
 
 // The scans of Cumsum and Cumprod. A scan does little arithmetic, so the aim is to read and write
 // memory once, on all threads. How the work is cut depends on the lines, which are the elements
@@ -23,9 +23,11 @@
 //
 // The arithmetic comes from an operation, which is a struct with these members:
 //
-//   using Number = W;               the type in which it computes
+//   using Number = W;               what it reads and writes, to which other dtypes are converted
 //   using Summary = ...;            see scanning.h
-//   using ColumnTag = ...;          the vectors in which to take lines that lie side by side
+//   using ColumnTag = ...;          the vectors in which it computes on lines that lie side by side
+//   static Vector get(const W*);    these load and store such a vector
+//   static void put(Vector, W*, bool stream);
 //   static constexpr Reduction kReduction;
 //   static Summary summarize(const W* in, int64_t count);
 //   template <bool kReverse>
@@ -64,7 +66,7 @@ class ColumnScan {
 
   /// Combines a row with the results of its columns, and writes them.
   HWY_INLINE void take(const W* in, W* out, bool exclusive, bool stream, int64_t bytes_ahead) {
-    const typename Operation::ColumnTag d;
+    const ColumnTag d;
     constexpr int64_t kStep = hn::MaxLanes(d);
     const int64_t width = width_;
     stream = stream && width >= 256 && address_of(out) % (kStep * sizeof(W)) == 0;
@@ -72,28 +74,32 @@ class ColumnScan {
     for (; i + kStep <= width; i += kStep) {
       prefetch(in + i, bytes_ahead);
       const auto before = hn::LoadU(d, &running_[i]);
-      const auto after = combine_lanes<kReduction>(d, before, hn::LoadU(d, in + i));
+      const auto after = combine_lanes<kReduction>(d, before, Operation::get(in + i));
       hn::StoreU(after, d, &running_[i]);
       auto result = exclusive ? before : after;
       if constexpr (kHasPieces) result = hn::Add(result, hn::LoadU(d, &bases_[i]));
-      store_or_stream(stream, result, d, out + i);
+      Operation::put(result, out + i, stream);
     }
     for (; i < width; ++i) {
-      const W before = std::exchange(running_[i], combine(kReduction, running_[i], in[i]));
-      out[i] = exclusive ? before : running_[i];
+      const Running before =
+          std::exchange(running_[i], combine<Running>(kReduction, running_[i], in[i]));
+      out[i] = static_cast<W>(exclusive ? before : running_[i]);
       if constexpr (kHasPieces) out[i] += bases_[i];
     }
     if (kHasPieces && ++rows_ % kStepsInPiece == 0) end_piece();
   }
 
  private:
+  using ColumnTag = typename Operation::ColumnTag;
+  using Running = hn::TFromD<ColumnTag>;
+
   void end_piece() {
     for (int64_t i = 0; i < width_; ++i)
       bases_[i] = static_cast<W>(totals_[i] += std::exchange(running_[i], 0));
   }
 
   // The results within the piece, and the sums of all the pieces before it, rounded and in full.
-  alignas(kLine) std::array<W, kWidest> running_, bases_;
+  alignas(kLine) std::array<Running, kWidest> running_, bases_;
   std::array<Total<W>, kWidest> totals_;
   int64_t width_ = 0, rows_ = 0;
 };
@@ -113,8 +119,7 @@ class Scanner {
         exclusive_(problem.exclusive),
         reads_directly_(src.layout.element_size() == sizeof(W)),
         writes_directly_(dst.layout.element_size() == sizeof(W)),
-        is_large_(should_stream(dst, src.data)),
-        stream_(writes_directly_ && is_large_) {}
+        stream_(writes_directly_ && should_stream(dst, src.data)) {}
 
   void run() const {
     if (lines_.count() == 0) return;
@@ -133,39 +138,30 @@ class Scanner {
   using Summary = typename Operation::Summary;
   static constexpr W kNothing = ColumnScan<Operation>::kNothing;
   static constexpr int64_t kTile = ColumnScan<Operation>::kWidest;
-  static_assert(kTile <= kMostRunDoubles);
   static constexpr int64_t kBlock = kTaskBytes / 2 / sizeof(W);  // It stays in a core's cache.
   using Buffer = std::array<W, kTile>;
 
   void in_parallel(int64_t size, int64_t chunk, FunctionRef<void(int64_t, int64_t)> body) const {
     parallel_for(device_, size, chunk, [&](int64_t begin, int64_t end) {
       body(begin, end);
-      if (is_large_) hwy::FlushStream();
+      if (stream_) hwy::FlushStream();
     });
   }
 
   const W* load(int64_t offset, int64_t count, Buffer& buffer) const {
     if (reads_directly_) return static_cast<const W*>(src_.data) + offset;
-    if constexpr (std::is_same_v<W, double>) {
-      load_run_as_doubles(src_.at(offset), count, buffer.data());
-    } else {
-      visit_scanned<W>(src_.dtype, [&]<class T>(T) {
-        convert(static_cast<const T*>(src_.data) + offset, count, buffer.data());
-      });
-    }
+    visit_scanned<W>(src_.dtype, [&]<class T>(T) {
+      convert(static_cast<const T*>(src_.data) + offset, count, buffer.data());
+    });
     return buffer.data();
   }
 
   void store(const Buffer& buffer, int64_t offset, int64_t count) const {
-    if constexpr (std::is_same_v<W, double>) {
-      store_run_of_doubles(buffer.data(), count, run_of(dst_).at(offset), is_large_);
-    } else {
-      visit_scanned<W>(dst_.layout.dtype(), [&]<class T>(T) {
-        if constexpr (sizeof(W) == 4 && sizeof(T) < 4 && !std::is_same_v<T, Flag>) {
-          convert(buffer.data(), count, dst_.as<T>() + offset);
-        }
-      });
-    }
+    visit_scanned<W>(dst_.layout.dtype(), [&]<class T>(T) {
+      if constexpr (sizeof(W) == 4 && sizeof(T) < 4 && !std::is_same_v<T, Flag>) {
+        convert(buffer.data(), count, dst_.as<T>() + offset);
+      }
+    });
   }
 
   /// Calls `f(in, out)` on up to a tile of elements.
@@ -249,7 +245,7 @@ class Scanner {
           carry = followed_by(base, total);
           turn.store(task + 1, std::memory_order_release);
           scan(offset, count, value_of(base));
-          if (is_large_) hwy::FlushStream();
+          if (stream_) hwy::FlushStream();
         });
   }
 
@@ -285,9 +281,7 @@ class Scanner {
   const Lines& lines_;
   ConstRun src_;
   const TensorND& dst_;
-  bool reverse_, exclusive_, reads_directly_, writes_directly_;
-  bool is_large_;  // Whether dst should bypass the cache.
-  bool stream_;    // Whether the loops that scan see to that.
+  bool reverse_, exclusive_, reads_directly_, writes_directly_, stream_;
 };
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

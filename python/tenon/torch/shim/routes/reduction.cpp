@@ -162,6 +162,31 @@ Result<TwoTensors> both_extremes(const Call& call, const Tensor& x, std::optiona
   return TwoTensors(*least, *most);
 }
 
+/// The variance, or with `kRoot` the standard deviation, and the mean.
+template <bool kRoot>
+Result<TwoTensors> spread_and_mean(const Call& call, const Tensor& x, const Dimensions& dimensions,
+                                   const std::optional<at::Scalar>& given, bool keepdims) {
+  if (!x.is_floating_point()) return Decline::dtype;
+  const std::optional<Reduced> reduced = dimensions.of(x, keepdims);
+  if (!reduced) return Decline::arguments;
+  const double correction = given.value_or(1).toDouble();
+  const int64_t terms = x.numel() / c10::multiply_integers(reduced->shape);
+  if (correction >= static_cast<double>(terms)) return Decline::arguments;  // PyTorch warns.
+  const Tensor spread = call.result(reduced->shape, x.scalar_type());
+  const Tensor mean = call.empty(reduced->shape, x.scalar_type());
+  call.run(Variance{reduced->axes, correction, keepdims, kRoot}, {input(x)},
+           {output(spread), output(mean)});
+  return TwoTensors(spread, mean);
+}
+
+template <bool kRoot>
+Result<Tensor> spread(const Call& call, const Tensor& x, const Dimensions& dimensions,
+                      const std::optional<at::Scalar>& correction, bool keepdims) {
+  Result<TwoTensors> both = spread_and_mean<kRoot>(call, x, dimensions, correction, keepdims);
+  if (!both) return both.reason();
+  return std::get<0>(*both);
+}
+
 }  // namespace
 
 void add_routes(Table& table) {
@@ -185,6 +210,12 @@ void add_routes(Table& table) {
   table.add<log_sum_exp, ops::logsumexp, ops::logsumexp_out>(kRule);
   table.add<vector_norm, ops::linalg_vector_norm, ops::linalg_vector_norm_out>(kRule);
   table.add<count_nonzero, ops::count_nonzero_dim_IntList>(kRule);
+  // PyTorch's variance divides for each element, so Tenon gains on small tensors too.
+  constexpr Rule kSpread{1 << 10, rules::kNever};
+  table.add<spread<false>, ops::var_correction, ops::var_correction_out>(kSpread);
+  table.add<spread<true>, ops::std_correction, ops::std_correction_out>(kSpread);
+  table.add<spread_and_mean<false>, ops::var_mean_correction>(kSpread);
+  table.add<spread_and_mean<true>, ops::std_mean_correction>(kSpread);
 }
 
 }  // namespace tenon::shim::reduction

@@ -75,14 +75,16 @@ Result<TwoTensors> value_and_position(const Call& call, const Tensor& x, int64_t
   return TwoTensors(values, index);
 }
 
-Result<Tensor> running_sum(const Call& call, const Tensor& x, int64_t dim,
-                           std::optional<ScalarType> asked) {
+/// `Scan` is Cumsum or Cumprod.
+template <class Scan>
+Result<Tensor> running_total(const Call& call, const Tensor& x, int64_t dim,
+                             std::optional<ScalarType> asked) {
   const std::optional<int> axis = axis_of(x, dim);
   if (!axis) return Decline::arguments;
   const ScalarType dtype = x.is_floating_point() ? x.scalar_type() : at::kLong;
   if (asked.value_or(dtype) != dtype) return Decline::dtype;
   Tensor result = call.result(x.sizes(), dtype);
-  call.run(Cumsum{*axis}, {input(x)}, {output(result)});
+  call.run(Scan{*axis}, {input(x)}, {output(result)});
   return result;
 }
 
@@ -155,7 +157,8 @@ void add_routes(Table& table) {
   table.add<position_of<Argmin>, ops::argmin, ops::argmin_out>(kRule);
   table.add<value_and_position<Argmax>, ops::max_dim, ops::max_dim_max>(kRule);
   table.add<value_and_position<Argmin>, ops::min_dim, ops::min_dim_min>(kRule);
-  table.add<running_sum, ops::cumsum, ops::cumsum_, ops::cumsum_out>(rules::kScan);
+  table.add<running_total<Cumsum>, ops::cumsum, ops::cumsum_, ops::cumsum_out>(rules::kScan);
+  table.add<running_total<Cumprod>, ops::cumprod, ops::cumprod_, ops::cumprod_out>(rules::kScan);
   table.add<nonzero, ops::nonzero, ops::nonzero_out>(kRule);
   table.add<masked_select, ops::masked_select, ops::masked_select_out>(kRule);
   table.add<unique_values, ops::_unique2>(kRule);
