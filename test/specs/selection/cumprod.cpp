@@ -52,10 +52,11 @@ std::vector<Case<Cumprod>> cases() {
       {"specials", {}, {specials({60, 2})}, {DType::f16}, Tolerance{}},
   };
   for (const Cumprod& param : {Cumprod{1}, Cumprod{1, true, true}}) {
-    all.push_back(scan(param, {20, 37}));
+    all.push_back(scan(param, {20, 24}));
+    all.push_back(scan(param, {101, 23}, {DType::f32, DType::f16}));
     all.push_back(scan(param, {2, 2051}, kEachSize));
     all.push_back(scan(param, {2, 9, 45}));
-    all.push_back(scan(param, {1, 700, 3}, {DType::f32}));
+    all.push_back(scan(param, {2, 700, 3}, {DType::bf16, DType::f32, DType::i64}));
     all.push_back(scan(param, {1, 3, 2100}, {DType::f16, DType::i64}));
     all.push_back(scan(param, {1, 33001}, {DType::f32, DType::i32}));
   }
@@ -113,7 +114,8 @@ std::vector<Case<CumprodBackward>> backward_cases() {
   std::vector<Case<CumprodBackward>> all = {backward({}, {3, 0}), backward({0}, {3, 0}),
                                             backward({}, {33 * 2048 + 5}, {DType::f32})};
   for (const CumprodBackward& param : {CumprodBackward{1}, CumprodBackward{1, true, true}}) {
-    all.push_back(backward(param, {60, 37}));
+    all.push_back(backward(param, {60, 41}));
+    all.push_back(backward(param, {49, 39}, {DType::f32, DType::f16}));
     all.push_back(backward(param, {2, 2051}, kHalves, /*has_wide_gradient=*/true));
     all.push_back(backward(param, {30, 9, 5}, {DType::f32}));
     all.push_back(backward(param, {1, 700, 3}, {DType::f64}));

@@ -38,9 +38,10 @@ struct TermBlock {
     has_output_for_each_row ? add_rows(deviations) : add_columns(deviations);
   }
 
-  /// Writes the gradient of each term to a contiguous matrix, which may be the block itself.
-  HWY_INLINE void differentiate(Triples slopes, W* out) const {
-    has_output_for_each_row ? differentiate_rows(slopes, out) : differentiate_columns(slopes, out);
+  /// Writes the gradient of each term to a matrix, which may be the block itself.
+  HWY_INLINE void differentiate(Triples slopes, W* out, int64_t out_pitch) const {
+    has_output_for_each_row ? differentiate_rows(slopes, out, out_pitch)
+                            : differentiate_columns(slopes, out, out_pitch);
   }
 
  private:
@@ -104,9 +105,9 @@ struct TermBlock {
     }
   };
 
-  HWY_FLATTEN void differentiate_rows(Triples slopes, W* out) const {
+  HWY_FLATTEN void differentiate_rows(Triples slopes, W* out, int64_t out_pitch) const {
     const auto [half_means, scales, shifts] = slopes.arrays();
-    for (int64_t r = 0; r < rows; ++r, out += width) {
+    for (int64_t r = 0; r < rows; ++r, out += out_pitch) {
       const Slopes own{half_means[r], scales[r], shifts[r]};
       const W* const row = data + r * pitch;
       const int64_t next_block = rows * pitch * int64_t{sizeof(W)};
@@ -117,13 +118,13 @@ struct TermBlock {
     }
   }
 
-  HWY_FLATTEN void differentiate_columns(Triples slopes, W* out) const {
+  HWY_FLATTEN void differentiate_columns(Triples slopes, W* out, int64_t out_pitch) const {
     const std::array<double*, 3> arrays = slopes.arrays();
-    for_lanes<double>(width, [arrays, out, *this](auto at) {
+    for_lanes<double>(width, [arrays, out, out_pitch, *this](auto at) {
       const Slopes own{load(arrays[0], at), load(arrays[1], at), load(arrays[2], at)};
       for (int64_t r = 0; r < rows; ++r) {
         prefetch(data + r * pitch + at.i, rows * pitch * int64_t{sizeof(W)});
-        own.apply(data + r * pitch, at, out + r * width);
+        own.apply(data + r * pitch, at, out + r * out_pitch);
       }
     });
   }

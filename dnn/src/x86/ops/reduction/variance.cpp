@@ -87,6 +87,8 @@ class DispersionPasses {
 
  private:
   static constexpr int64_t kMergedAtOnce = 64;
+  // Shorter rows are turned. Writing has to turn them back, and needs no sum across lanes.
+  static constexpr int64_t kTinyToSum = 16, kTinyToWrite = 8;
   // The gap keeps the three arrays in different sets of the cache.
   static constexpr int64_t kPitch = FoldCut::kWidest + 3 * kLine / sizeof(double);
 
@@ -100,7 +102,9 @@ class DispersionPasses {
 
   static Triples triples_in(Room& room) { return {room.data(), kPitch}; }
   int64_t task_bytes() const { return cut_.task_size() * 2 * int64_t{sizeof(W)}; }
-  bool turns() const { return job_.along_rows && job_.steps.extent < FoldCut::kTinyRow; }
+  bool has_rows_below(int64_t length) const {
+    return job_.along_rows && job_.steps.extent < length;
+  }
 
   /// Calls `f(place)` for the terms of a task, in blocks that fit Staged if they are `staged`.
   template <class F>
@@ -136,7 +140,8 @@ class DispersionPasses {
       f(place.offset + r * place.pitch, r * place.width, place.width);
   }
 
-  HWY_INLINE TermBlock<W> read(const Place& place, Staged& staged, Staged& turned) const {
+  HWY_INLINE TermBlock<W> read(const Place& place, bool turns, Staged& staged,
+                               Staged& turned) const {
     TermBlock<W> block{src_.at(place.offset).template as<W>(), place.rows, place.width, place.pitch,
                        job_.along_rows};
     if (block.data == nullptr) {
@@ -146,7 +151,7 @@ class DispersionPasses {
       block.data = staged.data();
       block.pitch = place.width;
     }
-    if (!turns()) return block;
+    if (!turns) return block;
     const int64_t bytes = place.rows * place.width * size_of(src_.dtype);
     for (int64_t byte = bytes; byte < 2 * bytes; byte += kLine)
       prefetch(src_.at(place.offset).data, byte);
@@ -175,7 +180,7 @@ class DispersionPasses {
     for (double* const sums : {arrays[1], arrays[2]}) std::fill_n(sums, lanes * cut_.repeat, 0);
     bool is_first = true;
     for_each_place(task, src_.template as<W>() == nullptr, [&](const Place& place) {
-      const TermBlock<W> block = read(place, staged, turned);
+      const TermBlock<W> block = read(place, has_rows_below(kTinyToSum), staged, turned);
       if (std::exchange(is_first, false)) {
         const int64_t apart = block.has_output_for_each_row ? block.pitch : 1;
         for (int64_t i = 0; !has_centers && i < lanes; ++i) arrays[0][i] = block.data[i * apart];
@@ -237,9 +242,15 @@ class DispersionPasses {
                       bool streams) const {
     Staged staged, turned;
     for (double* const values : slopes.arrays()) repeat(values, task.lanes);
-    for_each_place(task, /*staged=*/true, [&](const Place& place) {
-      read(place, staged, turned).differentiate(slopes, turns() ? turned.data() : staged.data());
-      if (turns())
+    const bool turns = has_rows_below(kTinyToWrite);
+    W* const direct = streams || turns ? nullptr : grad_src.as<W>();
+    for_each_place(task, /*staged=*/direct == nullptr, [&](const Place& place) {
+      const TermBlock<W> block = read(place, turns, staged, turned);
+      W* const buffer = turns ? turned.data() : staged.data();
+      block.differentiate(slopes, direct != nullptr ? direct + place.offset : buffer,
+                          direct != nullptr ? block.pitch : block.width);
+      if (direct != nullptr) return;
+      if (turns)
         transpose_words(turned.data(), place.rows, place.width, place.rows, staged.data(),
                         place.width);
       for_each_row(place, [&](int64_t offset, int64_t i, int64_t count) {

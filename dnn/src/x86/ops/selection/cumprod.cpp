@@ -8,7 +8,7 @@
 // and `after`. A task takes a panel, which is a whole line or a strip of lines that lie side by
 // side, and cuts it into tiles that fit the first-level cache. On the way down it keeps only the
 // products at the top of each tile. On the way up it makes the rest of them again, a tile at a
-// time. So it writes nothing to memory but the gradient.
+// time. So it writes nothing to memory but the gradient. Tiny lines are turned (see turning.h).
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -79,9 +79,11 @@ struct ProductScans {
   }
 
  private:
-  /// As times_unless_zero.
+  /// As times_unless_zero. The branch keeps the test out of the chain from row to row.
   HWY_INLINE static Doubles times(Doubles a, Doubles b) {
-    return select(a == 0 || b == 0, Doubles(0), a * b);
+    const Doubles plain = a * b;
+    if (HWY_LIKELY((!is_nan(plain)).all())) return plain;
+    return select(a == 0 || b == 0, Doubles(0), plain);
   }
 
   /// Each element turns the carry c into term + factor c. Two such steps make another, so they can
@@ -168,12 +170,9 @@ class ProductGradient {
     if (count == 0) return;
     const int64_t chunk = even_chunk(call_.device, count, panels_.width * lines_.length * 32);
     parallel_work(call_.device, count, chunk, [&](int worker, int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; i += panels_.together) {
-        const int64_t column = i % panels_.strips * panels_.width;
-        differentiate(i / panels_.strips * lines_.length * lines_.inner + column,
-                      std::min(panels_.width, lines_.inner - column),
-                      std::min(panels_.together, end - i), panels_.tops + worker * panels_.room);
-      }
+      const bool turns = lines_.inner == 1 && lines_.length < kTurnedBelow;
+      turns ? take_tiny_lines(begin, end)
+            : take_panels(begin, end, panels_.tops + worker * panels_.room);
       if (stream_) hwy::FlushStream();
     });
   }
@@ -184,6 +183,42 @@ class ProductGradient {
   struct Tile {
     int64_t offset, rows, width;
   };
+
+  static constexpr int64_t kTurnedBelow = 40;
+
+  void take_panels(int64_t begin, int64_t end, double* tops) const {
+    for (int64_t i = begin; i < end; i += panels_.together) {
+      const int64_t column = i % panels_.strips * panels_.width;
+      differentiate(i / panels_.strips * lines_.length * lines_.inner + column,
+                    std::min(panels_.width, lines_.inner - column),
+                    std::min(panels_.together, end - i), tops);
+    }
+  }
+
+  HWY_FLATTEN void take_tiny_lines(int64_t begin, int64_t end) const {
+    alignas(kLine) Buffer staged, x, grad, out;
+    alignas(kLine) std::array<double, ProductPanels::kTile> before;
+    alignas(kLine) std::array<double, 2 * ProductPanels::kWidest> carries;
+    const int64_t length = lines_.length;
+    const int64_t most = std::min(ProductPanels::kTile / length / 16 * 16, ProductPanels::kWidest);
+    for (int64_t line = begin; line < end; line += most) {
+      const int64_t count = std::min(most, end - line);
+      const Tile tile{line * length, count * length, 1};
+      const auto turn = [&](const ConstTensorND& tensor, Buffer& turned) {
+        const W* const values = read(tensor, tile, tile.rows, staged).data;
+        transpose_words(values, length, count, length, turned.data(), count);
+        return TileRows<W>{turned.data(), count, 0};
+      };
+      const ProductScans<W> scans{length, count, call_.problem.exclusive, turn(call_.in.src, x),
+                                  before.data()};
+      std::fill_n(carries.begin(), count, 1);
+      scans.go_down(carries.data());
+      std::fill_n(carries.begin(), count, 0);
+      scans.go_up(turn(call_.in.grad_dst, grad), carries.data(), out.data());
+      transpose_words(out.data(), count, length, count, staged.data(), length);
+      write(staged, tile);
+    }
+  }
 
   /// Takes `count` panels, which are in one tile if there are several.
   HWY_FLATTEN void differentiate(int64_t start, int64_t width, int64_t count, double* tops) const {

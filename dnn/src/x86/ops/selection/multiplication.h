@@ -53,6 +53,7 @@ struct Multiplication {
   template <bool kReverse, class Out>
   HWY_INLINE static W scan(const Stored* in, Out* out, int64_t count, W base, bool exclusive,
                            bool stream) {
+    if (count < 8) return scan_singly<kReverse>(in, out, count, base, exclusive);
     stream = stream && address_of(kReverse ? out + count : out) % (kLanes<W> * sizeof(Out)) == 0;
     Lanes<W> carry = base;
     int64_t done = 0;
@@ -68,13 +69,27 @@ struct Multiplication {
       put((kReverse ? reversed(result) : result).v, out + at.i, stream);
       carry = carry * last_of(products);
     }
-    W product = hn::GetLane(carry.v);
-    for (; done < count; ++done) {
-      const int64_t at = kReverse ? count - done - 1 : done;
-      const W before = std::exchange(product, product * in[at]);
-      out[at] = static_cast<Out>(exclusive ? before : product);
+    const int64_t rest = kReverse ? 0 : done;
+    return scan_singly<kReverse>(in + rest, out + rest, count - done, hn::GetLane(carry.v),
+                                 exclusive);
+  }
+
+  /// Turning goes by fours, so lines of 5 to 7 would cost as much as those of 8.
+  static bool turns(int64_t length) requires std::is_floating_point_v<W> {
+    return length <= 4 || (length >= 8 && length < 24);
+  }
+
+  /// In place. Element j of line i is at `values[j * pitch + i]`.
+  static void scan_turned(Stored* values, int64_t length, int64_t pitch, int64_t lines,
+                          bool exclusive, bool reverse) {
+    for (int64_t line = 0; line < lines; line += kLanes<W>) {
+      Lanes<W> product = 1;
+      for (int64_t done = 0; done < length; ++done) {
+        Stored* const at = values + (reverse ? length - 1 - done : done) * pitch + line;
+        const Lanes<W> before = std::exchange(product, product * get(at));
+        put((exclusive ? before : product).v, at, /*stream=*/false);
+      }
     }
-    return product;
   }
 
   static Summary summarize(const Stored* in, int64_t count) {
@@ -88,6 +103,17 @@ struct Multiplication {
 
  private:
   using Places = hn::RebindToSigned<Tag<W>>;
+
+  template <bool kReverse, class Out>
+  HWY_INLINE static W scan_singly(const Stored* in, Out* out, int64_t count, W product,
+                                  bool exclusive) {
+    for (int64_t done = 0; done < count; ++done) {
+      const int64_t at = kReverse ? count - done - 1 : done;
+      const W before = std::exchange(product, product * in[at]);
+      out[at] = static_cast<Out>(exclusive ? before : product);
+    }
+    return product;
+  }
 
   template <class At>
   HWY_INLINE static Lanes<W> factors_at(const Stored* in, At at) {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "common/ops/selection/scanning.h"
-#include "x86/simd/casts.h"
+#include "x86/simd/turning.h"
 
 // The scans of Cumsum and Cumprod. A scan does little arithmetic, so the aim is to read and write
 // memory once, on all threads. How the work is cut depends on the lines, which are the elements
@@ -16,6 +16,7 @@
 // - If there are many contiguous lines, a task takes whole ones. Within a vector, combining with a
 //   copy that is shifted by one lane, then by two and so on, gives the running results. Only one
 //   step for each vector, that of the carry, waits for the vector before.
+//   An operation may have tiny lines turned (see turning.h), so that they lie side by side.
 // - A few long lines are cut into blocks that fit a core's cache. A block needs the summary of all
 //   those before it. So a thread first summarises its own block, waits for the carry, and passes
 //   the new carry on at once. Only then does it write the results, reading the block from its
@@ -33,7 +34,8 @@
 //   template <bool kReverse>
 //   static Total<W> scan(const W* in, W* out, int64_t count, Total<W> base, exclusive, stream);
 //
-// `scan` carries on from `base`, and returns the base for what follows. `out` may be `in`.
+// `scan` carries on from `base`, and returns the base for what follows. `out` may be `in`. An
+// operation that has lines turned also has `turns(length)`, which says which, and `scan_turned`.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -104,6 +106,43 @@ class ColumnScan {
   int64_t width_ = 0, rows_ = 0;
 };
 
+/// The running results of up to kMost lines that lie side by side. They start again after every
+/// `length` rows.
+template <class Operation, int kMost, class W = typename Operation::Number>
+struct NarrowScan {
+  int64_t width, length;
+  bool exclusive;
+  int64_t rows_left = 0;
+  std::array<Total<W>, kMost> running{};
+
+  HWY_NOINLINE void take(const W* in, W* out, int64_t rows, int64_t pitch) {
+    // Local copies can stay in registers.
+    Total<W> totals[kMost];
+#pragma GCC unroll 8
+    for (int i = 0; i < kMost; ++i) totals[i] = running[i];
+    const int64_t lines = width;
+    const bool skips_own = exclusive;
+    int64_t left = rows_left;
+    for (int64_t at = 0; at != rows * pitch; at += pitch) {
+      if (left-- == 0) {
+        left = length - 1;
+#pragma GCC unroll 8
+        for (Total<W>& total : totals) total = ColumnScan<Operation>::kNothing;
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kMost; ++i) {
+        if (i == lines) break;
+        const Total<W> before = totals[i];
+        totals[i] = combine<Total<W>>(Operation::kReduction, before, in[at + i]);
+        out[at + i] = static_cast<W>(skips_own ? before : totals[i]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kMost; ++i) running[i] = totals[i];
+    rows_left = left;
+  }
+};
+
 /// Runs one call. A tensor whose elements are not of the size of the operation's numbers is
 /// converted through a buffer, a tile of up to kTile elements at a time.
 template <class Operation>
@@ -123,10 +162,16 @@ class Scanner {
 
   void run() const {
     if (lines_.count() == 0) return;
+    if constexpr (!ColumnScan<Operation>::kHasPieces) {
+      if (lines_.inner > 1 && lines_.inner <= kNarrow) return scan_narrow_columns();
+    }
     if (lines_.inner > 1) return scan_columns();
     if (lines_.length > kBlock && lines_.outer < 64) return scan_few_lines();
     const int64_t chunk = even_chunk(device_, lines_.outer, lines_.length * 16);
     in_parallel(lines_.outer, chunk, [&](int64_t begin, int64_t end) {
+      if constexpr (requires { Operation::turns(0); }) {
+        if (Operation::turns(lines_.length)) return scan_tiny_lines(begin, end);
+      }
       if (lines_.length < 256) return scan_short_lines(begin, end);
       for (int64_t line = begin; line < end; ++line)
         scan(line * lines_.length, lines_.length, kNothing);
@@ -139,6 +184,7 @@ class Scanner {
   static constexpr W kNothing = ColumnScan<Operation>::kNothing;
   static constexpr int64_t kTile = ColumnScan<Operation>::kWidest;
   static constexpr int64_t kBlock = kTaskBytes / 2 / sizeof(W);  // It stays in a core's cache.
+  static constexpr int kNarrow = 8;
   using Buffer = std::array<W, kTile>;
 
   void in_parallel(int64_t size, int64_t chunk, FunctionRef<void(int64_t, int64_t)> body) const {
@@ -198,6 +244,16 @@ class Scanner {
     }
   }
 
+  void scan_tiny_lines(int64_t begin, int64_t end) const {
+    TurnedRows<W> tile(lines_.length);
+    for (int64_t line = begin; line < end; line += tile.pitch()) {
+      const int64_t count = std::min(tile.pitch(), end - line);
+      tile.load(src_.at(line * lines_.length), count);
+      Operation::scan_turned(tile.data(), lines_.length, tile.pitch(), count, exclusive_, reverse_);
+      tile.store(run_of(dst_).at(line * lines_.length), count, stream_);
+    }
+  }
+
   /// Several lines make a tile. Their ends would break up streamed cache lines, so a Writer joins
   /// them.
   void scan_short_lines(int64_t begin, int64_t end) const {
@@ -247,6 +303,25 @@ class Scanner {
           scan(offset, count, value_of(base));
           if (stream_) hwy::FlushStream();
         });
+  }
+
+  /// A few lines side by side would leave a vector part empty, and each row would wait for the last
+  /// to pass through memory. So each has a register.
+  void scan_narrow_columns() const {
+    const int64_t width = lines_.inner, length = lines_.length, together = kTile / width;
+    const int64_t chunk = even_chunk(device_, lines_.outer, length * width * 16);
+    in_parallel(lines_.outer, chunk, [&](int64_t begin, int64_t end) {
+      const int64_t all = (end - begin) * length;
+      NarrowScan<Operation, kNarrow> columns{width, length, exclusive_};
+      for (int64_t done = 0; done < all; done += together) {
+        const int64_t rows = std::min(together, all - done);
+        const int64_t first = place(0, 1, rows) * width;
+        transform((begin * length + place(done, rows, all)) * width, rows * width,
+                  [&](const W* in, W* out) {
+                    columns.take(in + first, out + first, rows, reverse_ ? -width : width);
+                  });
+      }
+    });
   }
 
   void scan_columns() const {

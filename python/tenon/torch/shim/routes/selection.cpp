@@ -88,6 +88,17 @@ Result<Tensor> running_total(const Call& call, const Tensor& x, int64_t dim,
   return result;
 }
 
+Result<Tensor> running_product(const Call& call, const Tensor& x, int64_t dim,
+                               std::optional<ScalarType> asked) {
+  // PyTorch shares out a few lines that lie side by side, where Tenon gives them all to one thread.
+  constexpr int64_t kFewLines = 8;
+  const std::optional<int> axis = axis_of(x, dim);
+  if (!call.always() && axis && x.is_cpu() && x.stride(*axis) > 1 &&
+      x.numel() <= kFewLines * x.size(*axis))
+    return Decline::slower;
+  return running_total<Cumprod>(call, x, dim, asked);
+}
+
 int64_t count_of_nonzeros(const Call& call, const ConstTensorND& x) {
   const Tensor count = call.empty({}, at::kLong);
   call.run(CountNonZero{}, {x}, {output(count)});
@@ -158,7 +169,7 @@ void add_routes(Table& table) {
   table.add<value_and_position<Argmax>, ops::max_dim, ops::max_dim_max>(kRule);
   table.add<value_and_position<Argmin>, ops::min_dim, ops::min_dim_min>(kRule);
   table.add<running_total<Cumsum>, ops::cumsum, ops::cumsum_, ops::cumsum_out>(rules::kScan);
-  table.add<running_total<Cumprod>, ops::cumprod, ops::cumprod_, ops::cumprod_out>(rules::kScan);
+  table.add<running_product, ops::cumprod, ops::cumprod_, ops::cumprod_out>(rules::kScan);
   table.add<nonzero, ops::nonzero, ops::nonzero_out>(kRule);
   table.add<masked_select, ops::masked_select, ops::masked_select_out>(kRule);
   table.add<unique_values, ops::_unique2>(kRule);
