@@ -82,16 +82,13 @@ struct TensorScan {
 
   template <int kCount>
   __device__ void store(const ScanPlaces& at, const S (&values)[kCount]) const {
-    W results[kCount];
-#pragma unroll
-    for (int k = 0; k < kCount; ++k) results[k] = value_of(values[k]);
     visit_scanned<W>(dst_dtype, [&]<class T>(T) {
       if constexpr (!std::is_same_v<T, Flag> && (kNarrows || sizeof(T) == 8)) {
 #pragma unroll
         for (int k = 0; k < kCount; ++k) {
           if (k < at.count)
             static_cast<T*>(dst)[at.offset + k * at.stride] =
-                narrow<T>(static_cast<Wide<T>>(results[k]));
+                narrow<T>(static_cast<Wide<T>>(value_of(values[k])));
         }
       }
     });
