@@ -105,7 +105,7 @@ std::vector<Answer<CtcLoss>> answers() {
            {precisely({}, {(2. / 2 + 3. / 1) / 2})}},
           {"probabilities far below f64",
            {},
-           {f32({2, 1, 2}, {-1e30F, -2000, -3000, -kInf}), i64({1, 1}, {1}), i64({1}, {2}),
+           {f32({2, 1, 2}, {-kInf, -2000, -3000, -1e30F}), i64({1, 1}, {1}), i64({1}, {2}),
             i64({1}, {1})},
            {precisely({}, {5000}), f32({2, 1, 2}, {0, -1, -1, 0})},
            kWithGradient}};

@@ -28,7 +28,8 @@
 // each sum, and have an error that grows with their size: in f32, a thousand frames leave the
 // gradient three digits. So the kernels keep a probability as a chance: fraction * 2^exponent, in
 // two floats. The fraction keeps all its digits, and a sum takes only a few shifts and products.
-// The exponent of a probability of 0 is -inf. A loss beyond about 2e38 counts as infinite in f32.
+// The exponent of a probability of 0 is -inf. In f32, exponents are exact up to a loss of 1e7.
+// Beyond that they round as logarithms would, and a loss beyond 2e38 counts as infinite.
 
 namespace tenon::detail {
 

@@ -74,9 +74,9 @@ struct Multiplication {
                                  exclusive);
   }
 
-  /// Turning goes by fours, so lines of 5 to 7 would cost as much as those of 8.
+  /// Turning goes by fours, so lines of 5 or 6 would cost as much as those of 8.
   static bool turns(int64_t length) requires std::is_floating_point_v<W> {
-    return length <= 4 || (length >= 8 && length < 24);
+    return length <= 4 || (length >= 7 && length < 24);
   }
 
   /// In place. Element j of line i is at `values[j * pitch + i]`.
