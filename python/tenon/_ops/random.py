@@ -4,7 +4,7 @@ There is no hidden state. The numbers follow from `seed` and `offset`, in row-ma
 layout. Each offset has a stream of its own, so adding 1 to it gives fresh numbers.
 """
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from tenon import _core
 from tenon._core import Handle
@@ -16,7 +16,20 @@ from tenon._typing import (
     ScalarLike,
 )
 
-__all__ = ["dropout", "dropout_backward", "random", "sample"]
+__all__ = ["dropout", "dropout_backward", "permutation", "random", "sample"]
+
+Distribution: TypeAlias = Literal[
+    "uniform",
+    "normal",
+    "bits",
+    "integer",
+    "bernoulli",
+    "exponential",
+    "truncated_normal",
+    "gamma",
+    "beta",
+    "poisson",
+]
 
 
 def random(
@@ -24,27 +37,77 @@ def random(
     *,
     seed: int,
     offset: ScalarLike | None = None,
-    distribution: Literal["uniform", "normal", "bits"] = "uniform",
+    distribution: Distribution = "uniform",
     low: float = 0,
     high: float = 1,
     mean: float = 0,
     std: float = 1,
+    lowest: int | None = None,
+    highest: int | None = None,
+    probability: float = 0.5,
+    rate: float = 1,
+    alpha: float = 1,
+    beta: float = 1,
+    probabilities: ArrayLike | None = None,
+    rates: ArrayLike | None = None,
+    alphas: ArrayLike | None = None,
+    betas: ArrayLike | None = None,
     dtype: DType | None = None,
     like: Array | None = None,
     handle: Handle | None = None,
     out: Array | None = None,
 ) -> Array:
-    """Uniform numbers from `low` up to `high`, normal ones by `mean` and `std`, or bits, as int32.
+    """Random numbers from a distribution, each of which reads only its own parameters:
+
+        uniform           from `low` up to `high`
+        normal            `mean` and `std`
+        bits              int32
+        integer           from `low` up to `high`; or beyond 2^53, from `lowest` to `highest`
+        bernoulli         `probability`
+        exponential       `rate`
+        truncated_normal  `mean` and `std`, from `low` to `high`
+        gamma             `alpha` and `rate`
+        beta              `alpha` and `beta`
+        poisson           `rate`
+
+    `probabilities`, `rates`, `alphas` and `betas` are arrays that broadcast to the result, and give
+    each element its own parameter.
 
     The same `seed` and `offset`, an int64, give the same numbers. `shape` and `dtype` default to
-    those of `out`, or else to a float32 scalar. `like` gives the library and the device, and
-    nothing else.
+    those of `out`, or else of such arrays, or else to a scalar of float32, or of int64 for
+    "integer". `like` gives the library and the device, and nothing else.
 
     >>> hex(random(seed=0, distribution="bits"))
     '0x6627e8d5'
+    >>> random(4, seed=0, distribution="integer", low=1, high=7).tolist()
+    [3, 6, 5, 4]
+    >>> random(seed=0, distribution="bernoulli", probabilities=[0.0, 1.0]).tolist()
+    [0.0, 1.0]
     """
-    parameters = distribution, seed, low, high, mean, std
-    return _core.Random((offset,), parameters, handle, out, dtype=dtype, shape=shape, like=like)
+    inputs = offset, probabilities, rates, alphas, betas
+    numbers = low, high, mean, std, lowest, highest, probability, rate, alpha, beta
+    parameters = distribution, seed, *numbers
+    return _core.Random(inputs, parameters, handle, out, dtype=dtype, shape=shape, like=like)
+
+
+def permutation(
+    size: int,
+    *,
+    seed: int,
+    offset: ScalarLike | None = None,
+    dtype: DType | None = None,
+    like: Array | None = None,
+    handle: Handle | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The numbers from 0 up to `size` in a random order, as int64 or int32.
+
+    `seed`, `offset` and `like` are as for `random`. `gather` with the result shuffles an array.
+
+    >>> permutation(4, seed=0).tolist()
+    [3, 2, 1, 0]
+    """
+    return _core.Permutation((offset,), (size, seed), handle, out, dtype=dtype, like=like)
 
 
 def dropout(

@@ -35,8 +35,72 @@ Case<Random> draw(const Random& param, const Shape& shape, DType dtype) {
   return made;
 }
 
+Random integers(int64_t lowest, int64_t highest) {
+  return {
+      .distribution = Distribution::integer, .seed = kSeed, .lowest = lowest, .highest = highest};
+}
+
+Random truncated(double low, double high) {
+  return {Distribution::truncated_normal, kSeed, low, high, 1, 2};
+}
+
+/// From e^lowest to e^highest, with each order of magnitude as likely as any other.
+Rng magnitudes(double lowest, double highest) {
+  return {[=](HostTensor& x, Generator& random) {
+    for (int64_t i = 0; i < x.numel(); ++i)
+      x.set(i, std::exp(lowest + (highest - lowest) * random.unit()));
+  }};
+}
+
+/// With a tensor for each parameter of a distribution that takes them.
+Case<Random> draw_each(Distribution kind, const Shape& shape, DType dtype, const Input& values) {
+  Case<Random> made = draw({kind, kSeed}, shape, dtype);
+  made.name += " from tensors";
+  if (kind == Distribution::bernoulli) made.inputs.probabilities = values;
+  if (kind == Distribution::beta) made.inputs.betas = values;
+  if (kind == Distribution::beta || kind == Distribution::gamma) made.inputs.alphas = values;
+  if (kind != Distribution::beta && kind != Distribution::bernoulli) made.inputs.rates = values;
+  return made;
+}
+
+const std::vector<Distribution> kWithTensors = {Distribution::bernoulli, Distribution::exponential,
+                                                Distribution::gamma, Distribution::beta,
+                                                Distribution::poisson};
+
+/// No case has a tolerance: the backends agree on every bit, and so on every rejection.
+std::vector<Case<Random>> draws_of_more_distributions() {
+  constexpr int64_t kQuarter = int64_t{1} << 62;
+  std::vector<Case<Random>> all = {
+      draw(integers(INT64_MIN, INT64_MAX), {131}, DType::i64),
+      draw(integers(INT64_MIN, kQuarter - 1), {1031}, DType::i64),
+      draw(integers(INT32_MIN, INT32_MAX), {131}, DType::i32),
+      draw(integers(0, 66'100'000), {1031}, DType::i32),  // One word in 66 is rejected.
+      draw(integers(-128, 127), {131}, DType::i8),
+      draw(integers(-300, 5), {131}, DType::i16),
+      draw(integers(7, 7), {3}, DType::u8),
+      draw(integers(0, 9), {20001}, DType::i64),
+      draw({.distribution = Distribution::gamma, .alpha = 3}, {5001}, DType::f32),
+      draw({.distribution = Distribution::gamma, .alpha = 1e-300}, {37}, DType::f64),
+      draw({.distribution = Distribution::poisson, .rate = 1e19}, {37}, DType::i64),
+      draw({.distribution = Distribution::poisson, .rate = 16}, {131}, DType::i32)};
+  for (const DType dtype : kAllDTypes)
+    all.push_back(
+        draw({.distribution = Distribution::bernoulli, .probability = 0.3}, {131}, dtype));
+  for (const auto& [low, high] :
+       {std::pair{-3.0, 5.0}, {0, 2}, {9, kInf}, {-kInf, -1e6}, {40, 40.1}})
+    all.push_back(draw(truncated(low, high), {531}, low == 9 ? DType::bf16 : DType::f64));
+  for (const Distribution kind : kWithTensors) {
+    all.push_back(draw({kind, kSeed}, {0, 3}, DType::f32));
+    all.push_back(draw_each(kind, {3, 347}, DType::f32, data({3, 347}, magnitudes(-5, 5))));
+    all.push_back(draw_each(kind, {40, 3}, DType::f16, data({3}, magnitudes(-5, 5))));
+    all.push_back(draw_each(kind, {3, 40}, DType::bf16, data({3, 1}, magnitudes(-5, 5))));
+    all.push_back(draw_each(kind, {531}, DType::f64, data({531}, magnitudes(-690, 690))));
+  }
+  return all;
+}
+
 std::vector<Case<Random>> draws() {
-  std::vector<Case<Random>> all;
+  std::vector<Case<Random>> all = draws_of_more_distributions();
   for (const Distribution kind :
        {Distribution::uniform, Distribution::normal, Distribution::bits}) {
     for (const Shape& shape : {Shape{}, Shape{3, 0}, Shape{64}, Shape{70001}}) {
@@ -53,9 +117,16 @@ std::vector<Case<Random>> draws() {
 }
 
 Case<Random> generate_draw(Generator& random) {
-  const Random param{static_cast<Distribution>(random.between(0, 2)), random.bits()};
+  const auto kind = static_cast<Distribution>(random.between(0, 9));
+  Random param{kind, random.bits()};
+  if (kind == Distribution::integer) param.highest = INT64_MAX >> random.between(0, 62);
   const Shape shape = random_shape(random, 1, 4);
-  Case<Random> made = draw(param, shape, one_of(random, kFloats));
+  const DType dtype = kind == Distribution::integer ? DType::i64 : one_of(random, kFloats);
+  Case<Random> made = draw(param, shape, dtype);
+  if (std::ranges::count(kWithTensors, kind) > 0 && random.chance(0.7)) {
+    const Shape own(shape.from(static_cast<int>(random.between(0, shape.size()))));
+    made = draw_each(kind, shape, dtype, data(own, magnitudes(-3, 4)));
+  }
   if (random.chance(0.3)) made.inputs.offset.reset();
   return made;
 }
@@ -119,12 +190,40 @@ void moments(const Handle& handle, Generator& random) {
       "the covariance of neighbours", kCount - 1, [&](int64_t i) { return z(i) * z(i + 1); }, 0, 1);
 }
 
-void refuses_dtypes(const Handle& handle, Generator& /*random*/) {
+/// python/tests/test_distributions.py holds whole distributions against SciPy's.
+void means_of_more_distributions(const Handle& handle, Generator& random) {
+  const auto expect = [&](Random param, DType dtype, double mean, double variance) {
+    param.seed = random.bits();
+    const HostTensor x = drawn(handle, param, 500, dtype);
+    expect_mean(
+        "the mean of " + to_string(param), x.numel(), [&](int64_t i) { return x.get(i); }, mean,
+        variance);
+  };
+  expect(integers(1, 6), DType::u8, 3.5, 35.0 / 12);
+  expect({.distribution = Distribution::bernoulli, .probability = 0.2}, DType::boolean, 0.2, 0.16);
+  expect({.distribution = Distribution::exponential, .rate = 4}, DType::f32, 0.25, 1.0 / 16);
+  expect(truncated(1, kInf), DType::f32, 2.595769, 1.453521);
+  expect({.distribution = Distribution::gamma, .rate = 2, .alpha = 0.5}, DType::f32, 0.25, 0.125);
+  expect({.distribution = Distribution::beta, .alpha = 2, .beta = 6}, DType::f32, 0.25, 1.0 / 48);
+  expect({.distribution = Distribution::poisson, .rate = 3}, DType::i32, 3, 3);
+  expect({.distribution = Distribution::poisson, .rate = 1e14}, DType::i64, 1e14, 1e14);
+}
+
+void refuses_results(const Handle& handle, Generator& /*random*/) {
   expect_refusal("Random: dst i32[2] must be a float", [&] { drawn(handle, {}, 2, DType::i32); });
   expect_refusal("Random: the range from 0 to 70000 is too wide for f16",
                  [&] { drawn(handle, {.high = 70000}, 2, DType::f16); });
   expect_refusal("Random: no bf16 lies from 257 up to 258",
                  [&] { drawn(handle, {.low = 257, .high = 258}, 2, DType::bf16); });
+  expect_refusal("Random: no bf16 lies from 256.5 to 257",
+                 [&] { drawn(handle, truncated(256.5, 257), 2, DType::bf16); });
+  expect_refusal("Random: dst of u8 must be of an integer dtype that holds 0 and 256",
+                 [&] { drawn(handle, integers(0, 256), 2, DType::u8); });
+  expect_refusal("Random: rates f32[2] does not broadcast to [3]", [&] {
+    run(handle, Random{Distribution::gamma}, {.rates = zeros({2}), .alphas = zeros({3})});
+  });
+  expect_refusal("Random: dst u8[2] must be a float, i32 or i64",
+                 [&] { drawn(handle, {Distribution::poisson}, 2, DType::u8); });
 }
 
 const HintsOf<Random> kOneBlock = {LayoutHint{{}, Shape{4}}};
@@ -150,7 +249,39 @@ const bool kRandomRegistered = register_spec<Random>({
                  {},
                  {precisely({4}, {0.991137489, -0.924662793, -0.617609112, -0.482068392})},
                  kOneBlock,
-                 rounded_once(8)}},
+                 rounded_once(8)},
+                {"integer",
+                 {.distribution = Distribution::integer, .low = -50, .high = 50},
+                 {},
+                 {i64({4}, {-11, 38, 23, 10})},
+                 kOneBlock},
+                {"bernoulli",
+                 {.distribution = Distribution::bernoulli, .probability = 0.7},
+                 {},
+                 {f32({4}, {1, 0, 0, 1})},
+                 kOneBlock},
+                {"probabilities out of range",
+                 {Distribution::bernoulli},
+                 {.probabilities = f32({4}, {kNaN, 2, -1, 1})},
+                 {f32({4}, {0, 1, 0, 1})}},
+                {"exponential",
+                 {.distribution = Distribution::exponential, .rate = 2},
+                 {},
+                 {precisely({4}, {0.459338701, 0.0636212062, 0.153457737, 0.250865343})},
+                 kOneBlock,
+                 rounded_once(4)},
+                {"rates out of range",
+                 {Distribution::poisson},
+                 {.rates = f32({4}, {kNaN, kInf, -1, 0})},
+                 {f32({4}, {kNaN, kNaN, kNaN, 0})},
+                 {},
+                 kEqual},
+                {"alphas out of range",
+                 {Distribution::gamma},
+                 {.alphas = f32({4}, {kNaN, kInf, -1, 0})},
+                 {filled({4}, kNaN)},
+                 {},
+                 kEqual}},
     .layout_errors = {{{}, {zeros({}, DType::i32)}, "offset i32[] must be i64[]"},
                       {{.low = 1}, {}, "low = 1 must be less than high = 1"},
                       {{.high = kInf}, {}, "the range from 0 to inf is too wide for f32"},
@@ -159,11 +290,30 @@ const bool kRandomRegistered = register_spec<Random>({
                        "mean = inf must be finite"},
                       {{.distribution = Distribution::normal, .std = -1},
                        {},
-                       "std = -1 must be finite and at least 0"}},
+                       "std = -1 must be finite and at least 0"},
+                      {integers(1, 0), {}, "there is no integer from 1 to 0"},
+                      {{.distribution = Distribution::integer, .high = 2.5},
+                       {},
+                       "high = 2.5 must be a whole number within 2^53 of 0"},
+                      {truncated(1, 1), {}, "low = 1 must be less than high = 1"},
+                      {{.distribution = Distribution::truncated_normal, .std = 0},
+                       {},
+                       "std = 0 must be above 0"},
+                      {{.distribution = Distribution::bernoulli, .probability = 2},
+                       {},
+                       "probability = 2 must be from 0 to 1"},
+                      {{.distribution = Distribution::beta, .beta = 0},
+                       {},
+                       "beta = 0 must be from 1e-300 to 1e+300"},
+                      {{}, {.rates = zeros({2})}, "the distribution uniform takes no rates"},
+                      {{Distribution::poisson},
+                       {.rates = zeros({2}, DType::i32)},
+                       "rates i32[2] must be a float"}},
     .laws = {{"bits are those of Philox", bits_are_philox},
              {"uniform values stay in range", uniform_stays_in_range},
              {"moments", moments},
-             {"dtypes that are refused", refuses_dtypes}},
+             {"the means of more distributions", means_of_more_distributions},
+             {"results that are refused", refuses_results}},
 });
 
 /// No value is near zero, so any difference between masks shows.

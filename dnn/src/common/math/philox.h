@@ -38,9 +38,34 @@ struct Philox {
     return word >> (i % 2 * 16) & 0xffff;
   }
 
+  /// One of the 32-bit draws of the stream, which are its words in order.
+  TENON_HOST_DEVICE constexpr uint32_t word(uint64_t position) const {
+    const Block x = (*this)[position / 4];
+    const uint64_t i = position % 4;
+    return i < 2 ? (i == 0 ? x.words[0] : x.words[1]) : i == 2 ? x.words[2] : x.words[3];
+  }
+
+  /// One of the 64-bit draws of the stream. Its low word comes first.
+  TENON_HOST_DEVICE constexpr uint64_t long_draw(uint64_t position) const {
+    const Block x = (*this)[position / 2];
+    return position % 2 == 0 ? join(x.words[0], x.words[1]) : join(x.words[2], x.words[3]);
+  }
+
+  TENON_HOST_DEVICE static constexpr uint64_t join(uint32_t low_word, uint32_t high_word) {
+    return uint64_t{high_word} << 32 | low_word;
+  }
   TENON_HOST_DEVICE static constexpr uint32_t low(uint64_t x) { return static_cast<uint32_t>(x); }
   TENON_HOST_DEVICE static constexpr uint32_t high(uint64_t x) { return low(x >> 32); }
 };
+
+/// The high half of a * b. For a random `a`, that is a number below `b`.
+TENON_HOST_DEVICE inline uint64_t high_product(uint64_t a, uint64_t b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return __extension__(static_cast<unsigned __int128>(a) * b >> 64);
+#endif
+}
 
 /// The stream of a call, whose offset lies in the device's memory, if anywhere.
 struct PhiloxSource {

@@ -11,7 +11,8 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 class VectorPhilox {
  public:
   static constexpr int kChains = 2;  // Independent ones hide a multiplication's latency.
-  static constexpr int64_t kWordsAtOnce = 4 * kChains * kLanes<uint64_t>;
+  static constexpr int64_t kBlocksAtOnce = kChains * kLanes<uint64_t>;
+  static constexpr int64_t kWordsAtOnce = 4 * kBlocksAtOnce;
 
   explicit VectorPhilox(const Philox& philox) : offset_(philox.offset) {
     for (uint32_t round = 0; round < Philox::kRounds; ++round) {
@@ -25,20 +26,12 @@ class VectorPhilox {
     auto* pairs = static_cast<uint64_t*>(words);
     Words counter = hn::Iota(kTag, block);
     for (int64_t done = 0; done < count; done += kWordsAtOnce) {
-      std::array<std::array<Words, 4>, kChains> chains;
+      Chains chains;
       for (auto& x : chains) {
-        x = {counter, hn::ShiftRight<32>(counter), hn::Set(kTag, offset_),
-             hn::Set(kTag, offset_ >> 32)};
+        x = start(counter);
         counter = hn::Add(counter, hn::Set(kTag, kLanes<uint64_t>));
       }
-      for (const auto& [key0, key1] : keys_) {
-        for (auto& x : chains) {
-          const Words first = product(x[0], Philox::kMultiplier0);
-          const Words second = product(x[2], Philox::kMultiplier1);
-          x = {hn::Xor(hn::ShiftRight<32>(second), hn::Xor(x[1], key0)), second,
-               hn::Xor(hn::ShiftRight<32>(first), hn::Xor(x[3], key1)), first};
-        }
-      }
+      run_rounds(chains);
       for (const auto& x : chains) {
         hn::StoreInterleaved2(join(x[0], x[1]), join(x[2], x[3]), kTag, pairs);
         pairs += 2 * kLanes<uint64_t>;
@@ -46,10 +39,46 @@ class VectorPhilox {
     }
   }
 
+  /// Computes the blocks whose numbers are `base + numbers[i]`, for at least `count` of them, in
+  /// multiples of kBlocksAtOnce. It calls `use(i, w, words)` with word w of a vector of blocks.
+  template <class Use>
+  HWY_INLINE void for_each_word(uint64_t base, const uint64_t* numbers, int64_t count,
+                                const Use& use) const {
+    for (int64_t done = 0; done < count; done += kBlocksAtOnce) {
+      Chains chains;
+      for (int c = 0; c < kChains; ++c) {
+        const Words number = hn::LoadU(kTag, numbers + done + c * kLanes<uint64_t>);
+        chains[c] = start(hn::Add(number, hn::Set(kTag, base)));
+      }
+      run_rounds(chains);
+      for (int c = 0; c < kChains; ++c) {
+        for (int w = 0; w < 4; ++w)
+          use(done + c * kLanes<uint64_t>, w, hn::And(chains[c][w], hn::Set(kTag, UINT32_MAX)));
+      }
+    }
+  }
+
  private:
   using Words = Vec<uint64_t>;
+  using Chains = std::array<std::array<Words, 4>, kChains>;
   static constexpr Tag<uint64_t> kTag{};
   static constexpr Tag<uint32_t> kHalves{};
+
+  HWY_INLINE std::array<Words, 4> start(Words counter) const {
+    return {counter, hn::ShiftRight<32>(counter), hn::Set(kTag, offset_),
+            hn::Set(kTag, offset_ >> 32)};
+  }
+
+  HWY_INLINE void run_rounds(Chains& chains) const {
+    for (const auto& [key0, key1] : keys_) {
+      for (auto& x : chains) {
+        const Words first = product(x[0], Philox::kMultiplier0);
+        const Words second = product(x[2], Philox::kMultiplier1);
+        x = {hn::Xor(hn::ShiftRight<32>(second), hn::Xor(x[1], key0)), second,
+             hn::Xor(hn::ShiftRight<32>(first), hn::Xor(x[3], key1)), first};
+      }
+    }
+  }
 
   HWY_INLINE static Words product(Words x, uint32_t multiplier) {
     return hn::MulEven(hn::BitCast(kHalves, x), hn::Set(kHalves, multiplier));

@@ -3,6 +3,8 @@
 #include "common/dispatch/kernel.h"
 #include "common/math/float_array.h"
 #include "common/math/philox.h"
+#include "common/ops/random/distributions.h"
+#include "common/plans/strided.h"
 #include "tenon/ops/random.h"
 
 namespace tenon::detail {
@@ -51,10 +53,25 @@ struct Problem<Random> {
   }
 
   DType dtype;
+  UniformIntegers integers{};
+  Support support{};
+  Truncation truncation{};
 
  private:
   Uniform<double> uniform_{};
 };
+
+/// A parameter of a distribution: a tensor, or if that has no data, one number for all elements.
+struct DrawParameter {
+  double number = 1;
+  ConstFloatArray tensor{};
+  Strided space{};  ///< The offsets in the tensor for the row-major positions of dst.
+
+  double at(int64_t position) const { return tensor.get(space.offset_at(position), number); }
+};
+
+/// Those of the call's distribution, in the order of variates-inl.h.
+std::array<DrawParameter, 2> parameters_of(const Call<Random>& call);
 
 /// Element i draws half i % 2 of word i / 2, and is multiplied by 0 if that is below `threshold`,
 /// or else by `scale`.

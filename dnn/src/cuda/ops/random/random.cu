@@ -1,5 +1,5 @@
 #include "common/ops/random/random.h"
-#include "cuda/device/vectors.cuh"
+#include "cuda/ops/random/draws.cuh"
 
 // Random and Dropout. Philox is a counter-based generator: it computes its n-th block of four
 // 32-bit words directly from n and the seed. Each thread computes the blocks for the positions of
@@ -10,12 +10,6 @@
 namespace tenon::detail {
 namespace cuda {
 namespace {
-
-constexpr int kBlockWords = 4;
-
-/// No fewer lanes than a block of Philox has words.
-template <class T>
-using DrawFormat = Format<T, sizeof(T) == 2 ? 2 * kBlockWords : kBlockWords>;
 
 template <class W>
 struct Drawing {
@@ -60,7 +54,7 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-void draw_random(const Call<Random>& call) {
+void draw_plainly(const Call<Random>& call) {
   const CudaDevice& gpu = gpu_of(call.device);
   const Random& op = call.param;
   const int64_t size = call.out.dst.layout.numel();
@@ -72,6 +66,18 @@ void draw_random(const Call<Random>& call) {
     launch(gpu, random_kernel<F>, grid_for(gpu, size, kThreads * F::kLanes), philox_of(call),
            drawing, call.out.dst, size);
   });
+}
+
+void draw_random(const Call<Random>& call) {
+  switch (call.param.distribution) {
+    case Random::Distribution::uniform:
+    case Random::Distribution::normal:
+    case Random::Distribution::bits: return draw_plainly(call);
+    case Random::Distribution::integer:
+    case Random::Distribution::bernoulli: return draw_whole_numbers(call);
+    case Random::Distribution::exponential: return draw_exponential(call);
+    default: return draw_by_rejection(call);
+  }
 }
 
 template <class F>

@@ -2,36 +2,60 @@
 
 #include <numbers>
 
+#include "common/ops/random/variates.h"
 #include "naive/numbers.h"
 
 namespace tenon::detail {
 namespace naive {
 namespace {
 
-uint32_t word_at(const Philox& philox, int64_t position) {
-  return philox[position / 4].words[position % 4];
+double normal_at(const Random& op, const Philox& philox, int64_t position) {
+  const double u = BoxMuller::u(philox.word(position & ~1));
+  const double angle = BoxMuller::half_turns(philox.word(position | 1)) * std::numbers::pi;
+  const double side = position % 2 == 0 ? std::cos(angle) : std::sin(angle);
+  return op.mean + op.std * std::sqrt(-2 * std::log(u)) * side;
 }
 
-double draw(const Call<Random>& call, const Philox& philox, int64_t position) {
-  const uint32_t word = word_at(philox, position);
+/// Any distribution but `integer`, whose values a double cannot hold.
+double draw(const Call<Random>& call, const Philox& philox, int64_t position, double first,
+            double second) {
+  const Problem<Random>& problem = call.problem;
+  const uint32_t word = philox.word(position);
   switch (call.param.distribution) {
     case Random::Distribution::bits: return static_cast<int32_t>(word);
+    case Random::Distribution::normal: return normal_at(call.param, philox, position);
+    case Random::Distribution::bernoulli: return Bernoulli::succeeds(word, first) ? 1 : 0;
     case Random::Distribution::uniform:
-      if (call.problem.dtype == DType::f64) return call.problem.uniform<double>()(word);
-      return call.problem.uniform<float>()(word);
+      return visit_wide(problem.dtype,
+                        [&]<class W>(W) -> double { return problem.uniform<W>()(word); });
+    case Random::Distribution::exponential:
+      return visit_wide(problem.dtype, [&]<class W>(W) -> double {
+        return variates::exponential_of(word, static_cast<W>(first), problem.support);
+      });
     default:
-      const double u = BoxMuller::u(word_at(philox, position & ~1));
-      const double angle = BoxMuller::half_turns(word_at(philox, position | 1)) * std::numbers::pi;
-      const double side = position % 2 == 0 ? std::cos(angle) : std::sin(angle);
-      return call.param.mean + call.param.std * std::sqrt(-2 * std::log(u)) * side;
+      return visit_rejecting(call.param.distribution, [&](auto kind) {
+        for (int attempt = 0;; ++attempt) {
+          const auto [value, is_final] = variates::attempt_at<kind>(
+              philox, position, attempt, first, second, problem.support, problem.truncation);
+          if (is_final) return is_half(problem.dtype) ? static_cast<float>(value.v) : value.v;
+        }
+      });
   }
 }
 
 void random(const Call<Random>& call) {
   const Philox philox = philox_of(call).open();
+  const std::array<DrawParameter, 2> parameters = parameters_of(call);
   int64_t position = 0;
   for_each_index(call.out.dst.layout.shape(), [&](const Dims& at) {
-    store_as(call.out.dst, at, draw(call, philox, position++));
+    if (call.param.distribution == Random::Distribution::integer) {
+      store_as(call.out.dst, at, call.problem.integers.at(philox, position));
+    } else {
+      store_as(
+          call.out.dst, at,
+          draw(call, philox, position, parameters[0].at(position), parameters[1].at(position)));
+    }
+    ++position;
   });
 }
 
@@ -41,7 +65,7 @@ void dropout(const Call<Op>& call) {
   const ConstTensorND& src = Problem<Op>::source(call.in);
   int64_t position = 0;
   for_each_index(src.layout.shape(), [&](const Dims& at) {
-    const uint32_t half = word_at(philox, position / 2) >> (position % 2 * 16) & 0xffff;
+    const uint32_t half = philox.word(position / 2) >> (position % 2 * 16) & 0xffff;
     const double factor = half < call.problem.threshold ? 0 : call.problem.scale;
     store_as(Problem<Op>::result(call.out), at, load_number(src, at) * factor);
     ++position;

@@ -1,8 +1,8 @@
 #include "common/ops/random/random.h"
 
+#include "x86/ops/random/draws.h"
 #include "x86/simd/casts.h"
 #include "x86/simd/math.h"
-#include "x86/simd/philox.h"
 
 // Random and Dropout. Philox computes each block of four random words from the seed and a counter
 // alone, with no state to pass on. So any thread can start at any element, a vector can compute a
@@ -13,42 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
-
-constexpr int64_t kDrawBlock = 512;
-
-/// Calls `use(first, count, draws)` for stretches of dst, with a Draw for each element. After the
-/// first, a stretch starts on a cache line, so that it can stream.
-template <class Draw, class Use>
-HWY_INLINE void for_each_draws(const Device& device, const PhiloxSource& source,
-                               const TensorND& dst, const Use& use) {
-  constexpr int64_t kPerBlock = sizeof(Philox::Block) / sizeof(Draw);
-  constexpr int64_t kPerWord = kPerBlock / std::extent_v<decltype(Philox::Block::words)>;
-  const Philox stream = source.open();
-  const int64_t head = bytes_to_alignment(dst.data, kLine) / dst.layout.element_size();
-  const int64_t chunk = even_chunk(device, dst.layout.numel(), 4 * sizeof(Draw), kDrawBlock);
-  parallel_for(device, dst.layout.numel(), chunk, [&](int64_t begin, int64_t end) {
-    const VectorPhilox philox(stream);
-    alignas(kLine) std::array<Draw, kDrawBlock + 2 * kPerWord * VectorPhilox::kWordsAtOnce> draws;
-    for (int64_t first = begin, last = begin + head; first < end;
-         first = last, last += kDrawBlock) {
-      const int64_t count = std::min(last, end) - first;
-      const int64_t skipped = first % kPerBlock;
-      philox.generate(first / kPerBlock, ceil_div(skipped + count, kPerWord), draws.data());
-      use(first, count, draws.data(), skipped);
-    }
-    hwy::FlushStream();
-  });
-}
-
-/// The tag of as many words as a vector has lanes of W.
-template <class W>
-using WordsFor = hn::Rebind<uint32_t, Tag<W>>;
-
-/// The top `bits` of each word, as a signed number.
-template <class W>
-HWY_INLINE auto top_bits(hn::Vec<WordsFor<W>> words, int bits) {
-  return hn::BitCast(hn::Rebind<int32_t, Tag<W>>(), hn::ShiftRightSame(words, 32 - bits));
-}
 
 template <class W>
 void to_uniform(const Uniform<W> plan, const uint32_t* words, int64_t count, W* values) {
@@ -92,7 +56,7 @@ void to_normal(W mean, W deviation, const uint32_t* words, int64_t count, W* val
   }
 }
 
-void random(const Call<Random>& call) {
+void draw_plainly(const Call<Random>& call) {
   const Random& param = call.param;
   const Run dst = run_of(call.out.dst);
   const bool stream = should_stream(call.out.dst);
@@ -112,6 +76,18 @@ void random(const Call<Random>& call) {
     });
   };
   for_each_draws<uint32_t>(call.device, philox_of(call), call.out.dst, use);
+}
+
+void random(const Call<Random>& call) {
+  switch (call.param.distribution) {
+    case Random::Distribution::uniform:
+    case Random::Distribution::normal:
+    case Random::Distribution::bits: return draw_plainly(call);
+    case Random::Distribution::integer: return draw_integers(call);
+    case Random::Distribution::bernoulli: return draw_bernoulli(call);
+    case Random::Distribution::exponential: return draw_exponential(call);
+    default: return draw_by_rejection(call);
+  }
 }
 
 template <class T, class W = Wide<T>>
