@@ -1,7 +1,7 @@
 """Quantization to 8 bits, and its imitation in floats for training.
 
 A float x stands for the level `clamp(round(x / scale) + zero_point)`, with ties to even. The shape
-of `scale` says which elements share one: a scalar serves all, and a vector has one for each position
+of `scale` says which elements share one: a scalar serves all, and a vector has one for each place
 along `axis`. With `block_size`, it has the shape of `src`, but one position on `axis` for each
 block. `zero_point` has the shape of `scale`.
 """
@@ -67,7 +67,7 @@ def dequantize(
     handle: Handle | None = None,
     out: Array | None = None,
 ) -> Array:
-    """`(src - zero_point) * scale`, the converse of `quantize`. `dtype` defaults to that of `scale`.
+    """`(src - zero_point) * scale`, which undoes `quantize`. `dtype` defaults to that of `scale`.
 
     >>> dequantize(quantize([1.0, 2.2], 0.5), 0.5).tolist()
     [1.0, 2.0]
