@@ -49,5 +49,17 @@ _NAMES = """
     take tan tan_ tanh tanh_ tanh_backward threshold_backward topk trunc trunc_ where zero_
 """
 
-OPERATORS = frozenset(_NAMES.split())
+_QUANTIZING = """
+    _fake_quantize_learnable_per_channel_affine _fake_quantize_learnable_per_channel_affine_backward
+    _fake_quantize_learnable_per_tensor_affine _fake_quantize_learnable_per_tensor_affine_backward
+    _fake_quantize_per_tensor_affine_cachemask_tensor_qparams
+    fake_quantize_per_channel_affine_cachemask fake_quantize_per_tensor_affine_cachemask
+"""
+
+ONLY_BY_NAME = frozenset(
+    {"_standard_gamma", "bernoulli_", "exponential_", "normal_", "poisson", "random_", "uniform_"}
+)
+"""These routes draw other numbers than PyTorch does from a seed, so `only` must name them."""
+
+OPERATORS = frozenset(_NAMES.split() + _QUANTIZING.split()) | ONLY_BY_NAME
 """The names of the ATen operators that have a route."""
