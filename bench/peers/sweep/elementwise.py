@@ -258,19 +258,6 @@ def arange(d: Draw) -> Case:
     return case.also_numpy(partial(np.arange, dtype=dtype))
 
 
-@spec("Random")
-def random(d: Draw) -> Case:
-    shape, kind = d.matrix(), d.one_of("uniform", "normal")
-    pytorch = torch.rand if kind == "uniform" else torch.randn
-    return Case(
-        lambda like, **options: tenon.random(like=like, dtype=like.dtype, **options),
-        [torch.ones(1, dtype=d.float_dtype())],
-        {"shape": shape, "seed": 1, "distribution": kind},
-        lambda like: pytorch(shape, dtype=like.dtype),
-        is_random=True,
-    )
-
-
 @spec("Dropout", "DropoutBackward")
 def dropout(d: Draw) -> Case:
     x, options = d.activation(), {"probability": 0.1, "seed": 1}

@@ -85,7 +85,7 @@ def check(case: Case, handle: tenon.Handle) -> None:
     for number, want in enumerate(expected):
         got = actual[number].reshape(want.shape).to(want.dtype)
         if case.is_random:
-            got, want = torch.stack(torch.std_mean(got)), torch.stack(torch.std_mean(want))
+            got, want = (torch.stack(torch.std_mean(x.double())) for x in (got, want))
             tolerance = 0.2
         if torch.equal(got, want):
             continue
