@@ -14,7 +14,9 @@ import torch
 from peers.machine import Call, Machine
 
 
-def onnx_runtime(threads: int, op: str, inputs: list[Any], out: Any, **attributes: int) -> Call:
+def onnx_runtime(
+    threads: int, op: str, inputs: list[Any], out: Any, opset: int = 18, **attributes: int
+) -> Call:
     """One ONNX node, writing into `out`: an array, or a tuple of them."""
     import onnx
     import onnxruntime
@@ -30,7 +32,7 @@ def onnx_runtime(threads: int, op: str, inputs: list[Any], out: Any, **attribute
         [node], op, [declare(*x) for x in named.items()], [declare(*y) for y in outputs.items()]
     )
     model = onnx.helper.make_model(
-        graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8
+        graph, opset_imports=[onnx.helper.make_opsetid("", opset)], ir_version=8
     )
 
     options = onnxruntime.SessionOptions()
