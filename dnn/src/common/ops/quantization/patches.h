@@ -57,41 +57,40 @@ class ScalePatches {
       rows_in_step_ = std::min(aligned(kColumns / groups.width), groups.band);
       rows_in_patch_ = steps * rows_in_step_;
     }
-    across_ = ceil_div(groups_in_row_, groups_in_patch_) * pieces_;
+    across_ = ceil_div(groups_in_row_, groups_in_patch_);
     down_ = ceil_div(groups.band, rows_in_patch_);
   }
 
-  TENON_HOST_DEVICE int64_t count() const { return groups_.sheets * bands_ * down_ * across_; }
+  TENON_HOST_DEVICE int64_t count() const {
+    return groups_.sheets * bands_ * down_ * across_ * pieces_;
+  }
   /// The patches that each group has.
   TENON_HOST_DEVICE int64_t parts() const { return groups_.sheets == 0 ? 0 : down_ * pieces_; }
 
   /// A patch in a short band or run may be empty.
   TENON_HOST_DEVICE ScalePatch operator[](int64_t number) const {
-    const int64_t column_number = split(number, across_);
+    const auto [sheets, rows, width, band, run] = groups_;
+    const int64_t piece = split(number, pieces_);
+    const int64_t first_group = split(number, across_) * groups_in_patch_;
     const int64_t down = split(number, down_);
-    const int64_t band_in_all = number;
-    const int64_t band = split(number, bands_);
-    const int64_t top = band * groups_.band + down * rows_in_patch_;
-    const int64_t bottom =
-        std::min(std::min(top + rows_in_patch_, (band + 1) * groups_.band), groups_.rows);
+    const int64_t group = number * groups_in_row_ + first_group;
+    const int64_t band_top = split(number, bands_) * band;
+    const int64_t sheet_top = number * rows;
 
-    int64_t across = column_number;
-    const int64_t piece = split(across, pieces_);
-    const int64_t first_group = across * groups_in_patch_;
-    const int64_t left = first_group * groups_.run + piece * piece_;
-    const int64_t right = std::min((first_group + groups_in_patch_) * groups_.run, groups_.width);
-
-    const int64_t sheet_row = number * groups_.rows;
-    const int64_t first = (sheet_row + top) * groups_.width + left;
-    const int64_t end = bottom > top ? (sheet_row + bottom - 1) * groups_.width + right : first;
-    const int64_t group = band_in_all * groups_in_row_ + first_group;
+    const int64_t top = band_top + down * rows_in_patch_;
+    const int64_t bottom = std::min(std::min(top + rows_in_patch_, band_top + band), rows);
+    const int64_t left = first_group * run + piece * piece_;
+    const int64_t right = std::min((first_group + groups_in_patch_) * run, width);
+    const int64_t first = (sheet_top + top) * width + left;
+    const int64_t end = bottom > top ? (sheet_top + bottom - 1) * width + right : first;
     const int64_t part = down * pieces_ + piece;
-    if (has_long_runs())
-      return {first, std::min(end, first + piece_), kColumns, kColumns, group, kColumns, kColumns,
-              part};
+    if (has_long_runs()) {
+      const int64_t last = std::min(end, first + piece_);
+      return {first, last, kColumns, kColumns, group, kColumns, kColumns, part};
+    }
     const auto period = static_cast<int>(right - left);
-    return {first, end,    rows_in_step_ * groups_.width, static_cast<int>(rows_in_step_) * period,
-            group, period, static_cast<int>(groups_.run), part};
+    const int columns = static_cast<int>(rows_in_step_) * period;
+    return {first, end, rows_in_step_ * width, columns, group, period, static_cast<int>(run), part};
   }
 
  private:
@@ -113,7 +112,7 @@ class ScalePatches {
   int64_t bands_, groups_in_row_;
   int64_t groups_in_patch_ = 1, rows_in_step_ = 1, rows_in_patch_ = 1;
   int64_t piece_ = 0, pieces_ = 1;  // The length of a long run's pieces, and their number.
-  int64_t across_, down_;           // The patches of a band.
+  int64_t across_, down_;           // The patches of a band, pieces aside.
 };
 
 }  // namespace tenon::detail

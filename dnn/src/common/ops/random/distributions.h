@@ -57,11 +57,16 @@ struct UniformIntegers {
                    : uint64_t{philox.word(4 * page + position)} << 32;
   }
 
+  TENON_HOST_DEVICE bool rejects(uint64_t draw) const { return draw * count < threshold; }
+  TENON_HOST_DEVICE int64_t value_of(uint64_t draw) const {
+    return static_cast<int64_t>(lowest + (count == 0 ? draw : high_product(draw, count)));
+  }
+
   /// The element at a position, given the draw of its first attempt.
   TENON_HOST_DEVICE int64_t settle(const Philox& philox, uint64_t position, uint64_t draw) const {
-    for (int attempt = 1; draw * count < threshold && attempt < kMostAttempts; ++attempt)
+    for (int attempt = 1; rejects(draw) && attempt < kMostAttempts; ++attempt)
       draw = draw_at(philox, position, attempt);
-    return static_cast<int64_t>(lowest + (count == 0 ? draw : high_product(draw, count)));
+    return value_of(draw);
   }
 
   TENON_HOST_DEVICE int64_t at(const Philox& philox, uint64_t position) const {

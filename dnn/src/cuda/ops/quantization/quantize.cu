@@ -67,21 +67,22 @@ class OwnColumns {
 
   __device__ Quantizer operator[](int lane) const { return {levels_, scales_[lane], zeros_[lane]}; }
 
-  /// Calls `use(slot, fetch(slot))` for this thread's vector of each step.
-  template <class Fetch, class Use>
+  /// Calls `use(slot, fetch(slot))` for this thread's vector of each step. It fetches kSteps
+  /// before it uses any.
+  template <int kSteps = kInFlight, class Fetch, class Use>
   __device__ void for_each_step(const Fetch& fetch, const Use& use) const {
-    for (int64_t start = patch_.first; start < patch_.end; start += kInFlight * patch_.pitch) {
+    for (int64_t start = patch_.first; start < patch_.end; start += kSteps * patch_.pitch) {
       const auto slot = [&](int k) -> Slot {
         const int64_t at = start + k * patch_.pitch;
         const auto count =
             static_cast<int>(std::clamp<int64_t>(patch_.end - at, 0, patch_.columns));
         return {at + first_, lanes_within<F::kLanes>(first_, count)};
       };
-      decltype(fetch(slot(0))) raw[kInFlight];
+      decltype(fetch(slot(0))) raw[kSteps];
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) raw[k] = fetch(slot(k));
+      for (int k = 0; k < kSteps; ++k) raw[k] = fetch(slot(k));
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
+      for (int k = 0; k < kSteps; ++k) {
         if (slot(k).lanes != 0) use(slot(k), raw[k]);
       }
     }
@@ -124,7 +125,7 @@ __global__ void __launch_bounds__(kMostPatchThreads)
 }
 
 template <class F>
-__global__ void __launch_bounds__(kMostPatchThreads)
+__global__ void __launch_bounds__(kMostPatchThreads, 4)
     dequantize_kernel(const __grid_constant__ PatchedScales all, ConstArray src, Array dst) {
   using Bytes = BytesBeside<F>;
   const int sign_bit = src.dtype == DType::i8 ? 0x80 : 0;
@@ -192,7 +193,7 @@ __global__ void __launch_bounds__(kMostPatchThreads)
     const auto fetch = [&](Slot slot) {
       return std::array{F::fetch(grad_dst, slot), F::fetch(src, slot)};
     };
-    columns.for_each_step(fetch, [&](Slot slot, const auto& raw) {
+    columns.template for_each_step<kInFlight / 2>(fetch, [&](Slot slot, const auto& raw) {
       typename F::Values grad = F::unpack(raw[0], src.dtype);
       const typename F::Values x = F::unpack(raw[1], src.dtype);
 #pragma unroll

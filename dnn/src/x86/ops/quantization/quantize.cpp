@@ -25,9 +25,9 @@ HWY_INLINE Lanes<W> nearest_level(Lanes<W> x) {
 
 constexpr int64_t kPatchSteps = 16;
 
-/// A number for each column of a patch, with room for a last whole vector.
+/// A number for each column of a patch, with room for the rest of the last vectors.
 template <class W>
-struct alignas(kLine) ColumnBuffer : std::array<W, ScalePatches::kColumns + kLanes<W>> {};
+struct alignas(kLine) ColumnBuffer : std::array<W, ScalePatches::kColumns + 2 * kLanes<W>> {};
 
 /// The scales and zero points of a patch's columns.
 template <class W>
@@ -43,26 +43,24 @@ class ColumnScales {
   }
 
   HWY_NOINLINE void open(const ScalePatch& patch) {
-    const bool is_one_group = patch.groups() == 1;
-    const int64_t entries = is_one_group ? kFewEntries + kLanes<W> : patch.columns;
+    const int64_t groups = patch.groups();
+    const int64_t entries = groups == 1 ? kFewEntries + kLanes<W> : patch.columns;
     // Neighbouring patches often have the same groups.
     if (patch.group == group_ && entries == entries_) return;
     group_ = patch.group;
     entries_ = entries;
-    mask_ = is_one_group ? kFewEntries - 1 : -1;
-    const int64_t groups = patch.groups();
-    const int64_t run = is_one_group ? entries : patch.run;
-    const int64_t period = is_one_group ? entries : patch.period;
+    mask_ = groups == 1 ? kFewEntries - 1 : -1;
 
-    ColumnBuffer<W> own;
-    spread(view_run(scale_.at(group_), groups, own.data()), run, period, scales_.data());
+    std::array<ColumnBuffer<W>, 2> own;
+    const W* const scales = view_run(scale_.at(group_), groups, own[0].data());
     const W* const zeros =
-        zero_point_ ? view_run(zero_point_->at(group_), groups, own.data()) : nullptr;
+        zero_point_ ? view_run(zero_point_->at(group_), groups, own[1].data()) : nullptr;
     for_lanes<W>(groups, [&, levels = levels_](auto at) {
       const Lanes<W> zero = zeros != nullptr ? load(zeros, at) : 0;
-      store(own.data(), Whole{at.i}, Quantizer<Lanes<W>>::settled_zero(levels, zero));
+      store(own[1].data(), Whole{at.i}, Quantizer<Lanes<W>>::settled_zero(levels, zero));
     });
-    spread(own.data(), run, period, zeros_.data());
+    groups == 1 ? spread(scales, own[1].data(), entries, entries)
+                : spread(scales, own[1].data(), patch.run, patch.period);
   }
 
   /// What a loop needs, by value, so that it stays in registers.
@@ -81,21 +79,31 @@ class ColumnScales {
   View view() const { return {levels_, scales_.data(), zeros_.data(), mask_}; }
 
  private:
-  /// Repeats each value for its run, and then the whole period until all entries are filled.
-  HWY_NOINLINE void spread(const W* values, int64_t run, int64_t period, W* columns) const {
+  /// Repeats the values of each group for its run, and then that period until all entries are
+  /// filled.
+  HWY_INLINE void spread(const W* scales, const W* zeros, int64_t run, int64_t period) {
     if (run == 1) {
-      std::copy_n(values, period, columns);
+      std::copy_n(scales, period, scales_.data());
+      std::copy_n(zeros, period, zeros_.data());
     } else {
-      // A run's last vector reaches into the next run, which then overwrites that.
+      // A run's last vectors reach into the next run, which then overwrites that.
       for (int64_t first = 0; first < period; first += run) {
-        const Lanes<W> value = *values++;
+        const Lanes<W> scale = *scales++;
+        const Lanes<W> zero = *zeros++;
         const int64_t end = std::min(first + run, period);
-        for (Whole at{first}; at.i < end; at.i += kLanes<W>) store(columns, at, value);
+        for (int64_t i = first; i < end; i += 2 * kLanes<W>) {
+          for (const Whole at : {Whole{i}, Whole{i + kLanes<W>}}) {
+            store(scales_.data(), at, scale);
+            store(zeros_.data(), at, zero);
+          }
+        }
       }
     }
-    for (int64_t done = period; done < entries_; done *= 2)
-      std::copy_n(columns, std::min(done, entries_ - done), columns + done);
-    store(columns, Whole{entries_}, Lanes<W>(1));
+    for (W* const columns : {scales_.data(), zeros_.data()}) {
+      for (int64_t done = period; done < entries_; done *= 2)
+        std::copy_n(columns, std::min(done, entries_ - done), columns + done);
+      store(columns, Whole{entries_}, Lanes<W>(1));
+    }
   }
 
   Levels levels_;
@@ -124,12 +132,42 @@ void for_each_scale_patch(const Call<Op>& call, int64_t bytes_for_element, const
   });
 }
 
-/// Calls `f(offset, count)` for every step of a patch.
+/// One step of a patch.
+struct PatchStep {
+  int64_t first, count;
+  int64_t next;  ///< Where the next step starts, or probably the next patch.
+};
+
 template <class F>
 HWY_INLINE void for_each_patch_step(const ScalePatch& patch, const F& f) {
-  for (int64_t at = patch.first; at < patch.end; at += patch.pitch)
-    f(at, std::min<int64_t>(patch.columns, patch.end - at));
+  for (int64_t at = patch.first; at < patch.end; at += patch.pitch) {
+    const int64_t count = std::min<int64_t>(patch.columns, patch.end - at);
+    const int64_t after = patch.pitch == patch.columns ? patch.end : patch.first + count;
+    f(PatchStep{at, count, at + patch.pitch < patch.end ? at + patch.pitch : after});
+  }
 }
+
+/// A step of an input, as W. Loading from it also prefetches the next step, which may be far away.
+template <class W>
+class StepReader {
+ public:
+  HWY_INLINE StepReader(const ConstRun& all, const PatchStep& step, ColumnBuffer<W>& buffer)
+      : values_(view_run(all.at(step.first), step.count, buffer.data())),
+        all_(all.data),
+        size_(size_of(all.dtype)),
+        next_(step.next * size_) {}
+
+  template <class At>
+  HWY_INLINE Lanes<W> operator[](At at) const {
+    prefetch(all_, next_ + at.i * size_);
+    return load(values_, at);
+  }
+
+ private:
+  const W* values_;
+  const void* all_;
+  int64_t size_, next_;
+};
 
 /// Has `write(sink)` produce `count` floats of a run: in their place if they are W, or else in a
 /// buffer from which they are rounded.
@@ -145,17 +183,13 @@ HWY_INLINE void write_floats(const Run& dst, int64_t count, bool stream, const W
 template <class T, class W>
 using AsManyAs = hn::Rebind<T, Tag<W>>;
 
-/// Stores whole numbers from 0 to 255, with their bits flipped by `flip`.
+/// Stores the low bytes of small whole numbers, which serves i8 and u8 alike.
 template <class W, class At>
-HWY_INLINE void store_level_bytes(uint8_t* dst, At at, Lanes<W> x, uint8_t flip = 0) {
+HWY_INLINE void store_level_bytes(uint8_t* dst, At at, Lanes<W> x) {
+  // Adding this leaves the number in the low bits.
+  constexpr W kRounder = uint64_t{3} << (std::numeric_limits<W>::digits - 2);
   const AsManyAs<uint8_t, W> d;
-  hn::Vec<AsManyAs<int32_t, W>> whole;
-  if constexpr (std::is_same_v<W, float>) {
-    whole = hn::And(Lanes<W>(x + 0x1p23F).template as<int32_t>().v, Ints(UINT8_MAX).v);
-  } else {
-    whole = hn::DemoteTo(AsManyAs<int32_t, W>(), x.v);
-  }
-  const auto bytes = hn::Xor(hn::DemoteTo(d, whole), hn::Set(d, flip));
+  const auto bytes = hn::TruncateTo(d, (x + kRounder).template as<hwy::MakeUnsigned<W>>().v);
   if constexpr (std::is_same_v<At, Whole>) {
     hn::StoreU(bytes, d, dst + at.i);
   } else {
@@ -163,7 +197,7 @@ HWY_INLINE void store_level_bytes(uint8_t* dst, At at, Lanes<W> x, uint8_t flip 
   }
 }
 
-/// The converse of store_level_bytes.
+/// The distance of each level from the lowest. `flip` is the sign bit for i8, and 0 for u8.
 template <class W, class At>
 HWY_INLINE Lanes<W> load_level_bytes(const uint8_t* src, At at, uint8_t flip) {
   const AsManyAs<uint8_t, W> d;
@@ -182,56 +216,51 @@ HWY_INLINE Lanes<W> load_level_bytes(const uint8_t* src, At at, uint8_t flip) {
   }
 }
 
-/// An i8 with its sign bit flipped is its distance from the lowest level, as a u8 is.
-uint8_t flip_of_levels(const Levels& levels) { return levels.lowest < 0 ? 0x80 : 0; }
+template <class W>
+using ScalesView = typename ColumnScales<W>::View;
 
 template <class W>
-HWY_FLATTEN void quantize_patch(const ScalePatch& patch,
-                                const typename ColumnScales<W>::View scales, const ConstRun& src,
+HWY_FLATTEN void quantize_patch(const ScalePatch& patch, ScalesView<W> scales, const ConstRun& src,
                                 uint8_t* dst) {
-  const uint8_t flip = flip_of_levels(scales.levels);
+  scales.levels.by_reciprocal = false;  // Now the compiler knows it too.
   ColumnBuffer<W> buffer;
-  for_each_patch_step(patch, [&](int64_t first, int64_t count) {
-    const W* const x = view_run(src.at(first), count, buffer.data());
-    for_lanes<W>(count, [=](auto at) {
-      prefetch_ahead(x + at.i, 1);
-      const Lanes<W> level = scales[at.i].quantize(load(x, at));
-      store_level_bytes(dst + first, at, level - scales.levels.lowest, flip);
+  for_each_patch_step(patch, [&](const PatchStep step) {
+    const StepReader<W> x(src, step, buffer);
+    for_lanes<W>(step.count, [=](auto at) {
+      store_level_bytes(dst + step.first, at, scales[at.i].quantize(x[at]));
     });
   });
 }
 
 template <class W>
-HWY_FLATTEN void dequantize_patch(const ScalePatch& patch,
-                                  const typename ColumnScales<W>::View scales, const uint8_t* src,
-                                  const Run& dst, bool stream) {
-  const uint8_t flip = flip_of_levels(scales.levels);
-  for_each_patch_step(patch, [&](int64_t first, int64_t count) {
-    write_floats<W>(dst.at(first), count, stream, [&](const Sink<W> sink) {
-      sink.for_lanes(count, [=](auto at) {
-        const Lanes<W> level = load_level_bytes<W>(src + first, at, flip) + scales.levels.lowest;
-        sink.put(at, scales[at.i].dequantize(level));
+HWY_FLATTEN void dequantize_patch(const ScalePatch& patch, const ScalesView<W> scales,
+                                  const uint8_t* src, const Run& dst, bool stream) {
+  const uint8_t flip = scales.levels.lowest < 0 ? 0x80 : 0;
+  for_each_patch_step(patch, [&](const PatchStep step) {
+    write_floats<W>(dst.at(step.first), step.count, stream, [&](const Sink<W> sink) {
+      sink.for_lanes(step.count, [=](auto at) {
+        prefetch(src, step.next + at.i);
+        const Lanes<W> above = load_level_bytes<W>(src + step.first, at, flip);
+        sink.put(at, scales[at.i].dequantize(above + scales.levels.lowest));
       });
     });
   });
 }
 
 template <class W>
-HWY_FLATTEN void fake_quantize_patch(const ScalePatch& patch,
-                                     const typename ColumnScales<W>::View scales,
+HWY_FLATTEN void fake_quantize_patch(const ScalePatch& patch, const ScalesView<W> scales,
                                      const ConstRun& src, const Run& dst, bool stream,
                                      uint8_t* in_range) {
   ColumnBuffer<W> buffer;
-  for_each_patch_step(patch, [&](int64_t first, int64_t count) {
-    const W* const x = view_run(src.at(first), count, buffer.data());
-    write_floats<W>(dst.at(first), count, stream, [&](const Sink<W> sink) {
-      sink.for_lanes(count, [=](auto at) {
-        prefetch_ahead(x + at.i, 1);
+  for_each_patch_step(patch, [&](const PatchStep step) {
+    const StepReader<W> x(src, step, buffer);
+    write_floats<W>(dst.at(step.first), step.count, stream, [&](const Sink<W> sink) {
+      sink.for_lanes(step.count, [=](auto at) {
         const Quantizer<Lanes<W>> quantizer = scales[at.i];
-        const Lanes<W> level = quantizer.unclamped(load(x, at));
+        const Lanes<W> level = quantizer.unclamped(x[at]);
         sink.put(at, quantizer.dequantize(quantizer.clamped(level)));
         if (in_range == nullptr) return;
-        store_level_bytes(in_range + first, at,
+        store_level_bytes(in_range + step.first, at,
                           select(quantizer.is_in_range(level), Lanes<W>(1), Lanes<W>(0)));
       });
     });
@@ -291,31 +320,28 @@ HWY_NOINLINE void fold_columns(const ScalePatch& patch, int64_t entries, W* colu
 using GradientRuns = std::array<std::optional<Run>, 2>;
 
 template <class W>
-HWY_FLATTEN void differentiate_patch(const ScalePatch& patch,
-                                     const typename ColumnScales<W>::View scales,
+HWY_FLATTEN void differentiate_patch(const ScalePatch& patch, const ScalesView<W> scales,
                                      const Call<FakeQuantizeBackward>& call, bool stream,
                                      const GradientRuns& sums) {
   const int64_t entries = patch.groups() == 1 ? ColumnScales<W>::kFewEntries : patch.columns;
   std::array<ColumnBuffer<W>, 2> totals;
   for (auto& each : totals) std::fill_n(each.data(), entries + kLanes<W>, 0);
   std::array<ColumnBuffer<W>, 3> buffers;
-  for_each_patch_step(patch, [&](int64_t first, int64_t count) {
-    const W* const x = view_run(run_of(call.in.src).at(first), count, buffers[0].data());
-    const W* const grad = view_run(run_of(call.in.grad_dst).at(first), count, buffers[1].data());
+  for_each_patch_step(patch, [&](const PatchStep step) {
+    const StepReader<W> x(run_of(call.in.src), step, buffers[0]);
+    const StepReader<W> grad(run_of(call.in.grad_dst), step, buffers[1]);
     // Streaming from this loop would move its vectors with the address, and regroup the sums.
-    const Run dst = run_of(call.out.grad_src).at(first);
+    const Run dst = run_of(call.out.grad_src).at(step.first);
     W* const direct = stream ? nullptr : dst.as<W>();
     W* const grad_src = direct != nullptr ? direct : buffers[2].data();
-    for_lanes<W>(count, [=, &totals](auto at) {
-      prefetch_ahead(x + at.i, 1);
-      prefetch_ahead(grad + at.i, 1);
-      const auto terms = scales[at.i].gradients(load(grad, at), load(x, at));
+    for_lanes<W>(step.count, [=, &totals](auto at) {
+      const auto terms = scales[at.i].gradients(grad[at], x[at]);
       store(grad_src, at, terms.src);
       const Whole entry = scales.entry(at.i);
       store(totals[0].data(), entry, load(totals[0].data(), entry) + within(at, terms.scale));
       store(totals[1].data(), entry, load(totals[1].data(), entry) + within(at, terms.zero_point));
     });
-    if (direct == nullptr) store_run(grad_src, count, dst, stream);
+    if (direct == nullptr) store_run(grad_src, step.count, dst, stream);
   });
   for (int i = 0; i < 2; ++i) {
     if (const std::optional<Run>& to = sums[i]) fold_columns(patch, entries, totals[i].data(), *to);

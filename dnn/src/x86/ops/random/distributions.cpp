@@ -15,9 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
 
-/// A value for each element of a stretch, with room for a last whole vector.
+/// A value for each element of a stretch, with room for the rest of the last vectors.
 template <class T>
-struct alignas(kLine) DrawBuffer : std::array<T, kDrawBlock + kLine / sizeof(T)> {};
+struct alignas(kLine) DrawBuffer : std::array<T, kDrawBlock + 2 * kLine / sizeof(T)> {};
 
 /// Writes a parameter's values for `count` elements from `first` on, and pads the last vector.
 template <class W>
@@ -65,10 +65,32 @@ void to_integers(const UniformIntegers plan, const Philox& philox, int64_t first
   }
 }
 
-/// No vector has the high half of a 64-bit product, and one scalar instruction does.
+/// Up to half of these draws may be rejected, so those are moved together, without a branch. The
+/// products are scalar, since no vector has the high half of a 64-bit one.
 void to_integers(const UniformIntegers plan, const Philox& philox, int64_t first,
                  const uint64_t* draws, int64_t count, int64_t* values) {
-  for (int64_t i = 0; i < count; ++i) values[i] = plan.settle(philox, first + i, draws[i]);
+  DrawBuffer<uint64_t> pending;
+  int64_t left = 0;
+  const auto take = [&](uint64_t i, uint64_t draw) {
+    values[i] = plan.value_of(draw);
+    pending[left] = i;
+    left += plan.rejects(draw) ? 1 : 0;
+  };
+  for (int64_t i = 0; i < count; ++i) take(i, draws[i]);
+  for (int attempt = 1; left > 0 && attempt < kMostAttempts; ++attempt) {
+    const int64_t retries = std::exchange(left, 0);
+    DrawBuffer<uint64_t> blocks;
+    for (int64_t k = 0; k < retries; ++k) blocks[k] = (first + pending[k]) / 2;
+    std::fill_n(&blocks[retries], VectorPhilox::kBlocksAtOnce, 0);
+    std::array<DrawBuffer<uint64_t>, 4> words;
+    VectorPhilox(philox).for_each_word(
+        attempt * kPageBlocks, blocks.data(), retries,
+        [&](int64_t k, int w, Lanes<uint64_t> word) { store(words[w].data(), Whole{k}, word); });
+    for (int64_t k = 0; k < retries; ++k) {
+      const uint64_t low = (first + pending[k]) % 2 * 2;
+      take(pending[k], words[low + 1][k] << 32 | words[low][k]);
+    }
+  }
 }
 
 /// Writes the bits `one` for each success, and 0 for each failure.
