@@ -39,7 +39,11 @@ class ColumnScales {
   ColumnScales(const Levels& levels, const ConstTensorND& scale,
                const std::optional<ConstTensorND>& zero_point)
       : levels_(levels), scale_(run_of(scale)) {
-    if (zero_point) zero_point_ = run_of(*zero_point);
+    if (zero_point) {
+      zero_point_ = run_of(*zero_point);
+    } else {
+      zeros_.fill(std::clamp<W>(0, levels.lowest, levels.highest));
+    }
   }
 
   HWY_NOINLINE void open(const ScalePatch& patch) {
@@ -50,17 +54,17 @@ class ColumnScales {
     group_ = patch.group;
     entries_ = entries;
     mask_ = groups == 1 ? kFewEntries - 1 : -1;
+    const int64_t run = groups == 1 ? entries : patch.run;
+    const int64_t period = groups == 1 ? entries : patch.period;
 
-    std::array<ColumnBuffer<W>, 2> own;
-    const W* const scales = view_run(scale_.at(group_), groups, own[0].data());
-    const W* const zeros =
-        zero_point_ ? view_run(zero_point_->at(group_), groups, own[1].data()) : nullptr;
+    ColumnBuffer<W> own;
+    spread(view_run(scale_.at(group_), groups, own.data()), run, period, scales_.data());
+    if (!zero_point_) return;
+    const W* const zeros = view_run(zero_point_->at(group_), groups, own.data());
     for_lanes<W>(groups, [&, levels = levels_](auto at) {
-      const Lanes<W> zero = zeros != nullptr ? load(zeros, at) : 0;
-      store(own[1].data(), Whole{at.i}, Quantizer<Lanes<W>>::settled_zero(levels, zero));
+      store(own.data(), Whole{at.i}, Quantizer<Lanes<W>>::settled_zero(levels, load(zeros, at)));
     });
-    groups == 1 ? spread(scales, own[1].data(), entries, entries)
-                : spread(scales, own[1].data(), patch.run, patch.period);
+    spread(own.data(), run, period, zeros_.data());
   }
 
   /// What a loop needs, by value, so that it stays in registers.
@@ -79,31 +83,29 @@ class ColumnScales {
   View view() const { return {levels_, scales_.data(), zeros_.data(), mask_}; }
 
  private:
-  /// Repeats the values of each group for its run, and then that period until all entries are
-  /// filled.
-  HWY_INLINE void spread(const W* scales, const W* zeros, int64_t run, int64_t period) {
-    if (run == 1) {
-      std::copy_n(scales, period, scales_.data());
-      std::copy_n(zeros, period, zeros_.data());
-    } else {
-      // A run's last vectors reach into the next run, which then overwrites that.
+  /// Repeats each value for its run, and then that period until all entries are filled.
+  HWY_NOINLINE void spread(const W* values, int64_t run, int64_t period, W* columns) const {
+    // A run's last vector reaches into the next run, which then overwrites that.
+    const auto fill_runs = [=](auto vectors) {
+      const W* value = values;
       for (int64_t first = 0; first < period; first += run) {
-        const Lanes<W> scale = *scales++;
-        const Lanes<W> zero = *zeros++;
-        const int64_t end = std::min(first + run, period);
-        for (int64_t i = first; i < end; i += 2 * kLanes<W>) {
-          for (const Whole at : {Whole{i}, Whole{i + kLanes<W>}}) {
-            store(scales_.data(), at, scale);
-            store(zeros_.data(), at, zero);
-          }
-        }
+        const Lanes<W> all = *value++;
+        for (int64_t k = 0; k < vectors(first); ++k)
+          store(columns, Whole{first + k * kLanes<W>}, all);
       }
+    };
+    if (run == 1) {
+      std::copy_n(values, period, columns);
+    } else if (run <= kLanes<W>) {
+      fill_runs([](int64_t) { return 1; });
+    } else if (run <= 2 * kLanes<W>) {
+      fill_runs([](int64_t) { return 2; });
+    } else {
+      fill_runs([=](int64_t first) { return ceil_div(std::min(run, period - first), kLanes<W>); });
     }
-    for (W* const columns : {scales_.data(), zeros_.data()}) {
-      for (int64_t done = period; done < entries_; done *= 2)
-        std::copy_n(columns, std::min(done, entries_ - done), columns + done);
-      store(columns, Whole{entries_}, Lanes<W>(1));
-    }
+    for (int64_t done = period; done < entries_; done *= 2)
+      std::copy_n(columns, std::min(done, entries_ - done), columns + done);
+    store(columns, Whole{entries_}, Lanes<W>(1));
   }
 
   Levels levels_;

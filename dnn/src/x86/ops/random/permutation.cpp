@@ -15,7 +15,7 @@ namespace {
 using CellLanes = Lanes<uint32_t>;
 
 /// The numbers that go through the network together. Their chains of multiplications overlap.
-constexpr int kCellVectors = 4;
+constexpr int kCellVectors = kIsa == Isa::avx512 ? 8 : 4;
 constexpr int64_t kCellsAtOnce = kCellVectors * kLanes<uint32_t>;
 constexpr int64_t kCellBlock = 512;
 
@@ -32,9 +32,8 @@ HWY_INLINE CellLanes high_halves_of_products(CellLanes x, CellLanes factor) {
                      odd_down(hn::MulEven(x.v, factor.v)));
 }
 
-/// One pass through the network for kCellsAtOnce numbers from `first` on. Returns whether some
-/// have ended in the last row, which is the only one that reaches past the size.
-HWY_INLINE bool encipher(const Feistel& feistel, const uint32_t* keys, int64_t first,
+/// One pass through the network for kCellsAtOnce numbers from `first` on.
+HWY_INLINE void encipher(const Feistel& feistel, const uint32_t* keys, int64_t first,
                          int64_t* numbers) {
   const int bits = feistel.column_bits;
   const CellLanes last_column = (1U << bits) - 1;
@@ -57,9 +56,7 @@ HWY_INLINE bool encipher(const Feistel& feistel, const uint32_t* keys, int64_t f
       rows[k] = at_most(row, row - feistel.rows);
     }
   }
-  CellLanes furthest = 0;
   for (int k = 0; k < kCellVectors; ++k) {
-    furthest = at_least(furthest, rows[k]);
     const auto put = [&](int64_t i, auto row, auto column) {
       const Tag<uint64_t> d;
       const auto number =
@@ -70,14 +67,15 @@ HWY_INLINE bool encipher(const Feistel& feistel, const uint32_t* keys, int64_t f
     put(0, hn::LowerHalf(half, rows[k].v), hn::LowerHalf(half, columns[k].v));
     put(kLanes<int64_t>, hn::UpperHalf(half, rows[k].v), hn::UpperHalf(half, columns[k].v));
   }
-  return !(furthest < feistel.rows - 1).all();
 }
 
 HWY_FLATTEN void permute_block(const Feistel feistel, const uint32_t* keys, int64_t first,
                                int64_t count, int64_t* numbers) {
-  for (int64_t done = 0; done < count; done += kCellsAtOnce) {
-    if (!encipher(feistel, keys, first + done, numbers + done)) continue;
-    for (int64_t i = done; i < std::min(done + kCellsAtOnce, count); ++i) {
+  for (int64_t done = 0; done < count; done += kCellsAtOnce)
+    encipher(feistel, keys, first + done, numbers + done);
+  for (Whole at{0}; at.i < count; at.i += kLanes<int64_t>) {
+    if (HWY_LIKELY((load(numbers, at) < feistel.size).all())) continue;
+    for (int64_t i = at.i; i < std::min(at.i + kLanes<int64_t>, count); ++i) {
       if (numbers[i] >= feistel.size) numbers[i] = feistel(numbers[i], keys);
     }
   }
