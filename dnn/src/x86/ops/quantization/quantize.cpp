@@ -27,7 +27,7 @@ constexpr int64_t kPatchSteps = 16;
 
 /// A number for each column of a patch, with room for the rest of the last vectors.
 template <class W>
-struct alignas(kLine) ColumnBuffer : std::array<W, ScalePatches::kColumns + 2 * kLanes<W>> {};
+struct alignas(kLine) ColumnBuffer : std::array<W, ScalePatches::kColumns + 4 * kLanes<W>> {};
 
 /// The scales and zero points of a patch's columns.
 template <class W>
@@ -85,7 +85,8 @@ class ColumnScales {
  private:
   /// Repeats each value for its run, and then that period until all entries are filled.
   HWY_NOINLINE void spread(const W* values, int64_t run, int64_t period, W* columns) const {
-    // A run's last vector reaches into the next run, which then overwrites that.
+    // A run's last vectors reach into the next run, which then overwrites that. For short runs,
+    // their number is a constant, which spares an inner loop.
     const auto fill_runs = [=](auto vectors) {
       const W* value = values;
       for (int64_t first = 0; first < period; first += run) {
@@ -100,6 +101,8 @@ class ColumnScales {
       fill_runs([](int64_t) { return 1; });
     } else if (run <= 2 * kLanes<W>) {
       fill_runs([](int64_t) { return 2; });
+    } else if (run <= 4 * kLanes<W>) {
+      fill_runs([](int64_t) { return 4; });
     } else {
       fill_runs([=](int64_t first) { return ceil_div(std::min(run, period - first), kLanes<W>); });
     }
