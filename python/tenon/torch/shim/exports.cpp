@@ -16,14 +16,14 @@ const char* lend(std::string text) {
 void add_all_routes() {
   static Table& table = *new Table;
   for (const auto add :
-       {attention::add_routes,     convolution::add_routes, elementwise::add_routes,
-        embedding::add_routes,     foreach::add_routes,     indexing::add_routes,
-        loss::add_routes,          matmul::add_routes,      movement::add_routes,
-        normalization::add_routes, optimizer::add_routes,   pooling::add_routes,
-        ragged::add_routes,        reduction::add_routes,   selection::add_routes,
-        quantization::add_routes,  random::add_routes,      ctc::add_routes,
-        recurrent::add_routes,     padding::add_routes,     warp::add_routes,
-        resize::add_routes})
+       {attention::add_routes,     convolution::add_routes,  elementwise::add_routes,
+        embedding::add_routes,     foreach::add_routes,      indexing::add_routes,
+        loss::add_routes,          matmul::add_routes,       movement::add_routes,
+        normalization::add_routes, optimizer::add_routes,    pooling::add_routes,
+        ragged::add_routes,        reduction::add_routes,    selection::add_routes,
+        torchvision::add_routes,   quantization::add_routes, random::add_routes,
+        ctc::add_routes,           recurrent::add_routes,    padding::add_routes,
+        warp::add_routes,          resize::add_routes})
     add(table);
 }
 

@@ -42,7 +42,7 @@ const RoutedOperator& Table::operator_for(std::string_view qualified_name) {
 }
 
 void Table::add_kernel(const char* name, const char* overload, c10::KernelFunction kernel,
-                       c10::impl::CppSignature signature) {
+                       std::optional<c10::impl::CppSignature> signature) {
   registrations_.push_back(c10::Dispatcher::singleton().registerImpl(
       {name, overload}, c10::DispatchKey::BackendSelect, std::move(kernel), signature, nullptr,
       "a route of tenon.torch"));

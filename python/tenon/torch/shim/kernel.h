@@ -6,6 +6,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "boxed.h"
 #include "call.h"
 #include "handles.h"
 #include "policy.h"
@@ -28,6 +29,18 @@ struct KernelInfo {
   Rule rule;
   Switches switches;
 };
+
+inline constexpr c10::DispatchKeySet kKeysAfterRoutes(c10::DispatchKeySet::FULL_AFTER,
+                                                      c10::DispatchKey::BackendSelect);
+
+/// How to treat a call that PyTorch would give to its kernel for `key`. Nothing if it is not to be
+/// routed or counted.
+inline std::optional<Policy> policy_on(c10::DispatchKey key, const RoutedOperator& op) {
+  if (key != c10::DispatchKey::CPU && key != c10::DispatchKey::CUDA) return {};
+  const std::optional<Policy> policy = policy_for(op);
+  // Some of PyTorch's kernels call other operators from their threads, for a row at a time.
+  return policy && !at::in_parallel_region() ? policy : std::nullopt;
+}
 
 /// The handle for a call, or the reason why there is none.
 Result<const Handle*> handle_for(const KernelInfo& info, const Policy& policy,
@@ -89,14 +102,9 @@ class Kernel<Returned(First, Rest...)> final : public c10::OperatorKernel {
   }
 
   Returned operator()(c10::DispatchKeySet keys, First first, Rest... rest) {
-    constexpr c10::DispatchKeySet kRemaining(c10::DispatchKeySet::FULL_AFTER,
-                                             c10::DispatchKey::BackendSelect);
-    keys = keys & kRemaining;
+    keys = keys & kKeysAfterRoutes;
     const c10::DispatchKey key = keys.highestPriorityTypeId();
-    const bool is_dense = key == c10::DispatchKey::CPU || key == c10::DispatchKey::CUDA;
-    const std::optional<Policy> policy = is_dense ? policy_for(*info_.op) : std::nullopt;
-    // Some of PyTorch's kernels call other operators from their threads, for a row at a time.
-    if (policy && !at::in_parallel_region()) {
+    if (const std::optional<Policy> policy = policy_on(key, *info_.op)) {
       const Arguments arguments(first, rest...);
       Result<Value> result = attempt(*policy, key == c10::DispatchKey::CPU, arguments);
       count_call(*info_.op, *policy, result ? std::nullopt : std::optional(result.reason()));
@@ -165,6 +173,13 @@ class Table {
      ...);
   }
 
+  /// Makes `kRoute` the route of another library's operator, such as "torchvision::nms". That
+  /// library may be loaded later, or never.
+  template <auto kRoute>
+  void add_boxed(const char* name, Rule rule) {
+    add_boxed_kernel(name, rule, BoxedRoute<kRoute>::run);
+  }
+
  private:
   template <class Returned, class... Parameters>
   [[gnu::noinline]] void add_overload(const char* name, const char* overload, Rule rule,
@@ -181,7 +196,8 @@ class Table {
 
   static const RoutedOperator& operator_for(std::string_view qualified_name);
   void add_kernel(const char* name, const char* overload, c10::KernelFunction kernel,
-                  c10::impl::CppSignature signature);
+                  std::optional<c10::impl::CppSignature> signature);
+  void add_boxed_kernel(const char* name, Rule rule, BoxedFunction route);
 
   std::vector<c10::RegistrationHandleRAII> registrations_;
 };

@@ -16,7 +16,7 @@ namespace tenon::shim {
 
 inline constexpr size_t kMostOperators = 512;
 
-/// An ATen operator that has a route, such as "add_". Its overloads share it.
+/// An operator that has a route, such as "add_". Its overloads share it.
 struct RoutedOperator {
   std::string_view name;
   size_t number = 0;

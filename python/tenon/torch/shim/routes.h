@@ -35,6 +35,7 @@ namespace recurrent { void add_routes(Table& table); }
 namespace ctc { void add_routes(Table& table); }
 namespace random { void add_routes(Table& table); }
 namespace quantization { void add_routes(Table& table); }
+namespace torchvision { void add_routes(Table& table); }
 // clang-format on
 
 }  // namespace tenon::shim
