@@ -69,6 +69,48 @@ def segmentation() -> Task:
     return model, lambda net: functional.cross_entropy(net(images)["out"], labels)
 
 
+def detector() -> Task:
+    import torchvision
+
+    side = 256
+    model = torchvision.models.detection.fasterrcnn_resnet50_fpn(
+        weights_backbone=None, min_size=side, box_batch_size_per_image=128
+    )
+    images = list(torch.rand(2, 3, side, side))
+    corners, extents = torch.rand(2, 2, 8, 2) * (side / 2 - 8)
+    boxes = torch.cat([corners, corners + extents + 16], -1)
+    targets = [{"boxes": each, "labels": torch.randint(1, 91, (8,))} for each in boxes]
+    return model, lambda net: sum(net(images, targets).values())
+
+
+class _SpeechRecognizer(nn.Module):  # type: ignore[misc]
+    """In the manner of Deep Speech 2: convolutions over a spectrogram, and then GRUs."""
+
+    def __init__(self, bands: int, width: int, letters: int) -> None:
+        super().__init__()
+        self.front = nn.Sequential(
+            *(nn.Conv2d(1, 32, (21, 11), (2, 2), (10, 5)), nn.BatchNorm2d(32), nn.Hardtanh(0, 20)),
+            *(nn.Conv2d(32, 32, (11, 5), (2, 1), (5, 2)), nn.BatchNorm2d(32), nn.Hardtanh(0, 20)),
+        )
+        self.recurrent = nn.GRU(32 * bands // 4, width, num_layers=3, bidirectional=True)
+        self.letters = nn.Linear(2 * width, letters)
+
+    def forward(self, spectrograms: Any) -> Any:
+        frames = self.front(spectrograms).flatten(1, 2).permute(2, 0, 1)
+        return self.letters(self.recurrent(frames)[0]).log_softmax(-1)
+
+
+def speech() -> Task:
+    batch, bands, frames, letters = 8, 80, 400, 29
+    spectrograms, texts = (
+        torch.randn(batch, 1, bands, frames),
+        torch.randint(1, letters, (batch, 60)),
+    )
+    lengths = torch.randint(frames // 3, frames // 2, (batch,)), torch.randint(30, 60, (batch,))
+    model = _SpeechRecognizer(bands, 384, letters)
+    return model, lambda net: functional.ctc_loss(net(spectrograms), texts, *lengths)
+
+
 def graph_attention() -> Task:
     if not hasattr(torch.jit, "script"):  # PyG still calls it when it is imported.
         torch.jit.script = lambda function: function
@@ -113,6 +155,8 @@ MODELS = {
     "ConvNeXt": convnext,
     "ViT-S": vision_transformer,
     "DeepLabV3 on MobileNet": segmentation,
+    "Faster R-CNN": detector,
+    "Speech recognizer": speech,
     "Graph attention": graph_attention,
     "Recommender": recommender,
 }
