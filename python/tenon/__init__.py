@@ -30,8 +30,8 @@ from tenon._errors import UnsupportedError as UnsupportedError
 from tenon._operator import *
 from tenon._ops.attention import *
 from tenon._ops.convolution import *
-from tenon._ops.detection import *
 from tenon._ops.elementwise import *
+from tenon._ops.image import *
 from tenon._ops.indexing import *
 from tenon._ops.loss import *
 from tenon._ops.matmul import *
@@ -43,10 +43,8 @@ from tenon._ops.quantization import *
 from tenon._ops.random import *
 from tenon._ops.recurrent import *
 from tenon._ops.reduction import *
-from tenon._ops.resize import *
 from tenon._ops.selection import *
 from tenon._ops.sparse import *
-from tenon._ops.warp import *
 
 # IndexError is left out, so that `from tenon import *` does not hide Python's own.
 _EXPORTED = [

@@ -6,11 +6,27 @@ import numpy as np
 import onnx
 import onnx_dense
 import onnx_indexing
+import onnx_padding
+import onnx_quantization
+import onnx_recurrent
+import onnx_resize
+import onnx_sequences
 import onnx_training
+import onnx_warp
 import pytest
 from onnx.backend.test.loader import load_model_tests
 
-FAMILIES = [onnx_indexing, onnx_training, onnx_dense]
+FAMILIES = [
+    onnx_dense,
+    onnx_indexing,
+    onnx_padding,
+    onnx_quantization,
+    onnx_recurrent,
+    onnx_resize,
+    onnx_sequences,
+    onnx_training,
+    onnx_warp,
+]
 FAMILY_OF = {op: family for family in FAMILIES for op in family.COUNTERPARTS}
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 
