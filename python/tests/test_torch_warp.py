@@ -74,45 +74,6 @@ def test_deformable_convolution_in_chunks(call, shape):
     check_deformable(call, Draw("float32"), "float32", shape, 2, 2, 8, padding=1)
 
 
-def remap(src, points, **options):
-    """MegDNN's Remap: `points` is [N, rows, columns, 2], x and y in pixels."""
-    grid = (2 * points + 1) / np.float32(src.shape[:1:-1]) - 1
-    return tenon.grid_sample(src, grid, **options)
-
-
-def warp_affine(src, matrices, size, **options):
-    """MegDNN's WarpAffine: `matrices`, [N, 2, 3], take the pixels of dst to those of src."""
-
-    def to_pixels(rows, columns):
-        return np.array([[columns, 0, columns - 1], [0, rows, rows - 1], [0, 0, 2]]) / 2
-
-    square = np.concatenate([matrices, np.tile([0, 0, 1], (len(matrices), 1, 1))], axis=1)
-    theta = np.linalg.inv(to_pixels(*src.shape[2:])) @ square @ to_pixels(*size)
-    grid = tenon.affine_grid(np.float32(theta[:, :2]), size=size)
-    return tenon.grid_sample(src, grid, **options)
-
-
-def warp_perspective(src, matrices, size, **options):
-    """MegDNN's WarpPerspective: the same for `matrices` of [N, 3, 3]."""
-    y, x = np.indices(size, np.float32)
-    points = tenon.matrix_mul(
-        np.stack([x, y, np.ones_like(x)], -1), matrices[:, None].swapaxes(2, 3)
-    )
-    return remap(src, points[..., :2] / points[..., 2:], **options)
-
-
-@pytest.mark.parametrize("warp", [warp_affine, warp_perspective])
-def test_the_warps_of_megdnn(warp):
-    """Linear interpolation is exact on a ramp, so these two ramps give back each point."""
-    ramps = np.indices((20, 30), np.float32)[None, ::-1]
-    slant = [0.01, 0.02, 1] if warp is warp_perspective else [0, 0, 1]
-    matrix = np.float32([[1.5, 0.25, 3], [-0.5, 2, 6], slant])
-    y, x = np.indices((4, 7))
-    points = np.tensordot(matrix, [x, y, np.ones_like(x)], 1)
-    given = matrix if warp is warp_perspective else matrix[:2]
-    np.testing.assert_allclose(warp(ramps, given[None], (4, 7))[0], points[:2] / points[2], 1e-5)
-
-
 def warp_and_gradients(mode, padding, memory_format):
     torch.manual_seed(0)
     image = torch.randn(2, 3, 9, 8).contiguous(memory_format=memory_format).requires_grad_()

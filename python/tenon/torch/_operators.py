@@ -76,4 +76,4 @@ ONLY_BY_NAME = frozenset(
 """These routes draw other numbers than PyTorch does from a seed, so `only` must name them."""
 
 OPERATORS = frozenset(_NAMES.split() + _QUANTIZING.split()) | ONLY_BY_NAME
-"""The names of the ATen operators that have a route."""
+"""The names of the operators of ATen and torchvision that have a route."""

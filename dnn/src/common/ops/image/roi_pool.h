@@ -30,7 +30,7 @@ struct Problem<RoiPoolBackward> : BoxPooling {
 };
 
 /// Some neighbouring rows or columns of an image.
-struct PixelRange {
+struct PixelInterval {
   int32_t begin, end;
 
   TENON_HOST_DEVICE int32_t size() const { return end - begin; }
@@ -51,11 +51,11 @@ class BinEdges {
              static_cast<W>(bins)) {}
 
   /// What bins first..last-1 cover of the image.
-  TENON_HOST_DEVICE PixelRange cover(int64_t first, int64_t last) const {
+  TENON_HOST_DEVICE PixelInterval cover(int64_t first, int64_t last) const {
     return {inside(std::floor(static_cast<W>(first) * bin_)),
             inside(std::ceil(static_cast<W>(last) * bin_))};
   }
-  TENON_HOST_DEVICE PixelRange operator[](int64_t bin) const { return cover(bin, bin + 1); }
+  TENON_HOST_DEVICE PixelInterval operator[](int64_t bin) const { return cover(bin, bin + 1); }
 
  private:
   TENON_HOST_DEVICE static int64_t nearest_pixel(W place) {

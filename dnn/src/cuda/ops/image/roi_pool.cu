@@ -50,8 +50,8 @@ __global__ void __launch_bounds__(kThreads)
     const auto across = static_cast<int64_t>(places.across.split(box));
     const auto down = static_cast<int64_t>(places.down.split(box));
     channel += places.outer_channels.split(box);
-    const PixelRange rows = grids[box].rows[down];
-    const PixelRange columns = grids[box].columns[across];
+    const PixelInterval rows = grids[box].rows[down];
+    const PixelInterval columns = grids[box].columns[across];
     W best = 0;
     int32_t where = -1;
     if (rows.size() > 0 && columns.size() > 0) {
@@ -99,22 +99,22 @@ constexpr int kRoiBandBytes = 4096;
 
 struct RoiUnpoolScratch {
   BatchIndices samples;
-  PixelRange* reaches;  ///< For each box, the pixels between which its index points.
+  PixelInterval* reaches;  ///< For each box, the pixels between which its index points.
 
   RoiUnpoolScratch(const BoxPooling& pooling, const Device& /*device*/, Arena& arena)
-      : samples(pooling.boxes, arena), reaches(arena.take<PixelRange>(pooling.boxes)) {}
+      : samples(pooling.boxes, arena), reaches(arena.take<PixelInterval>(pooling.boxes)) {}
 };
 
 /// A block takes a box.
 __global__ void __launch_bounds__(kThreads)
-    roi_reach_kernel(const BoxPooling pooling, const int32_t* index, PixelRange* reaches) {
-  auto& of_warps = shared<PixelRange[kRoiPlanes], struct WarpReaches>();
-  const auto join = [](PixelRange a, PixelRange b) {
-    return PixelRange{std::min(a.begin, b.begin), std::max(a.end, b.end)};
+    roi_reach_kernel(const BoxPooling pooling, const int32_t* index, PixelInterval* reaches) {
+  auto& of_warps = shared<PixelInterval[kRoiPlanes], struct WarpReaches>();
+  const auto join = [](PixelInterval a, PixelInterval b) {
+    return PixelInterval{std::min(a.begin, b.begin), std::max(a.end, b.end)};
   };
   const int64_t size = pooling.channels * pooling.bins();
   for (int64_t box = blockIdx.x; box < pooling.boxes; box += gridDim.x) {
-    PixelRange reach{INT32_MAX, 0};
+    PixelInterval reach{INT32_MAX, 0};
 #pragma unroll 4
     for (int64_t i = thread_in_block(); i < size; i += kThreads) {
       const int32_t pixel = index[box * size + i];
@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(kThreads)
     if (lane() == 0) of_warps[thread_in_block() / kWarp] = reach;
     __syncthreads();
     if (thread_in_block() != 0) continue;
-    for (const PixelRange other : of_warps) reach = join(reach, other);
+    for (const PixelInterval other : of_warps) reach = join(reach, other);
     reaches[box] = reach;
   }
 }
@@ -151,13 +151,14 @@ struct RoiUnpooling {
   BoxPooling pooling;
   Divider<uint64_t> by_bands, by_groups, by_bins;
   const int64_t* samples;
-  const PixelRange* reaches;
+  const PixelInterval* reaches;
   const T* grad_dst;
   const int32_t* index;
   T* grad_src;
 
   /// Lists which of the kThreads boxes from `first` on point into a band, and counts them.
-  __device__ int list_boxes(int64_t first, int64_t sample, PixelRange band, uint8_t* list) const {
+  __device__ int list_boxes(int64_t first, int64_t sample, PixelInterval band,
+                            uint8_t* list) const {
     const int64_t box = first + thread_in_block();
     const bool reaches_band = box < pooling.boxes && samples[box] == sample &&
                               reaches[box].begin < band.end && reaches[box].end > band.begin;
@@ -169,7 +170,7 @@ struct RoiUnpooling {
 
   /// A warp adds one channel of those boxes.
   __device__ void add_boxes(int64_t first, const uint8_t* list, int count, int64_t channel,
-                            PixelRange band, W* sums) const {
+                            PixelInterval band, W* sums) const {
     const int64_t bins = pooling.bins();
     const auto steps = PlaneSteps::of(pooling, bins);
     for (int64_t done = 0; done < count * bins; done += int64_t{kInFlight} * kWarp) {
@@ -196,7 +197,7 @@ struct RoiUnpooling {
 
   /// The block writes its planes, whose sums are `pitch` apart, in the order of grad_src.
   __device__ void write(const W* sums, int pitch, int64_t sample, int64_t channel,
-                        PixelRange band) const {
+                        PixelInterval band) const {
     const auto steps = PlaneSteps::of(pooling, pooling.pixels());
     const int thread = thread_in_block();
     const int plane = pooling.channels_last ? thread % kRoiPlanes : thread / kWarp;
@@ -224,8 +225,8 @@ __global__ void __launch_bounds__(kThreads)
     const auto start = static_cast<int64_t>(job.by_bands.split(rest)) * kBand;
     const auto channel = static_cast<int64_t>(job.by_groups.split(rest)) * kRoiPlanes;
     const auto sample = static_cast<int64_t>(rest);
-    const PixelRange band{static_cast<int32_t>(start),
-                          static_cast<int32_t>(std::min(start + kBand, job.pooling.pixels()))};
+    const PixelInterval band{static_cast<int32_t>(start),
+                             static_cast<int32_t>(std::min(start + kBand, job.pooling.pixels()))};
     W* const own = sums + warp * kPitch;
     for (int i = lane(); i < band.size(); i += kWarp) own[i] = 0;
     for (int64_t first = 0; first < job.pooling.boxes; first += kThreads) {

@@ -13,8 +13,8 @@ void pool_bin(const Call<RoiPool>& call, const Dims& to) {
   const int64_t sample = batch_index_of(field(0));
   const auto grid = BinGrid<W>::of(call.problem, sample, {field(1), field(2), field(3), field(4)},
                                    static_cast<W>(call.param.spatial_scale));
-  const PixelRange rows = grid.rows[to[2]];
-  const PixelRange columns = grid.columns[to[3]];
+  const PixelInterval rows = grid.rows[to[2]];
+  const PixelInterval columns = grid.columns[to[3]];
   double largest = 0;
   int64_t index = -1;
   for (int64_t y = rows.begin; y < rows.end; ++y) {

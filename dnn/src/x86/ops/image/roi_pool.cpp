@@ -91,15 +91,15 @@ void store_pixels(const W* src, int64_t pitch, int64_t pixels, int64_t channels,
 }
 
 struct PixelRectangle {
-  PixelRange rows, columns;
+  PixelInterval rows, columns;
 
   int64_t area() const { return int64_t{rows.size()} * columns.size(); }
 
   /// The least that holds both.
   PixelRectangle operator|(const PixelRectangle& other) const {
     if (area() == 0 || other.area() == 0) return area() == 0 ? other : *this;
-    const auto join = [](PixelRange a, PixelRange b) {
-      return PixelRange{std::min(a.begin, b.begin), std::max(a.end, b.end)};
+    const auto join = [](PixelInterval a, PixelInterval b) {
+      return PixelInterval{std::min(a.begin, b.begin), std::max(a.end, b.end)};
     };
     return {join(rows, other.rows), join(columns, other.columns)};
   }
