@@ -85,15 +85,11 @@ def publish(
     directory.mkdir(parents=True, exist_ok=True)
     name = f"performance-{key}"
     parts = [f"{title}; {versions}."]
-    if results and results[0].flops:
-        parts.append(report.dense_tables(results))
-    elif results:
-        report.draw_chart(results, f"Tenon on {title}", directory / f"{name}.svg")
-        parts += [
-            report.summary(results),
-            f"![The rows below]({name}.svg)",
-            report.details(results),
-        ]
+    if dense_rows := [row for row in results if row.flops]:
+        parts.append(report.dense_tables(dense_rows))
+    if rows := [row for row in results if not row.flops]:
+        report.draw_chart(rows, f"Tenon on {title}", directory / f"{name}.svg")
+        parts += [report.summary(rows), f"![The rows below]({name}.svg)", report.details(rows)]
     text = "\n\n".join(filter(None, [*parts, more])) + "\n"
     if docs:
         _update_docs(key, text)
