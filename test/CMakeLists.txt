@@ -67,8 +67,8 @@ target_link_libraries(tenon_test_objects PRIVATE ${common})
 # The linker keeps the first copy of an inline function, so the optimised objects come first.
 function(add_test_program target)
   cmake_parse_arguments(PARSE_ARGV 1 own "" "" "SOURCES;BACKEND")
-  add_library(${target}_own OBJECT cuda/limits_test.cpp cuda/streams_test.cpp support/graph.cpp
-    ${own_SOURCES})
+  add_library(${target}_own OBJECT cuda/limits_test.cpp cuda/streams_test.cpp cuda/tiles_test.cpp
+    support/graph.cpp ${own_SOURCES})
   configure_test_target(${target}_own)
   target_link_libraries(${target}_own PRIVATE ${common} ${own_BACKEND})
   add_executable(${target})
@@ -79,7 +79,8 @@ endfunction()
 
 if(TENON_TEST_EMULATOR)
   find_package(Boost REQUIRED COMPONENTS context CONFIG)
-  add_library(tenon_emulator STATIC emulator/gpu.cpp emulator/grid.cpp emulator/runtime.cpp)
+  add_library(tenon_emulator STATIC
+    emulator/gpu.cpp emulator/grid.cpp emulator/ptx.cpp emulator/runtime.cpp)
   tenon_configure(tenon_emulator)
   target_include_directories(tenon_emulator PUBLIC emulator/include)
   target_link_libraries(tenon_emulator PRIVATE Boost::context)
@@ -113,7 +114,7 @@ if(TENON_TEST_EMULATOR)
 
   add_test_program(tenon_tests BACKEND tenon_cuda_emulated
     SOURCES api/record_test.cpp dispatch/c_api_test.cpp emulator/emulator_test.cpp
-            manual/header.cpp manual/page.cpp manual/reference_test.cpp)
+            emulator/ptx_test.cpp manual/header.cpp manual/page.cpp manual/reference_test.cpp)
   target_compile_definitions(tenon_tests_own PRIVATE TENON_SOURCE="${PROJECT_SOURCE_DIR}")
   gtest_discover_tests(tenon_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
                        NO_PRETTY_VALUES)

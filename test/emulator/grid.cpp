@@ -4,8 +4,10 @@
 #include <deque>
 #include <numeric>
 #include <random>
+#include <span>
 #include <utility>
 
+#include "block.h"
 #include "fiber.h"
 
 namespace emulator {
@@ -64,13 +66,25 @@ class Scheduler {
   void* dynamic_shared() { return dynamic_shared_.data(); }
 
   /// Whether the block is new to a shared variable that was last used in `block`.
-  bool adopt(uint64_t& block, size_t bytes) {
+  bool adopt(uint64_t& block, std::span<const uint8_t> memory) {
     if (block == blocks_run_) return false;
     block = blocks_run_;
-    static_shared_bytes_ += bytes;
+    static_shared_bytes_ += memory.size();
+    shared_pieces_.push_back(memory);
     check_shared_memory();
     return true;
   }
+
+  bool is_shared(const void* address, size_t bytes) const {
+    return std::any_of(shared_pieces_.begin(), shared_pieces_.end(), [&](const auto& piece) {
+      const size_t offset =
+          reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(piece.data());
+      return offset < piece.size() && bytes <= piece.size() - offset;
+    });
+  }
+
+  void fail(const char* reason) { error_ = reason; }
+  uint64_t blocks_run() const { return blocks_run_; }
 
  private:
   struct Warp {
@@ -113,6 +127,7 @@ class Scheduler {
     ++blocks_run_;
     static_shared_bytes_ = 0;
     dynamic_shared_ = std::vector<uint8_t>(launch_->shared_bytes, kPoison);
+    shared_pieces_.assign(1, dynamic_shared_);
     finished_ = 0;
     any_arriving_ = false;
     release_all();
@@ -139,6 +154,7 @@ class Scheduler {
   std::deque<unsigned> ready_;  // The back runs next.
   std::array<Warp, 32> warps_{};
   std::vector<uint8_t> dynamic_shared_;
+  std::vector<std::span<const uint8_t>> shared_pieces_;
   unsigned at_barrier_ = 0, finished_ = 0;
   bool any_arriving_ = false, any_released_ = false;
   size_t static_shared_bytes_ = 0;
@@ -168,9 +184,12 @@ const WarpValues& exchange(unsigned mask, uint64_t value) {
   return scheduler().exchange(mask, value);
 }
 void* dynamic_shared() { return scheduler().dynamic_shared(); }
+void fail_launch(const char* reason) { scheduler().fail(reason); }
+uint64_t block_serial() { return scheduler().blocks_run(); }
+bool is_shared(const void* address, size_t bytes) { return scheduler().is_shared(address, bytes); }
 
 void* SharedVariable::get() {
-  if (scheduler().adopt(block_, memory_.size())) std::fill(memory_.begin(), memory_.end(), kPoison);
+  if (scheduler().adopt(block_, memory_)) std::fill(memory_.begin(), memory_.end(), kPoison);
   return memory_.data();
 }
 

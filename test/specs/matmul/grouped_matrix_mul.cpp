@@ -51,7 +51,10 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Sizes&)) {
                                                {900, 2, 3, 2, kBias, one, 70},
                                                {20, 3, 400, 2, kBias, {DType::bf16}},
                                                {14, 3, 17, 200, 0, one},
-                                               {9, 2, 64, 3, kBias, one}})
+                                               {9, 2, 64, 3, kBias, one},
+                                               // A GPU copies these in aligned chunks.
+                                               {90, 3, 40, 16, kBias, {DType::f16}, 5},
+                                               {150, 2, 8, 136, kBias, {DType::bf16}, 1}})
     all.push_back(make(sizes));
   return all;
 }

@@ -45,6 +45,9 @@ std::vector<Case<MatrixMul>> cases() {
       product({390, 3}, {3, 70}, kBias, Activation::none, one),
       product({13, 5}, {5, 400}, kAddend, Activation::none, {DType::bf16}),
       product({3, 1100}, {1100, 17}, kBias | kAddend, Activation::relu, {DType::f16, DType::f32}),
+      // A GPU copies these in aligned chunks, into small tiles and into large ones.
+      product({72, 40}, {40, 16}, kBias | kAddend, Activation::none, {DType::bf16}),
+      product({2, 72, 8}, {2, 8, 136}, kBias, Activation::gelu, {DType::f16}),
       // Thin products, whose depth or columns are cut for the threads.
       product({1, 2100}, {2100, 37}, kBias, Activation::none, {DType::bf16, DType::f64}),
       product({2, 8, 300}, {2, 300, 21}, kAddend, Activation::none, one),

@@ -4,15 +4,15 @@
 #include "common/math/formulas.h"
 #include "cuda/device/teams.cuh"
 
-// The inner loop of our own matrix products, convolutions and attention, which run when cuBLASLt
-// and cuDNN decline. A block computes a tile, a 64 x 64 square of a product. The axis that is
-// summed over is the depth, and a position along it is a step.
+// The inner loop of our own matrix products, convolutions and attention where they cannot use
+// tensor cores. A block computes a tile, a 64 x 64 square of a product. The axis that is summed
+// over is the depth, and a position along it is a step.
 //
 // The block copies 16 steps of both operands into shared memory, or 8 for f64, and each value there
 // then serves 64 sums. Each of the 256 threads keeps 4 x 4 sums in registers, so at each step it
 // reads 8 values from shared memory for 16 multiply-adds. Operands are read through functions that
 // return one element, so the same loop serves any strides and dtypes, and the windows of a
-// convolution. It is written to be general, and does not use tensor cores.
+// convolution.
 
 namespace tenon::detail::cuda {
 

@@ -1,61 +1,84 @@
-#include "common/plans/index_rule.h"
-#include "common/plans/matrix.h"
-#include "cuda/device/divider.cuh"
+#include "cuda/engines/tiles/convolution_job.cuh"
+#include "cuda/engines/tiles/copying.cuh"
+#include "cuda/engines/tiles/gathering.cuh"
 #include "cuda/engines/tiles/tile.cuh"
 #include "cuda/engines/tiles/tiled.h"
 
-// One kernel serves products and convolutions. A job tells it how to reach their elements:
-//
-//   bool left_along_depth, right_along_depth;    as in TileOperand
-//   auto open(int64_t batch) const;              one product of the batch
-//
-// What `open` returns has `left<W>(i, k)` and `right<W>(k, j)`, which read the operands, and
-// `finish(i, j, sum)`, which applies the epilogue to a complete sum and stores it.
+// The kernels, and the choice among them. In each, block b takes task `first_task + b`. A loop over
+// tasks would have the compiler keep the addresses of every main loop in registers at once.
 
 namespace tenon::detail::cuda {
+namespace tiles {
 namespace {
 
-template <class W>
-__device__ W activate(Elemwise::Mode mode, W x) {
-  if (mode == Elemwise::Mode::gelu) return scalar::gated(x, scalar::normal_cdf(x));
-  return mode == Elemwise::Mode::gelu_tanh ? scalar::gelu_tanh(x)
-         : mode == Elemwise::Mode::relu    ? scalar::relu(x)
-                                           : x;
+static_assert(kSmallSide == kTileSide);
+
+/// An operand as a Tile takes it, for the steps whose places are in the table.
+template <class W, class Operand, class Table>
+__device__ auto elements_of(const Operand& operand, const Table& table) {
+  return tile_operand(operand.along_depth, [&operand, &table](int i, int64_t k) -> W {
+    const auto line = table.lines[i];
+    const auto step = table.steps[k];
+    const auto offset = static_cast<int64_t>(line.offset + step.offset);
+    return operand.has(line, step) ? operand.array.template get<W>(offset) : 0;
+  });
 }
 
 template <class W, class Job>
 __global__ void __launch_bounds__(kThreads, 2)
-    contract_kernel(const __grid_constant__ Job job, const __grid_constant__ TileCut cut) {
-  const int64_t tiles = cut.down * cut.across;
-  for (int64_t task = blockIdx.x; task < cut.parts * cut.batch * tiles; task += gridDim.x) {
-    const int64_t row = task % tiles / cut.across * kTileSide;
-    const int64_t column = task % cut.across * kTileSide;
-    const int64_t step = task / tiles / cut.batch * cut.part;
-    const auto matrices = job.open(task / tiles % cut.batch);
-    const auto of_row = [&](int i, int64_t k) {
-      return row + i < cut.rows ? matrices.template left<W>(row + i, k) : 0;
-    };
-    const auto of_column = [&](int j, int64_t k) {
-      return column + j < cut.columns ? matrices.template right<W>(k, column + j) : 0;
-    };
-    Tile<W> tile;
-    tile.add_product(step, std::min(step + cut.part, cut.depth),
-                     tile_operand(job.left_along_depth, of_row),
-                     tile_operand(job.right_along_depth, of_column));
-    // A copy that can be indexed, so that the long epilogue is compiled once.
-    const Tile<W> sums = tile;
+    plain_tile_kernel(const __grid_constant__ Job job, const __grid_constant__ TileCut cut,
+                      int64_t first_task) {
+  const Task task = find_task<kTileSide>(cut, first_task + blockIdx.x);
+  if (task.rows.empty()) return;
+  constexpr int kSteps = 64;  // That have their places worked out at one time.
+  auto& left = shared<PlaceTable<decltype(job.left), Factor::left, kTileSide, kSteps>, Job>();
+  auto& right = shared<PlaceTable<decltype(job.right), Factor::right, kTileSide, kSteps>, Job>();
+  left.place_lines(job.left, task.batch, task.rows);
+  right.place_lines(job.right, task.batch, task.columns);
+  Tile<W> tile;
+  for (int64_t first = task.steps.begin; first < task.steps.end; first += kSteps) {
+    left.place_steps(job.left, first, task.steps.end);
+    right.place_steps(job.right, first, task.steps.end);
+    tile.add_product(0, std::min<int64_t>(task.steps.end - first, kSteps),
+                     elements_of<W>(job.left, left), elements_of<W>(job.right, right));
+  }
+  const TaskOutput<W, Job> output(job, cut, task);
+  // The long epilogue is compiled once. Indexing the sums by `row` would put them on the stack.
 #pragma unroll 1
-    for (int own = 0; own < tile.kOwn * tile.kOwn; ++own) {
-      const int64_t r = row + tile.row(own / tile.kOwn);
-      const int64_t c = column + tile.column(own % tile.kOwn);
-      if (r >= cut.rows || c >= cut.columns) continue;
-      const W sum = sums.sums[own / tile.kOwn][own % tile.kOwn];
-      if (cut.parts == 1) {
-        matrices.finish(r, c, sum);
-      } else {
-        static_cast<W*>(cut.partials)[(task / tiles * cut.rows + r) * cut.columns + c] = sum;
-      }
-    }
+  for (int row = 0; row < tile.kOwn; ++row) {
+    Pack<W, Tile<W>::kOwn> sums{};
+    tile.for_each([&](int i, int j, W sum) { sums[j] = i == row ? sum : sums[j]; });
+    output.store(tile.row(row), tile.column(0), sums);
+  }
+}
+
+/// The blocks that should fit a multiprocessor, which leaves a thread 255 or 128 registers.
+template <int kSide>
+inline constexpr int kResidentBlocks = kSide == kLargeSide ? 2 : 4;
+
+template <class T, int kSide>
+__global__ void __launch_bounds__(kTensorThreads, kResidentBlocks<kSide>)
+    copied_tile_kernel(const __grid_constant__ ProductJob job, const __grid_constant__ TileCut cut,
+                       int64_t first_task) {
+  if constexpr (kCompilesMatrixInstructions) {
+    const Task task = find_task<kSide>(cut, first_task + blockIdx.x);
+    if (task.rows.empty()) return;
+    TensorTile<kSide> tile;
+    if (!task.steps.empty()) add_copied<T>(tile, job, task, dynamic_shared<std::byte>());
+    tile.store(TaskOutput<float, ProductJob>(job, cut, task), dynamic_shared<float>());
+  }
+}
+
+template <class T, int kSide, class Job>
+__global__ void __launch_bounds__(kTensorThreads, kResidentBlocks<kSide>)
+    gathered_tile_kernel(const __grid_constant__ Job job, const __grid_constant__ TileCut cut,
+                         int64_t first_task) {
+  if constexpr (kCompilesMatrixInstructions) {
+    const Task task = find_task<kSide>(cut, first_task + blockIdx.x);
+    if (task.rows.empty()) return;
+    TensorTile<kSide> tile;
+    add_gathered(tile, job, task, *dynamic_shared<GatheredStage<T, kSide, Job>>());
+    tile.store(TaskOutput<float, Job>(job, cut, task), dynamic_shared<float>());
   }
 }
 
@@ -65,19 +88,60 @@ struct PartSums : StoredTerms<Sums<W, 1>> {
   int64_t rows, columns;
 
   __device__ void finish(int64_t i, const Sums<W, 1>& total, Team team) const {
-    if (team.leads())
-      job.open(i / columns / rows).finish(i / columns % rows, i % columns, total.of[0]);
+    if (!team.leads()) return;
+    job.at_row(job.epilogue(i / columns / rows), i / columns % rows)
+        .finish(i % columns, total.of[0]);
   }
 };
 
+/// A kernel, and what each of its blocks needs.
 template <class Job>
-void contract(const Device& device, const TileCut& cut, DType dtype, const Job& job) {
+struct TileKernel {
+  void (*kernel)(Job, TileCut, int64_t);
+  int threads;
+  int shared_bytes = 0;
+};
+
+template <class T, int kSide, class Job>
+TileKernel<Job> tensor_kernel(bool copies) {
+  constexpr int kSumsBytes = TensorTile<kSide>::kSumsBytes;
+  if constexpr (std::is_same_v<Job, ProductJob>) {
+    if (copies)
+      return {copied_tile_kernel<T, kSide>, kTensorThreads,
+              std::max(kRingBytes<kSide>, kSumsBytes)};
+  }
+  return {gathered_tile_kernel<T, kSide, Job>, kTensorThreads,
+          std::max<int>(sizeof(GatheredStage<T, kSide, Job>), kSumsBytes)};
+}
+
+template <class Job>
+TileKernel<Job> choose_kernel(const TileCut& cut, bool copies) {
+  if (!cut.uses_tensor_cores) {
+    return {
+        cut.dtype == DType::f64 ? plain_tile_kernel<double, Job> : plain_tile_kernel<float, Job>,
+        kThreads};
+  }
+  if (cut.side == kLargeSide) {
+    return is_half(cut.dtype) ? tensor_kernel<Half, kLargeSide, Job>(copies)
+                              : tensor_kernel<float, kLargeSide, Job>(copies);
+  }
+  return is_half(cut.dtype) ? tensor_kernel<Half, kSmallSide, Job>(copies)
+                            : tensor_kernel<float, kSmallSide, Job>(copies);
+}
+
+template <class Job>
+void contract(const Device& device, const TileCut& cut, const Job& job, bool copies = false) {
+  constexpr int64_t kMostBlocks = INT32_MAX;
   const CudaDevice& gpu = gpu_of(device);
-  visit_wide(dtype, [&]<class W>(W) {
-    launch(gpu, contract_kernel<W, Job>,
-           grid_for(gpu, cut.parts * cut.batch * cut.down * cut.across, 1), job, cut);
-    if (cut.parts == 1) return;
-    const int64_t results = cut.batch * cut.rows * cut.columns;
+  const TileKernel<Job> chosen = choose_kernel<Job>(cut, copies);
+  for (int64_t first = 0; first < cut.tasks(); first += kMostBlocks) {
+    const Grid grid{std::min(cut.tasks() - first, kMostBlocks), chosen.threads,
+                    chosen.shared_bytes};
+    launch(gpu, chosen.kernel, grid, job, cut, first);
+  }
+  if (cut.parts == 1) return;
+  const int64_t results = cut.batch * cut.rows * cut.columns;
+  visit_wide(cut.dtype, [&]<class W>(W) {
     merge_terms(gpu,
                 PartSums<W, Job>{
                     {static_cast<Sums<W, 1>*>(cut.partials), results}, job, cut.rows, cut.columns},
@@ -85,251 +149,66 @@ void contract(const Device& device, const TileCut& cut, DType dtype, const Job& 
   });
 }
 
-struct ProductJob {
-  struct Matrices {
-    ConstMatrix a, b, bias, addend;
-    Matrix dst;
-    Elemwise::Mode activation;
+void multiply(const Device& device, const TileCut& cut, const Contraction& tensors) {
+  if (cut.tasks() == 0) return;
+  const ProductJob job(tensors);
+  contract(device, cut, job, can_copy(tensors, job, cut));
+}
 
-    template <class W>
-    __device__ W left(int64_t i, int64_t k) const {
-      return a.get<W>(i, k);
-    }
-    template <class W>
-    __device__ W right(int64_t k, int64_t j) const {
-      return b.get<W>(k, j);
-    }
-    template <class W>
-    __device__ void finish(int64_t i, int64_t j, W sum) const {
-      dst.set(i, j, activate(activation, sum + bias.get<W>(0, j) + addend.get<W>(i, j)));
-    }
-  };
+/// The extent of an axis in one product. For a grouped axis, the host knows only the mean.
+int64_t usual_extent(const ProductSizes& sizes, GroupedAxis axis, int64_t extent) {
+  return sizes.grouped == axis ? ceil_div(extent, std::max<int64_t>(sizes.batch, 1)) : extent;
+}
 
-  Matrices first;
-  OffsetMap<uint64_t> of_a, of_b, of_addend, of_dst;
-  bool left_along_depth, right_along_depth;
-
-  __device__ Matrices open(int64_t batch) const {
-    Matrices matrices = first;
-    matrices.a.origin = of_a(batch);
-    matrices.b.origin = of_b(batch);
-    matrices.addend.origin = of_addend(batch);
-    matrices.dst.origin = of_dst(batch);
-    return matrices;
-  }
-};
-
-/// A place in an image or a filter: its sample, filter or channel, and three coordinates.
-struct Site {
-  int64_t outer, at[3];
-};
-
-/// An image or a filter, on three spatial axes.
-template <class Void>
-struct Volume {
-  BasicFloatArray<Void> array;
-  int64_t extents[3] = {1, 1, 1}, strides[5] = {};
-  Divider<uint64_t> dividers[3];
-
-  Volume() = default;
-  explicit Volume(const BasicTensor<Void>& tensor) : array(tensor) {
-    const TensorLayout& layout = tensor.layout;
-    for (int axis = 0; axis < layout.rank(); ++axis) {
-      const int own = axis < 2 ? axis : axis + 5 - layout.rank();
-      strides[own] = layout.strides()[axis];
-      if (own < 2) continue;
-      extents[own - 2] = layout.shape()[axis];
-      dividers[own - 2] = Divider<uint64_t>(std::max<int64_t>(layout.shape()[axis], 1));
-    }
-  }
-
-  __device__ Site site(uint64_t position) const {
-    Site found;
-#pragma unroll
-    for (int axis = 2; axis >= 0; --axis)
-      found.at[axis] = static_cast<int64_t>(dividers[axis].split(position));
-    found.outer = static_cast<int64_t>(position);
-    return found;
-  }
-
-  __device__ int64_t offset(int64_t first, int64_t second, const Site& site) const {
-    return first * strides[0] + second * strides[1] + site.at[0] * strides[2] +
-           site.at[1] * strides[3] + site.at[2] * strides[4];
-  }
-
-  /// 0 in the padding.
-  template <class W>
-  __device__ W get(int64_t first, int64_t second, const Site& site) const {
-    const bool inside = is_inside(site.at[0], extents[0]) && is_inside(site.at[1], extents[1]) &&
-                        is_inside(site.at[2], extents[2]);
-    return inside ? array.template get<W>(offset(first, second, site)) : 0;
-  }
-};
-
-/// A convolution as a product for each group. A tap is one spatial position within a filter. In
-/// each direction, the axes of the product are:
-///
-///              rows             columns              depth
-///   forward    pixels of dst    filters              channels and taps
-///   data       pixels of src    channels             filters and taps
-///   filter     filters          channels and taps    pixels of dst
-struct ConvolutionJob {
-  Direction direction;
-  Volume<const void> a, b, addend;
-  Volume<void> output;
-  ConstMatrix bias;
-  Elemwise::Mode activation;
-  int64_t channels, filters;  // In a group.
-  int64_t stride[3] = {1, 1, 1}, dilation[3] = {1, 1, 1}, before[3] = {};
-  Divider<uint64_t> strides[3];
-  bool left_along_depth, right_along_depth;
-
-  explicit ConvolutionJob(const Convolving& problem)
-      : direction(problem.direction),
-        a(problem.left),
-        b(problem.right),
-        output(problem.output),
-        activation(problem.activation),
-        left_along_depth(direction == Direction::filter),
-        right_along_depth(true) {
-    if (problem.addend) addend = Volume<const void>(*problem.addend);
-    if (problem.bias) bias = {*problem.bias, 0, problem.bias->layout.strides()[0]};
-    const Shape weight = ConvolutionForm(problem).weight().shape();
-    const Sliding& sliding = problem.sliding;
-    channels = weight[1];
-    filters = weight[0] / sliding.groups;
-    for (int axis = 0, own = 3 - sliding.stride.size(); own < 3; ++axis, ++own) {
-      stride[own] = sliding.stride[axis];
-      strides[own] = Divider<uint64_t>(stride[own]);
-      dilation[own] = sliding.dilation[axis];
-      before[own] = sliding.before[axis];
-    }
-  }
-
-  /// The pixel of src that a tap of a pixel of dst reads.
-  __device__ Site source(Site pixel, const Site& tap) const {
-#pragma unroll
-    for (int i = 0; i < 3; ++i)
-      pixel.at[i] = pixel.at[i] * stride[i] + tap.at[i] * dilation[i] - before[i];
-    return pixel;
-  }
-
-  /// The pixel of dst whose tap reads a pixel of src. It is outside if there is none.
-  __device__ Site reader(Site pixel, const Site& tap) const {
-#pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      const int64_t scaled = pixel.at[i] + before[i] - tap.at[i] * dilation[i];
-      auto quotient = static_cast<uint64_t>(scaled < 0 ? 0 : scaled);
-      const bool whole = strides[i].split(quotient) == 0 && scaled >= 0;
-      pixel.at[i] = whole ? static_cast<int64_t>(quotient) : -1;
-    }
-    return pixel;
-  }
-
-  struct Group {
-    const ConvolutionJob& job;
-    int64_t channel, filter;  // Its first.
-
-    template <class W>
-    __device__ W left(int64_t i, int64_t k) const {
-      if (job.direction == Direction::filter) {
-        const Site pixel = job.a.site(k);
-        return job.a.get<W>(pixel.outer, filter + i, pixel);
-      }
-      const Site pixel = job.output.site(i);
-      const Site tap = job.b.site(k);
-      const bool forward = job.direction == Direction::forward;
-      return job.a.get<W>(pixel.outer, (forward ? channel : filter) + tap.outer,
-                          forward ? job.source(pixel, tap) : job.reader(pixel, tap));
-    }
-
-    template <class W>
-    __device__ W right(int64_t k, int64_t j) const {
-      if (job.direction == Direction::filter) {
-        const Site pixel = job.a.site(k);
-        const Site tap = job.output.site(j);
-        return job.b.get<W>(pixel.outer, channel + tap.outer, job.source(pixel, tap));
-      }
-      const Site tap = job.b.site(k);
-      const bool forward = job.direction == Direction::forward;
-      return job.b.get<W>(filter + (forward ? j : tap.outer), forward ? tap.outer : j, tap);
-    }
-
-    template <class W>
-    __device__ void finish(int64_t i, int64_t j, W sum) const {
-      const bool of_filter = job.direction == Direction::filter;
-      const Site site = job.output.site(of_filter ? j : i);
-      const int64_t first = of_filter ? filter + i : site.outer;
-      const int64_t second =
-          of_filter ? site.outer : j + (job.direction == Direction::forward ? filter : channel);
-      sum += job.bias.get<W>(0, second);
-      sum += job.addend.array.get<W>(job.addend.offset(first, second, site));
-      job.output.array.set(job.output.offset(first, second, site), activate(job.activation, sum));
-    }
-  };
-
-  __device__ Group open(int64_t group) const { return {*this, group * channels, group * filters}; }
-};
-
-TileCut cut_of(const Convolving& problem, const Device& device, Arena& arena) {
-  if (problem.output.layout.empty()) return {0, 0, 0, 0, problem.dtype(), device, arena};
-  const int64_t groups = problem.sliding.groups;
-  const TensorLayout& output = problem.output.layout;
-  const bool of_filter = problem.direction == Direction::filter;
-  const int64_t outer = output.shape()[of_filter ? 0 : 1];
-  const int64_t rest = output.numel() / outer;
-  if (of_filter)
-    return {groups,          outer / groups, rest, problem.left.layout.numel() / outer,
-            problem.dtype(), device,         arena};
-  return {groups,          rest,   outer / groups, problem.right.layout.numel() / outer,
-          problem.dtype(), device, arena};
+/// Large tiles pay if they are more than half full, and there is one for each multiprocessor.
+bool suits_large_tiles(const ProductSizes& sizes, const Limits& limits) {
+  const int64_t rows = usual_extent(sizes, GroupedAxis::rows, sizes.rows);
+  return std::min(rows, sizes.columns) > kSmallSide &&
+         sizes.batch * ceil_div(rows, kLargeSide) * ceil_div(sizes.columns, kLargeSide) >=
+             limits.multiprocessors;
 }
 
 }  // namespace
+}  // namespace tiles
 
-TileCut::TileCut(int64_t its_batch, int64_t its_rows, int64_t its_columns, int64_t its_depth,
-                 DType dtype, const Device& device, Arena& arena)
-    : batch(its_batch),
-      rows(its_rows),
-      columns(its_columns),
-      depth(its_depth),
-      down(batch == 0 ? 0 : ceil_div(rows, kTileSide)),
-      across(ceil_div(columns, kTileSide)) {
+TileCut::TileCut(const ProductSizes& sizes, DType its_dtype, const Device& device, Arena& arena)
+    : ProductSizes(sizes),
+      dtype(its_dtype),
+      uses_tensor_cores((is_half(dtype) || (dtype == DType::f32 && device.info.allow_tf32)) &&
+                        has_matrix_instructions(gpu_of(device))),
+      side(tiles::kSmallSide) {
   constexpr int64_t kShortestPart = 512;
-  const int64_t wanted =
-      2 * gpu_of(device).limits().multiprocessors / std::max<int64_t>(batch * down * across, 1);
-  part = std::max(ceil_div(depth, std::max<int64_t>(wanted, 1)), kShortestPart);
-  parts = batch == 0 ? 1 : std::max<int64_t>(ceil_div(depth, part), 1);
-  partials = arena.take<std::byte>(parts > 1 ? parts * batch * rows * columns : 0,
-                                   size_of(wide_dtype(dtype)));
+  if (products() == 0 || rows == 0 || columns == 0) return;
+  const Limits& limits = gpu_of(device).limits();
+  if (uses_tensor_cores && tiles::suits_large_tiles(sizes, limits)) side = tiles::kLargeSide;
+  down = grouped == GroupedAxis::rows ? groups.stretches(side) : ceil_div(rows, side);
+  across = ceil_div(columns, side);
+  if (side == tiles::kLargeSide || grouped == GroupedAxis::rows) return;
+
+  const int64_t most =
+      ceil_div(tiles::usual_extent(sizes, GroupedAxis::depth, depth), kShortestPart);
+  parts = std::max<int64_t>(std::min(2 * limits.multiprocessors / tasks(), most), 1);
+  if (parts > 1)
+    partials = arena.take<std::byte>(parts * batch * rows * columns, size_of(wide_dtype(dtype)));
 }
 
-void TiledProduct::run() const {
-  if (cut_.batch == 0) return;
-  const Product& p = product_;
-  const auto offsets = [](const TensorLayout& layout) {
-    return OffsetMap<uint64_t>(Product::batches_of(layout));
-  };
-  ProductJob::Matrices first{};
-  first.a = first_matrix(p.left);
-  first.b = first_matrix(p.right);
-  if (p.bias) first.bias = {*p.bias, 0, p.bias->layout.strides()[0]};
-  if (p.addend) first.addend = first_matrix(*p.addend);
-  first.dst = first_matrix(p.output);
-  first.activation = p.activation;
-  contract(
-      device_, cut_, p.dtype(),
-      ProductJob{first, offsets(p.left.layout), offsets(p.right.layout),
-                 offsets(p.addend ? p.addend->layout : TensorLayout()), offsets(p.output.layout),
-                 first.a.column_stride == 1, first.b.column_stride != 1});
+void TiledProduct::run() const { tiles::multiply(device_, cut_, product_); }
+
+void TiledGroups::run(const Contraction& tensors, const Segments& checked) const {
+  TileCut cut = cut_;
+  cut.groups = checked;
+  tiles::multiply(device_, cut, tensors);
 }
 
 TiledConvolution::TiledConvolution(const Convolving& convolution, const Device& device,
                                    Arena& arena)
-    : convolution_(convolution), device_(device), cut_(cut_of(convolution, device, arena)) {}
+    : convolution_(convolution),
+      device_(device),
+      cut_(tiles::ConvolutionRoles(convolution).sizes(), convolution.dtype(), device, arena) {}
 
 void TiledConvolution::run() const {
-  if (cut_.batch > 0) contract(device_, cut_, convolution_.dtype(), ConvolutionJob(convolution_));
+  if (cut_.tasks() == 0) return;
+  tiles::contract(device_, cut_, tiles::ConvolutionJob(tiles::ConvolutionRoles(convolution_)));
 }
 
 }  // namespace tenon::detail::cuda
