@@ -67,8 +67,8 @@ target_link_libraries(tenon_test_objects PRIVATE ${common})
 # The linker keeps the first copy of an inline function, so the optimised objects come first.
 function(add_test_program target)
   cmake_parse_arguments(PARSE_ARGV 1 own "" "" "SOURCES;BACKEND")
-  add_library(${target}_own OBJECT cuda/limits_test.cpp cuda/streams_test.cpp cuda/tiles_test.cpp
-    support/graph.cpp ${own_SOURCES})
+  add_library(${target}_own OBJECT cuda/flash_test.cpp cuda/limits_test.cpp cuda/streams_test.cpp
+    cuda/tiles_test.cpp support/graph.cpp ${own_SOURCES})
   configure_test_target(${target}_own)
   target_link_libraries(${target}_own PRIVATE ${common} ${own_BACKEND})
   add_executable(${target})
@@ -125,7 +125,7 @@ if(TENON_TEST_EMULATOR)
   # The CUDA kernels again, with the grids and the shared memory of real GPUs.
   foreach(gpu h100 t4)
     add_test(NAME on_${gpu} COMMAND tenon_tests --gtest_brief=1
-      "--gtest_filter=*.check/cuda:*.answers/cuda:CudaDense.*:CudaLimits.*")
+      "--gtest_filter=*.check/cuda:*.answers/cuda:CudaDense.*:CudaFlash.*:CudaLimits.*")
     set_tests_properties(on_${gpu} PROPERTIES ENVIRONMENT TENON_EMULATED_GPU=${gpu})
   endforeach()
   add_test(NAME thread_limit COMMAND tenon_tests --gtest_filter=*Environment*/x86)

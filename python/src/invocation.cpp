@@ -63,6 +63,7 @@ class Invocation {
         input_layouts_(arguments_.inputs().size()),
         hints_(schema_.outputs.size()) {
     if (request.kernel) op_ = op_.pinned(*request.kernel);
+    if (request.workspace_limit) op_ = op_.with_workspace_limit(*request.workspace_limit);
     for (size_t field = 0; field < schema_.inputs.size(); ++field) {
       inputs_.start_field();
       input_layouts_.start_field();

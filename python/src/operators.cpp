@@ -54,16 +54,18 @@ void define(nb::module_& module, const Schema* schema) {
   const auto call = [schema, maker](const nb::tuple& inputs, const nb::tuple& parameters,
                                     nb::handle handle, nb::handle out, nb::handle returns,
                                     nb::handle dtype, nb::handle shape, nb::handle hints,
-                                    nb::handle like, Name kernel, Name query) {
+                                    nb::handle like, Name kernel,
+                                    std::optional<size_t> workspace_limit, Name query) {
     if (!hints.is_none() && !nb::isinstance<nb::dict>(hints)) throw nb::type_error("wrong hints");
     return invoke({*schema, inputs, parameters, handle, out, returns, dtype, shape, hints, like,
-                   kernel, query},
+                   kernel, workspace_limit, query},
                   *maker);
   };
   const auto optional = [](const char* name) { return nb::arg(name).none() = nb::none(); };
   module.def(schema->name.data(), call, "inputs"_a, "parameters"_a, "handle"_a.none(),
              "out"_a.none(), optional("returns"), optional("dtype"), optional("shape"),
-             optional("hints"), optional("like"), optional("kernel"), optional("query"));
+             optional("hints"), optional("like"), optional("kernel"), optional("workspace_limit"),
+             optional("query"));
 }
 
 }  // namespace

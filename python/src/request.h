@@ -17,6 +17,7 @@ struct Request {
   nb::handle dtype, shape, hints;
   nb::handle like;  ///< None, or an array that serves only to choose the library and the device.
   std::optional<std::string_view> kernel;
+  std::optional<size_t> workspace_limit;
   /// "deduce_layout" or "explain", if the call is only to be asked about.
   std::optional<std::string_view> query;
 

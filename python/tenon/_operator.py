@@ -5,6 +5,7 @@ from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from operator import index
 from typing import Any, Literal
 
 from tenon import _core
@@ -131,6 +132,7 @@ class Operator:
         self.schema = _schema_of(name)
         self.handle = handle
         self.pinned_kernel: str | None = None
+        self.workspace_limit: int | None = None
         defaults = {each.name: each.default for each in self.schema.parameters}
         self._values = tuple(self._merged("parameter", defaults, parameters).values())
         self.kernels()  # It refuses a value that its parameter cannot hold.
@@ -144,7 +146,9 @@ class Operator:
     def __repr__(self) -> str:
         parameters = "".join(f", {name}={value!r}" for name, value in self.parameters.items())
         pin = "" if self.pinned_kernel is None else f".pinned({self.pinned_kernel!r})"
-        return f"tenon.create_operator({self.schema.name!r}{parameters}){pin}"
+        limit = self.workspace_limit
+        limited = "" if limit is None else f".with_workspace_limit({limit})"
+        return f"tenon.create_operator({self.schema.name!r}{parameters}){pin}{limited}"
 
     def __call__(
         self,
@@ -187,6 +191,14 @@ class Operator:
         result.pinned_kernel = kernel
         return result
 
+    def with_workspace_limit(self, size: int) -> "Operator":
+        """The same operator, restricted to the kernels that need at most `size` bytes."""
+        if not 0 <= index(size) < 2**64:
+            raise LayoutError(f"{self.schema.name}: {size} is not a number of bytes")
+        result = copy.copy(self)
+        result.workspace_limit = index(size)
+        return result
+
     def _merged(self, role: str, known: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := [name for name in given if name not in known]:
             names = ", ".join(known) or "none"
@@ -219,6 +231,7 @@ class Operator:
             _result_type(name),
             hints=self._merged("output", unasked, hints or {}),
             kernel=self.pinned_kernel,
+            workspace_limit=self.workspace_limit,
             **how,
         )
 

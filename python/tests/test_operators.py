@@ -79,6 +79,23 @@ def test_explain_and_pins():
         softmax.pinned("fast")
 
 
+def test_a_workspace_limit_passes_over_the_kernels_that_need_more() -> None:
+    attend = tenon.create_operator("Attention", handle=tenon.Handle.x86())
+    x = np.linspace(-1, 1, 256, dtype=np.float32).reshape(1, 1, 32, 8)
+    choice = attend.explain(x, x, x)
+    (needed,) = [each.workspace_bytes for each in choice.candidates if each.name == choice.kernel]
+    assert attend.with_workspace_limit(needed).explain(x, x, x).kernel == choice.kernel
+
+    limited = attend.with_workspace_limit(needed - 1)
+    assert (limited.explain(x, x, x).kernel, attend.workspace_limit) == ("naive", None)
+    assert repr(limited).endswith(f".with_workspace_limit({needed - 1})")
+    assert np.array_equal(limited(x, x, x).dst, attend.pinned("naive")(x, x, x).dst)
+    with pytest.raises(tenon.UnsupportedError, match="more workspace than the limit"):
+        limited.pinned(str(choice.kernel))(x, x, x)
+    with pytest.raises(tenon.LayoutError, match="-1 is not a number of bytes"):
+        attend.with_workspace_limit(-1)
+
+
 MISTAKES = {
     "did you mean 'TopK'": lambda: tenon.create_operator("top_k"),
     "no parameter 'dim'; it has axis": lambda: tenon.create_operator("Sort", dim=0),

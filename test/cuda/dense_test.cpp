@@ -10,6 +10,13 @@
 namespace tenon::test {
 namespace {
 
+/// Whether the GPU can run `cuda.flash` at all.
+bool has_flash(const Handle& handle) {
+  const TensorLayout x({1, 1, 1, 8}, DType::bf16);
+  const auto op = handle.create_operator<Attention>().pinned("cuda.flash");
+  return !op.explain({x, x, x}).kernel.empty();
+}
+
 class CudaDense : public WithHandle {
  protected:
   void SetUp() override { open(Backend::cuda); }
@@ -96,13 +103,27 @@ TEST_F(CudaDense, AConvolutionRoundsOnlyAfterItsBiasAndAddend) {
 }
 
 TEST_F(CudaDense, OurOwnAttentionTakesWhatCudnnFailsAt) {
+  const std::string_view own = has_flash(handle()) ? "cuda.flash" : "cuda.tiles";
   for (const Shape& shape : {Shape{65536, 1, 2, 8}, Shape{1, 65536, 2, 8}, Shape{2, 2, 1, 8}}) {
     const TensorLayout x(shape, DType::bf16);
     const TensorLayout lse(shape.without(3), DType::f32);
-    EXPECT_EQ(handle().create_operator<Attention>().explain({x, x, x}).kernel, "cuda.tiles");
+    EXPECT_EQ(handle().create_operator<Attention>().explain({x, x, x}).kernel, own);
     EXPECT_EQ(handle().create_operator<AttentionBackward>().explain({x, x, x, x, x, lse}).kernel,
-              "cuda.tiles");
+              own);
   }
+}
+
+TEST_F(CudaDense, OurOwnAttentionRoundsToTf32OnlyWithLeave) {
+  const auto kernel = [](DType dtype, bool allow_tf32) {
+    const TensorLayout x({1, 1, 64, 64}, dtype);
+    return Handle::cuda({.allow_tf32 = allow_tf32})
+        .create_operator<Attention>()
+        .explain({x, x, x})
+        .kernel;
+  };
+  EXPECT_EQ(kernel(DType::f32, false), "cuda.tiles");
+  EXPECT_EQ(kernel(DType::f64, true), "cuda.tiles");
+  EXPECT_EQ(kernel(DType::f32, true), has_flash(handle()) ? "cuda.flash" : "cuda.tiles");
 }
 
 // A reason belongs to its plans, of which the handle keeps 1024. Under ASan, this also shows that

@@ -8,6 +8,7 @@
 #include "drivers/spec.h"
 #include "support/backends.h"
 #include "support/graph.h"
+#include "tenon/ops/attention.h"
 #include "tenon/ops/matrix_mul.h"
 
 // Each driver is one test for each operator and backend, named like GatherND.check/x86.
@@ -32,6 +33,12 @@ bool multiplies_bf16(const Handle& handle, std::string_view kernel) {
   const TensorLayout square({64, 64}, DType::bf16);
   const auto op = handle.create_operator<MatrixMul>().pinned(kernel);
   return !op.explain({square, square}).kernel.empty();
+}
+
+/// Whether the handle's GPU has the instructions that this kernel of attention needs.
+bool attends_in_bf16(const Handle& handle, std::string_view kernel) {
+  const TensorLayout x({1, 1, 1, 8}, DType::bf16);
+  return !handle.create_operator<Attention>().pinned(kernel).explain({x, x, x}).kernel.empty();
 }
 
 class Driver : public WithHandle {
@@ -179,6 +186,7 @@ class Driver : public WithHandle {
         // These need an option, and a tolerance. See x86/winograd_test.cpp.
         if (kernel.starts_with("x86.winograd")) continue;
         if (kernel.starts_with("x86.pairs") && !multiplies_bf16(each, kernel)) continue;
+        if (kernel == "cuda.flash" && !attends_in_bf16(each, kernel)) continue;
         if (!reached_.contains(label)) labels.push_back(label);
       }
     }

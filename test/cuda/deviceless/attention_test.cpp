@@ -25,7 +25,7 @@ struct Query {
   }
 
   /// Of the forward pass, or else of the backward one.
-  Explanation explain(bool forward) const {
+  Explanation explain(bool forward, bool pins_cudnn = true) const {
     const Handle handle = Handle::cuda({.allow_nondeterministic = allow_nondeterministic});
     const TensorLayout q = tensor(heads, queries, width);
     const TensorLayout k = tensor(kv_heads, keys, width);
@@ -33,10 +33,10 @@ struct Query {
     const auto attend = handle.create_operator(Attention{{}, causal});
     // Tensors that cuDNN can take as they are must not be copied.
     const char* const kernel = order == Order::rows_apart ? "cuda.cudnn.packed" : "cuda.cudnn";
-    if (forward) return attend.pinned(kernel).explain({q, k, v});
+    const auto chosen = [&](const auto& op) { return pins_cudnn ? op.pinned(kernel) : op; };
+    if (forward) return chosen(attend).explain({q, k, v});
     const auto [dst, lse] = attend.deduce_layout({q, k, v});
-    return handle.create_operator(AttentionBackward{{}, causal})
-        .pinned(kernel)
+    return chosen(handle.create_operator(AttentionBackward{{}, causal}))
         .explain({dst, q, k, v, dst, lse}, {q, k, v});
   }
 
@@ -108,6 +108,19 @@ TEST_F(CudnnAttention, PlansRandomLayers) {
 TEST_F(CudnnAttention, CompilesTheKernelsOfATrainingStep) {
   compile_kernels();
   expect_planned(kGpt2);
+}
+
+TEST_F(CudnnAttention, LeavesTheBackwardPassToUsIfItsWorkspaceIsOutOfProportion) {
+  EXPECT_EQ(kGpt2.explain(false, false).kernel, "cuda.cudnn");
+
+  Query llama{1, 32, 8, 8192, 8192, 128, 128, true};
+  const Explanation repeatable = llama.explain(false, false);
+  EXPECT_EQ(repeatable.kernel, "cuda.flash");
+  EXPECT_GT(repeatable.candidates.at(0).workspace_bytes, size_t{4} << 30);
+  EXPECT_LT(repeatable.candidates.at(2).workspace_bytes, size_t{5} << 20);
+
+  llama.allow_nondeterministic = true;
+  EXPECT_EQ(llama.explain(false, false).kernel, "cuda.cudnn");
 }
 
 TEST_F(CudnnAttention, IsNotGivenWhatItIsKnownToGetWrong) {

@@ -132,6 +132,8 @@ std::vector<Case<Op>> cases(Case<Op> (*make)(const Sizes&)) {
       {1, 1, 1, 150, 330, 2, 2, kPacked | kWindow | kBottomRight, {DType::bf16}},
       {1, 1, 1, 300, 300, 1, 2, kCausal | kWindow, one},
       {2, 2, 1, 1, 600, 4, 3, kCausal | kBottomRight | kWindow | kKeyLengths | kScoreOptions, one},
+      {1, 2, 1, 131, 72, 8, 8, kMask | kScoreOptions | kKeyLengths, {DType::f16}},
+      {2, 4, 1, 3, 40, 16, 8, kMask | kAlibi | kQueryLengths, {DType::bf16}},
       {1, 2, 2, 3, 0, 4, 4, kSinks},
       {1, 1, 1, 3, 4, 70, 67, 0, {DType::f16, DType::f32}}};
   std::vector<Case<Op>> all;

@@ -38,6 +38,7 @@ Attending::Attending(const Attention& op, const InputsOf<Attention>& in)
       is_plain(!in.mask && !in.q_lengths && !in.kv_lengths && !is_packed && !in.alibi_slopes &&
                !in.sinks && !op.window_left && !op.window_right && !op.softcap &&
                !dropout.is_on() && (!aligns_ends || !causal || queries.extent == keys.extent)),
+      has_mask(in.mask.has_value()),
       dtype(in.q.layout.dtype()),
       q(in.q),
       k(in.k),

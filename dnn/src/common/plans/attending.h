@@ -43,7 +43,9 @@ struct TimeAxis {
   /// How many positions of a sample are not padding.
   TENON_HOST_DEVICE int64_t length_of(int64_t sample) const {
     if (lengths.data == nullptr) return extent;
-    return std::min(std::max<int64_t>(lengths[sample * stride], 0), extent);
+    // std::clamp would choose between references, and so give a GPU kernel a stack.
+    const int64_t length = lengths[sample * stride];
+    return length < 0 ? 0 : length < extent ? length : extent;
   }
 
   int64_t extent;
@@ -212,6 +214,7 @@ struct Attending {
   double softcap;  ///< 0 for none.
   AttentionDropout dropout;
   bool is_plain;  ///< Whether it has no option but `scale` and `causal`, and no optional input.
+  bool has_mask;  ///< This holds in a query too, where `mask` has no data.
   DType dtype;
   ConstHeads q, k, v, mask;
   ConstMatrix alibi_slopes;  ///< [batch, heads]

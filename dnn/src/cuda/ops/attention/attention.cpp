@@ -1,4 +1,8 @@
 #include "common/ops/attention/attention.h"
+
+#include <variant>
+
+#include "cuda/ops/attention/flash/attention.h"
 #include "cuda/ops/attention/tiled_attention.h"
 #include "cuda/vendor/vendor.h"
 
@@ -11,6 +15,21 @@ class CudnnAttention {
  public:
   static const char* declines(const Problem<Op>& problem, const Device& device) {
     return Choice::of(problem, problem.layouts, device, 0).declined();
+  }
+
+  /// To be repeatable, cuDNN's backward pass stores dS, which grows with the square of the tokens.
+  /// Up to a point its faster kernel is worth that.
+  static bool yields(const Problem<Op>& problem, const Device& device) {
+    if (!std::is_same_v<Op, AttentionBackward>) return false;
+    constexpr int64_t kModestBytes = int64_t{256} << 20;
+    constexpr double kMostForEachByte = 4;
+    const int64_t workspace = Choice::of(problem, problem.layouts, device, 0).workspace_bytes();
+    double tensors = 0;
+    for (const TensorLayout* layout : problem.layouts)
+      tensors += static_cast<double>(layout->numel()) * static_cast<double>(layout->element_size());
+    return workspace > kModestBytes &&
+           static_cast<double>(workspace) > kMostForEachByte * tensors &&
+           flash::Kernels::declines(problem, device) == nullptr;
   }
 
   CudnnAttention(const Problem<Op>& problem, const Device& device, Arena& arena)
@@ -40,24 +59,55 @@ class CudnnAttention {
   void* workspace_;
 };
 
+/// The faster of our own kernels that takes a problem.
+class OwnAttention {
+ public:
+  template <class Op>
+  OwnAttention(const Problem<Op>& problem, const Device& device, Arena& arena)
+      : kernel_(flash::Kernels::declines(problem, device) == nullptr
+                    ? Either(flash::Kernels(problem, device, arena))
+                    : Either(TiledAttention(problem, device, arena))) {}
+
+  template <class Op>
+  void run(const Call<Op>& call) const {
+    std::visit([&](const auto& kernel) { kernel.run(call); }, kernel_);
+  }
+
+ private:
+  using Either = std::variant<flash::Kernels, TiledAttention>;
+
+  Either kernel_;
+};
+
 template <class Op, class Engine>
 void attend(const Call<Op>& call) {
   call.template scratch<Engine>().run(call);
 }
 
 template <class Op>
-using Fused = WithFallback<CudnnAttention<Op>, TiledAttention>;
+using Fused = WithFallback<CudnnAttention<Op>, OwnAttention>;
 
 constexpr Packing<Attention, AttentionBackward> kAllPacked{
     .contiguous = {"q", "k", "v", "dst", "lse", "grad_q", "grad_k", "grad_v", "grad_dst"}};
 
 template <class Op>
-constexpr Kernel<Op> kAttentionKernels[] = {{"cuda.cudnn", kAttentionPacking, Fused<Op>::declines,
-                                             reserve<Fused<Op>>, attend<Op, Fused<Op>>},
-                                            {"cuda.cudnn.packed", kAllPacked, Fused<Op>::declines,
-                                             reserve<Fused<Op>>, attend<Op, Fused<Op>>},
-                                            {"cuda.tiles", kAttentionPacking, nullptr,
-                                             reserve<TiledAttention>, attend<Op, TiledAttention>}};
+constexpr Kernel<Op> cudnn_kernel(std::string_view name, const Packing<Op>& packing) {
+  return {name,
+          packing,
+          Fused<Op>::declines,
+          reserve<Fused<Op>>,
+          attend<Op, Fused<Op>>,
+          CudnnAttention<Op>::yields};
+}
+
+template <class Op>
+constexpr Kernel<Op> kAttentionKernels[] = {
+    cudnn_kernel<Op>("cuda.cudnn", kAttentionPacking),
+    cudnn_kernel<Op>("cuda.cudnn.packed", kAllPacked),
+    {"cuda.flash", kAttentionPacking, flash::Kernels::declines<Op>, reserve<flash::Kernels>,
+     attend<Op, flash::Kernels>},
+    {"cuda.tiles", kAttentionPacking, nullptr, reserve<TiledAttention>,
+     attend<Op, TiledAttention>}};
 
 }  // namespace
 }  // namespace cuda

@@ -1,8 +1,8 @@
-#include "cuda/device/faults.cuh"
 #include "cuda/engines/tiles/tile.cuh"
+#include "cuda/ops/attention/scoring.cuh"
 #include "cuda/ops/attention/tiled_attention.h"
 
-// The method, and the names P, dS and E, are explained in tiled_attention.h.
+// The method, and the names P, dS and E, are explained in frame.h.
 
 namespace tenon::detail::cuda {
 namespace {
@@ -16,12 +16,12 @@ __device__ auto rows_of(const ConstMatrix& matrix, int64_t first, int64_t end) {
 }
 
 /// The 64 x 64 scores of one head that start at `query` and `key`.
+template <class W>
 struct ScoreTile {
-  const Attending& problem;
+  const Scoring<W>& problem;
   const Sequence& sequence;
   int64_t head, query, key;
 
-  template <class W>
   __device__ Tile<W> product(const ConstHeads& of_queries, const ConstHeads& of_keys,
                              int64_t width) const {
     Tile<W> tile;
@@ -35,45 +35,29 @@ struct ScoreTile {
     return sequence.sees(query + row, key + column);
   }
 
-  /// A score, and its derivative by the dot product in it.
-  template <class W>
-  struct Score {
-    W value, slope;
-  };
-
-  template <class W>
   __device__ Score<W> score(W product, int row, int column) const {
-    const auto scale = static_cast<W>(problem.scale);
-    Score<W> own{product * scale, scale};
-    if (problem.softcap > 0) {
-      const W capped = std::tanh(product * static_cast<W>(problem.scale / problem.softcap));
-      own = {capped * static_cast<W>(problem.softcap), scale * (1 - capped) * (1 + capped)};
-    }
+    Score<W> own = problem.has_cap ? problem.capped(product) : problem.scaled(product);
     if (problem.alibi_slopes.array) {
       const int64_t ahead = key + column - (query + row + sequence.diagonal);
-      own.value -=
-          problem.alibi_slopes.get<W>(sequence.sample, head) * std::fabs(static_cast<W>(ahead));
+      own.value -= alibi(problem.slope_of(sequence.sample, head), static_cast<W>(ahead));
     }
-    own.value += problem.mask.of(sequence.sample, head).get<W>(query + row, key + column);
+    own.value += problem.mask.of(sequence.sample, head).template get<W>(query + row, key + column);
     return own;
   }
 
   /// It is not inlined, since a tile would otherwise hold sixteen copies of Philox.
-  template <class W>
   [[gnu::noinline]] __device__ static W draw(const Attending& problem, int64_t sample, int64_t head,
                                              int64_t query, int64_t key) {
     return problem.kept<W>(sample, head, query, key);
   }
 
-  template <class W>
   __device__ W kept(int row, int column) const {
-    if (!problem.dropout.is_on()) return 1;
-    return draw<W>(problem, sequence.sample, head, query + row, key + column);
+    if (!problem.drops) return 1;
+    return draw(problem, sequence.sample, head, query + row, key + column);
   }
 
-  template <class W>
   __device__ Tile<W> scores() const {
-    Tile<W> tile = product<W>(problem.q, problem.k, problem.width);
+    Tile<W> tile = product(problem.q, problem.k, problem.width);
     tile.for_each([&](int i, int j, W& value) {
       value = sees(tile.row(i), tile.column(j)) ? score(value, tile.row(i), tile.column(j)).value
                                                 : neutral<W>(Reduction::max);
@@ -177,7 +161,7 @@ struct RunningSoftmax {
 
 template <class W>
 __global__ void __launch_bounds__(kThreads)
-    attention_kernel(const __grid_constant__ Attending problem,
+    attention_kernel(const __grid_constant__ Scoring<W> problem,
                      const __grid_constant__ ResultTiles dst, W* lse) {
   constexpr int kOwn = Tile<W>::kOwn;
   for (int64_t task = blockIdx.x; task < dst.count; task += gridDim.x) {
@@ -186,10 +170,10 @@ __global__ void __launch_bounds__(kThreads)
     const RowRange seen = at.sequence.keys_of(at.rows);
     const ConstMatrix v = problem.v.of(sample, at.head / problem.group);
     Tile<W> sums;
-    RunningSoftmax<W> softmax(problem.sink_of<W>(at.head));
-    for (ScoreTile pair{problem, at.sequence, at.head, at.rows.begin, seen.begin};
+    RunningSoftmax<W> softmax(problem.template sink_of<W>(at.head));
+    for (ScoreTile<W> pair{problem, at.sequence, at.head, at.rows.begin, seen.begin};
          pair.key < seen.end; pair.key += kTileSide) {
-      Tile<W> weights = pair.scores<W>();
+      Tile<W> weights = pair.scores();
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
         const W fall = softmax.exponentiate(weights, i);
@@ -197,7 +181,7 @@ __global__ void __launch_bounds__(kThreads)
         for (W& sum : sums.sums[i]) sum *= fall;
       }
       weights.for_each(
-          [&](int i, int j, W& weight) { weight *= pair.kept<W>(sums.row(i), sums.column(j)); });
+          [&](int i, int j, W& weight) { weight *= pair.kept(sums.row(i), sums.column(j)); });
       add_weighted(sums, weights, false, v.from(pair.key, at.column), seen.end - pair.key,
                    dst.columns - at.column);
     }
@@ -218,45 +202,19 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// What the gradient kernels know of a query: P = exp(score - base) * share, and E.
-template <class W>
-struct QueryTerms {
-  W base, share, expected;
-};
-
-/// The job for `merge_terms` that computes E for each query.
-template <class W>
-struct Expectations {
-  ConstHeads grad_dst, dst;
-  int64_t heads, queries;
-  const W* lse;
-  QueryTerms<W>* results;
-
-  __device__ Sums<W, 1> nothing() const { return {}; }
-  __device__ Sums<W, 1> term(int64_t i, int64_t d) const {
-    const auto element = [&](const ConstHeads& tensor) {
-      return tensor.of(i / queries / heads, i / queries % heads).get<W>(i % queries, d);
-    };
-    return {{element(grad_dst) * element(dst)}};
-  }
-  __device__ void finish(int64_t i, const Sums<W, 1>& total, Team team) const {
-    if (team.leads()) results[i] = {lse[i], 1, total.of[0]};
-  }
-};
-
 /// Replaces the base and the share of each query of a block whose lse is coarse. Usually there is
 /// none.
 template <class W>
-__device__ void renormalize(const Attending& problem, const SequenceBlock& block, int64_t head,
+__device__ void renormalize(const Scoring<W>& problem, const SequenceBlock& block, int64_t head,
                             QueryTerms<W>* terms) {
   const int64_t count = block.rows.within(block.sequence.queries).size();
   const auto needs_it = [&](int row) { return row < count && is_coarse(terms[row].base); };
   if (__syncthreads_or(needs_it(thread_in_block()) ? 1 : 0) == 0) return;
   const RowRange seen = block.sequence.keys_of(block.rows);
-  RunningSoftmax<W> softmax(problem.sink_of<W>(head));
-  for (ScoreTile pair{problem, block.sequence, head, block.rows.begin, seen.begin};
+  RunningSoftmax<W> softmax(problem.template sink_of<W>(head));
+  for (ScoreTile<W> pair{problem, block.sequence, head, block.rows.begin, seen.begin};
        pair.key < seen.end; pair.key += kTileSide) {
-    Tile<W> scores = pair.scores<W>();
+    Tile<W> scores = pair.scores();
 #pragma unroll
     for (int i = 0; i < Tile<W>::kOwn; ++i) softmax.exponentiate(scores, i);
   }
@@ -265,29 +223,19 @@ __device__ void renormalize(const Attending& problem, const SequenceBlock& block
   for (int i = 0; i < Tile<W>::kOwn; ++i) {
     if (Tile<W>::column(0) > 0 || !needs_it(Tile<W>::row(i))) continue;
     QueryTerms<W>& own = terms[Tile<W>::row(i)];
-    own.base = softmax.largest[i];
-    own.share = softmax.totals[i] == 0 ? 0 : 1 / softmax.totals[i];
+    own = own.renormalized(softmax.largest[i], softmax.totals[i]);
   }
-  __syncthreads();
 }
 
-/// Completes the QueryTerms, and writes the terms of the sinks' gradient if that is wanted. A sink
-/// is a score whose value is 0, so its dS is -P E.
 template <class W>
 __global__ void __launch_bounds__(kThreads)
-    query_terms_kernel(const __grid_constant__ Attending problem, int64_t down,
-                       QueryTerms<W>* terms, FloatArray of_sinks) {
+    renormalize_kernel(const __grid_constant__ Scoring<W> problem, int64_t down,
+                       QueryTerms<W>* terms) {
   for (int64_t task = blockIdx.x; task < problem.heads * down; task += gridDim.x) {
     const SequenceBlock block = problem.block(problem.queries, task % down, kTileSide);
     const int64_t head = task / down;
-    const int64_t first = problem.place_of(block.sequence.sample, head, block.rows.begin);
-    renormalize(problem, block, head, terms + first);
-    if (!of_sinks || thread_in_block() >= block.rows.within(block.sequence.queries).size())
-      continue;
-    const QueryTerms<W> own = terms[first + thread_in_block()];
-    if (own.base == neutral<W>(Reduction::max)) continue;
-    of_sinks.set(first + thread_in_block(),
-                 -std::exp(problem.sink_of<W>(head) - own.base) * own.share * own.expected);
+    renormalize(problem, block, head,
+                terms + problem.place_of(block.sequence.sample, head, block.rows.begin));
   }
 }
 
@@ -301,27 +249,28 @@ struct Saved {
 
   /// P, after dropout, for the gradient of v. Otherwise it is the gradient of q k^T, and dS is
   /// written to `of_mask` on the way.
-  __device__ Tile<W> weights(const ScoreTile& pair, GradientOf which, const Matrix& of_mask) const {
-    const Attending& problem = pair.problem;
-    Tile<W> tile = pair.product<W>(problem.q, problem.k, problem.width);
+  __device__ Tile<W> weights(const ScoreTile<W>& pair, GradientOf which,
+                             const Matrix& of_mask) const {
+    const Scoring<W>& problem = pair.problem;
+    Tile<W> tile = pair.product(problem.q, problem.k, problem.width);
     const bool of_v = which == GradientOf::v;
-    const Tile<W> slopes = pair.product<W>(grad_dst, problem.v, of_v ? 0 : problem.value_width);
+    const Tile<W> slopes = pair.product(grad_dst, problem.v, of_v ? 0 : problem.value_width);
     const int64_t first = problem.place_of(pair.sequence.sample, pair.head, pair.query);
     tile.for_each([&](int i, int j, W& value) {
       const int row = tile.row(i);
       const int column = tile.column(j);
-      if (!pair.sees(row, column) || terms[first + row].base == neutral<W>(Reduction::max)) {
+      if (!pair.sees(row, column) || !terms[first + row].has_keys()) {
         value = 0;
         return;
       }
       const QueryTerms<W> own = terms[first + row];
       const auto score = pair.score(value, row, column);
-      const W kept = pair.kept<W>(row, column);
+      const W kept = pair.kept(row, column);
       value = std::exp(score.value - own.base) * own.share *
               (of_v ? kept : kept * slopes.sums[i][j] - own.expected);
       if (of_v) return;
       of_mask.set(pair.query + row, pair.key + column, value);
-      value *= score.slope;
+      value *= score.slope * problem.factor;
     });
     return tile;
   }
@@ -330,7 +279,7 @@ struct Saved {
 /// `of_mask` is absent unless it gives the gradient of q.
 template <class W>
 __global__ void __launch_bounds__(kThreads)
-    attention_gradient_kernel(const __grid_constant__ Attending problem,
+    attention_gradient_kernel(const __grid_constant__ Scoring<W> problem,
                               const __grid_constant__ Saved<W> saved,
                               const __grid_constant__ ResultTiles result, GradientOf which,
                               const __grid_constant__ Heads of_mask) {
@@ -347,8 +296,8 @@ __global__ void __launch_bounds__(kThreads)
           of_q ? problem.k.of(sample, head / problem.group)
                : (which == GradientOf::k ? problem.q : saved.grad_dst).of(sample, head);
       for (int64_t other = others.begin; other < others.end; other += kTileSide) {
-        const ScoreTile pair{problem, at.sequence, head, of_q ? at.rows.begin : other,
-                             of_q ? other : at.rows.begin};
+        const ScoreTile<W> pair{problem, at.sequence, head, of_q ? at.rows.begin : other,
+                                of_q ? other : at.rows.begin};
         Tile<W> weights =
             saved.weights(pair, which, at.column == 0 ? of_mask.of(sample, head) : Matrix());
         add_weighted(sums, weights, !of_q, factors.from(other, at.column), others.end - other,
@@ -361,65 +310,39 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-template <class Op>
-Attending TiledAttention::checked(const Call<Op>& call) const {
-  const CudaDevice& gpu = gpu_of(call.device);
-  Attending problem = static_cast<const Attending&>(call.problem);
-  problem.for_each_lengths<Op>(call.in, [&](const IndexRule& rule, const ConstTensorND& lengths) {
-    check_on_device(gpu, {rule, IndexArray(lengths), gpu.fault_sink()}, lengths.layout.numel(),
-                    nullptr);
-  });
-  if (!problem.is_packed) return problem;
-  gpu.clear(failed_, sizeof(*failed_));
-  problem.for_each_offsets<Op>(call.in, [&](const IndexRule& rule, const Segments& documents) {
-    checked_on_device(gpu, documents, rule, failed_);
-  });
-  problem.queries.documents.failed = problem.keys.documents.failed = failed_;
-  return problem;
-}
-
 void TiledAttention::run(const Call<Attention>& call) const {
   const CudaDevice& gpu = gpu_of(call.device);
-  const Attending problem = checked(call);
+  const Attending problem = frame_.start(call);
   const ResultTiles dst(problem, call.out.dst, /*has_queries=*/true);
   visit_wide(problem.dtype, [&]<class W>(W) {
-    launch(gpu, attention_kernel<W>, grid_for(gpu, dst.count, 1), problem, dst,
+    launch(gpu, attention_kernel<W>, grid_for(gpu, dst.count, 1), Scoring<W>(problem), dst,
            call.out.lse.as<W>());
   });
 }
 
 void TiledAttention::run(const Call<AttentionBackward>& call) const {
   const CudaDevice& gpu = gpu_of(call.device);
-  const Attending problem = checked(call);
-  const SummedGradient<Reducer>& of_mask = summed_.value().of_mask;
-  const SummedGradient<Reducer>& of_sinks = summed_.value().of_sinks;
-  // The terms of padding, and of keys that are not seen, stay 0.
-  if (of_mask.terms) gpu.clear(*of_mask.terms);
-  if (of_sinks.terms) gpu.clear(*of_sinks.terms);
+  const Attending problem = frame_.start(call);
   visit_wide(problem.dtype, [&]<class W>(W) {
-    auto* const terms = static_cast<QueryTerms<W>*>(terms_);
-    merge_terms(gpu,
-                Expectations<W>{call.in.grad_dst, call.in.dst, problem.heads,
-                                problem.queries.extent, call.in.lse.as<W>(), terms},
-                call.in.lse.layout.numel(), problem.value_width);
+    const Scoring<W> scoring(problem);
+    QueryTerms<W>* const terms = frame_.terms<W>();
     const int64_t down =
         call.in.lse.layout.empty() ? 0 : problem.blocks(problem.queries, kTileSide);
-    launch(gpu, query_terms_kernel<W>, grid_for(gpu, problem.heads * down, 1), problem, down, terms,
-           of_sinks.terms);
+    launch(gpu, renormalize_kernel<W>, grid_for(gpu, problem.heads * down, 1), scoring, down,
+           terms);
     const auto differentiate = [&](const TensorND& gradient, GradientOf which) {
       const bool of_q = which == GradientOf::q;
-      const bool with_mask = of_q && of_mask.terms && !of_mask.terms->layout.empty();
-      if (gradient.layout.empty() && !with_mask) return;
+      const Heads of_mask = of_q ? frame_.of_mask() : Heads();
+      if (gradient.layout.empty() && !of_mask.first.array) return;
       const ResultTiles result(problem, gradient, of_q);
-      launch(gpu, attention_gradient_kernel<W>, grid_for(gpu, result.count, 1), problem,
-             {call.in.grad_dst, terms}, result, which, with_mask ? Heads(*of_mask.terms) : Heads());
+      launch(gpu, attention_gradient_kernel<W>, grid_for(gpu, result.count, 1), scoring,
+             {call.in.grad_dst, terms}, result, which, of_mask);
     };
     differentiate(call.out.grad_q, GradientOf::q);
     differentiate(call.out.grad_k, GradientOf::k);
     differentiate(call.out.grad_v, GradientOf::v);
   });
-  of_mask.add_up();
-  of_sinks.add_up();
+  frame_.finish(gpu, problem);
 }
 
 }  // namespace tenon::detail::cuda
