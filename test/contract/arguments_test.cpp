@@ -1,3 +1,4 @@
+#include "common/dispatch/validation.h"
 #include "support/backends.h"
 #include "support/literals.h"
 
@@ -153,6 +154,26 @@ TEST_P(Arguments, GroupsWithoutPixelsAreCheapWhateverTheirChannels) {
   const auto backward = handle().create_operator<GroupNormBackward>({.groups = 2});
   EXPECT_LT(forward.get_workspace_in_bytes({src}), 1U << 20);
   EXPECT_LT(backward.get_workspace_in_bytes({src, src, statistics, statistics}), 1U << 20);
+}
+
+TEST(Pointers, AnOutputThatIsItsInputIsNotLookedUpAgain) {
+  struct Counting : detail::Device {
+    using Device::Device;
+    void repack(const ConstTensorND& /*src*/, const TensorND& /*dst*/) const override {}
+    const char* rejects(const void* pointer) const override {
+      asked.push_back(pointer);
+      return nullptr;
+    }
+    mutable std::vector<const void*> asked;
+  } device(HandleInfo{});
+
+  float a = 0, b = 0, c = 0;
+  const std::vector<ConstTensorND> weights = {{&a, {}}, {&b, {}}};
+  const std::vector<TensorND> new_weights = {{&a, {}}, {&c, {}}};
+  const std::array<std::span<const ConstTensorND>, 1> in = {weights};
+  const std::array<std::span<const TensorND>, 1> out = {new_weights};
+  detail::check_memory(AdamW::signature, device, in, out, {});
+  EXPECT_THAT(device.asked, testing::ElementsAre(&a, &b, &c));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Arguments, all_backends(), testing::PrintToStringParamName());

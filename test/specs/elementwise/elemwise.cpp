@@ -142,6 +142,8 @@ std::vector<Case<Elemwise>> cases() {
       plain({Mode::mul}, {Shape{700, 3}, {3}}),
       plain({Mode::mul}, {Shape{700, 3}, {700, 1}}),
       plain({Mode::add}, {Shape{2, 19, 5, 8}, {19, 1, 1}}),
+      plain({Mode::add}, {Shape{3, 5, 7, 7}, {5, 1, 1}}),  // Vectors cross from plane to plane.
+      plain({Mode::sub}, {Shape{3, 1, 1}, {3, 11, 9}}),
       plain({Mode::clamp}, {Shape{2, 1, 3, 1, 2, 1, 3, 1}, {2, 1, 3, 1, 2, 1, 3}, {}}),
       plain({Mode::clamp, -0.5, 2}, {Shape{1031}}, kFloats),
       plain({Mode::add}, {Shape{90, 768}, {768}}, two),

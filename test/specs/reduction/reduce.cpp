@@ -73,6 +73,10 @@ void add_cases_of(Mode mode, std::vector<Case<Reduce>>& all) {
   all.push_back(fold({mode, {0, 2}}, {3, 5, 7, 4}));
   all.push_back(fold({mode, {0}}, {2100, 3}, {DType::f32}));
   all.push_back(fold({mode}, {20001}, {DType::bf16}));
+  if (mode != Mode::mean && mode != Mode::log_sum_exp) {  // Bytes, in several parts.
+    all.push_back(fold({mode}, {20001}, {DType::i8}));
+    all.push_back(fold({mode, {0}}, {2100, 19}, {DType::u8}));
+  }
   if (mode != Mode::max && mode != Mode::min) all.push_back(fold({mode, {0}}, {0, 3}));
   if (mode == Mode::max || mode == Mode::min || mode == Mode::any || mode == Mode::all) {
     for (const int64_t axis : {0, 1}) {
@@ -99,6 +103,7 @@ std::vector<Case<Reduce>> cases() {
       widen({Mode::sum, {0}}, {300, 24}, kHalves, DType::f32),
       widen({Mode::max, {1}}, {9, 131}, kHalves, DType::f32),
       widen({Mode::sum, {1}}, {9, 131}, integers, DType::i64),
+      widen({Mode::sum}, {70001}, {DType::u8, DType::i8}, DType::i64),
       widen({Mode::sum_of_squares, {0}}, {37, 40}, integers, DType::i64),
       widen({Mode::product, {1}}, {9, 31}, integers, DType::i64),
       accumulate({Mode::sum, {0}}, {37, 40}, {DType::i8, DType::i64, DType::bf16, DType::f32}),

@@ -32,7 +32,9 @@ void for_each_argument(const Names& names, Fields<Tensor> fields, F&& f) {
   }
 }
 
-void check_pointer(const Device& device, const Argument& tensor) {
+/// `is_reachable` says that the device has already accepted this pointer. Asking a GPU's runtime
+/// takes time, and an optimiser has hundreds of outputs that are its inputs.
+void check_pointer(const Device& device, const Argument& tensor, bool is_reachable) {
   if (tensor.layout.empty()) return;
   require(tensor.data != nullptr, "{} has a null pointer", tensor);
   require(bytes_to_alignment(tensor.data, tensor.layout.element_size()) == 0,
@@ -40,6 +42,7 @@ void check_pointer(const Device& device, const Argument& tensor) {
   const ByteRange range = tensor.range();
   require(range.begin <= address_of(tensor.data) && range.begin < range.end,
           "{} reaches outside the address space", tensor);
+  if (is_reachable) return;
   if (const char* reason = device.rejects(tensor.data)) fail("{} {}", tensor, reason);
 }
 
@@ -68,6 +71,14 @@ void check_against_input(const Signature& signature, const Argument& output,
     fail("{}; in place, it may only be {} itself, with the same pointer, dtype, shape and strides",
          error.what(), item_name(signature.inputs[*partner], output.item, output.items));
   }
+}
+
+bool starts_at_its_partner(const Signature& signature, Fields<ConstTensorND> in,
+                           const Argument& output) {
+  const std::optional<size_t> field = signature.partner_of(output.field);
+  if (!field || output.item >= in[*field].size()) return false;
+  const ConstTensorND& partner = in[*field][output.item];
+  return partner.data == output.data && !partner.layout.empty();
 }
 
 bool comes_before(const Argument& a, const Argument& b) {
@@ -239,12 +250,15 @@ void check_memory(const Signature& signature, const Device& device, Fields<Const
                   Fields<TensorND> out, Workspace workspace) {
   check_workspace_pointer(device, workspace);
   const ByteRange scratch(workspace.data, workspace.size);
-  const auto check_alone = [&](const Argument& tensor) {
-    check_pointer(device, tensor);
+  const auto check_alone = [&](const Argument& tensor, bool is_reachable) {
+    check_pointer(device, tensor, is_reachable);
     if (tensor.range().intersects(scratch)) check_outside_workspace(tensor, workspace);
   };
-  for_each_argument(signature.inputs, in, check_alone);
-  for_each_argument(signature.outputs, out, check_alone);
+  for_each_argument(signature.inputs, in,
+                    [&](const Argument& input) { check_alone(input, false); });
+  for_each_argument(signature.outputs, out, [&](const Argument& output) {
+    check_alone(output, starts_at_its_partner(signature, in, output));
+  });
 
   if (count_items(out) > kFewOutputs) return check_overlaps_in_order(signature, in, out);
   for_each_argument(signature.outputs, out, [&](const Argument& output) {

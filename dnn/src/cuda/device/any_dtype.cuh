@@ -38,6 +38,16 @@ template <class W>
   visit_any(array.dtype, [&]<class T>(T) { static_cast<T*>(array.data)[i] = cast<T>(value); });
 }
 
+/// The same Words, cut short or followed by zeros.
+template <class To, class From>
+__device__ To resize(const From& from) {
+  constexpr int kWords = std::min(sizeof(To), sizeof(From)) / 4;
+  To to{};
+#pragma unroll
+  for (int i = 0; i < kWords; ++i) to[i] = from[i];
+  return to;
+}
+
 /// Like a Format, but it looks at each array's dtype when it runs. It takes the dtypes that are
 /// computed in W and of which kWidth lanes fit in 16 bytes, and booleans if there are four lanes or
 /// more. Integers of 16 bits or less need eight lanes. `takes` says whether a dtype is one of them.
@@ -59,6 +69,29 @@ struct MixedFormat {
     return raw;
   }
 
+  __device__ static Raw fetch_whole(ConstArray array, int64_t at) {
+    Raw raw{};
+    visit(array.dtype, [&]<class F>(F) { raw = resize<Raw>(F::fetch_whole(array, at)); });
+    return raw;
+  }
+
+  /// Two single elements, whose loads overlap.
+  __device__ static Pack<W, 2> load_two(ConstArray array, int64_t first, int64_t second) {
+    Pack<W, 2> two;
+    const auto load = [&]<class T>(T) {
+      const T* const data = static_cast<const T*>(array.data);
+      two = convert<W>(Pack<T, 2>{{data[first], data[second]}});
+    };
+    visit(array.dtype, [&]<class F>(F) {
+      if constexpr (std::is_same_v<typename F::Element, Half>) {
+        array.dtype == DType::bf16 ? load(bfloat16{}) : load(float16{});
+      } else {
+        load(typename F::Element{});
+      }
+    });
+    return two;
+  }
+
   __device__ static Values unpack(const Raw& raw, DType dtype) {
     Values values;
     visit(dtype,
@@ -67,13 +100,11 @@ struct MixedFormat {
   }
 
   __device__ static void store(Array array, Slot slot, const Values& values) {
-    visit(array.dtype, [&]<class F>(F) {
-      if constexpr (std::is_same_v<typename F::Element, Flag>) {
-        F::store(array, slot, convert<uint8_t>(convert<Flag>(values)));
-      } else {
-        F::store(array, slot, convert<typename F::W>(values));
-      }
-    });
+    visit(array.dtype, [&]<class F>(F) { F::store(array, slot, values_for<F>(values)); });
+  }
+
+  __device__ static void store_whole(Array array, int64_t at, const Values& values) {
+    visit(array.dtype, [&]<class F>(F) { F::store_whole(array, at, values_for<F>(values)); });
   }
 
  private:
@@ -97,13 +128,13 @@ struct MixedFormat {
     if constexpr (kTakesWide) f(Format<W, kLanes>{});
   }
 
-  template <class To, class From>
-  __device__ static To resize(const From& from) {
-    constexpr int kWords = std::min(sizeof(To), sizeof(From)) / 4;
-    To to{};
-#pragma unroll
-    for (int i = 0; i < kWords; ++i) to[i] = from[i];
-    return to;
+  template <class F>
+  __device__ static typename F::Values values_for(const Values& values) {
+    if constexpr (std::is_same_v<typename F::Element, Flag>) {
+      return convert<uint8_t>(convert<Flag>(values));
+    } else {
+      return convert<typename F::W>(values);
+    }
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include "common/dispatch/arena.h"
 #include "common/plans/segments.h"
-#include "cuda/device/primitives.cuh"
+#include "cuda/device/indices.cuh"
 #include "cuda/runtime/fault_slot.h"
 
 // How kernels check indices. Each thread only remembers whether it has met a bad one, and its warp
@@ -26,17 +26,17 @@ struct IndexCheck {
     return rule.allows(position, values[position], rule.previous(values, position));
   }
 
-  /// Whether the rule allows kCount values, `step` apart. All are loaded before any is tested.
+  /// Whether the rule allows kCount values, `step` apart, as far as they lie before `end`. All are
+  /// loaded before any is tested.
   template <int kCount>
-  __device__ bool allows_all(int64_t first, int64_t step) const {
-    int64_t loaded[kCount];
-#pragma unroll
-    for (int k = 0; k < kCount; ++k) loaded[k] = values[first + k * step];
+  __device__ bool allows_all(int64_t first, int64_t step, int64_t end) const {
+    const auto position = [&](int k) { return first + k * step; };
+    const auto exists = [&](int k) { return position(k) < end; };
+    const auto loaded = load_indices<kCount>(values, position, exists);
     bool all = true;
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
-      const int64_t position = first + k * step;
-      all &= rule.allows(position, loaded[k], rule.previous(values, position));
+      if (exists(k)) all &= rule.allows(position(k), loaded[k], rule.previous(values, position(k)));
     }
     return all;
   }
@@ -56,7 +56,7 @@ struct IndexCheck {
     constexpr int kLoads = 8;
     int64_t first = begin;
     for (; end - first > kLoads * kWarp; first += kLoads * kWarp) {
-      if (__any_sync(kAllLanes, !allows_all<kLoads>(first + lane(), kWarp))) break;
+      if (__any_sync(kAllLanes, !allows_all<kLoads>(first + lane(), kWarp, end))) break;
     }
     for (; first < end; first += kWarp) {
       const int64_t position = first + lane();

@@ -60,7 +60,7 @@ __device__ S team_merge(S own, Team team, S* of_warps) {
 }
 
 template <class Job>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     merge_kernel(const __grid_constant__ Job job, int64_t results, int64_t terms, Team team) {
   using S = decltype(job.nothing());
   auto& of_warps = shared<S[kThreads / kWarp], Job>();

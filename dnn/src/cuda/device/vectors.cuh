@@ -106,10 +106,13 @@ struct Format {
            (address_of(array) + slot.at * sizeof(T)) % alignof(Raw) == 0;
   }
 
+  /// For a vector that is known to be whole, as is `store_whole`.
+  __device__ static Raw fetch_whole(ConstArray array, int64_t at) {
+    return *reinterpret_cast<const Raw*>(static_cast<const T*>(array.data) + at);
+  }
+
   __device__ static Raw fetch(ConstArray array, Slot slot) {
-    if (is_whole(array.data, slot)) {
-      return *reinterpret_cast<const Raw*>(static_cast<const T*>(array.data) + slot.at);
-    }
+    if (is_whole(array.data, slot)) return fetch_whole(array, slot.at);
     return slot.lanes == 0 ? Raw{} : fetch_each<Unit, kLanes>(array.data, slot);
   }
 
@@ -125,15 +128,14 @@ struct Format {
     return unpack(fetch(array, slot), array.dtype);
   }
 
+  __device__ static void store_whole(Array array, int64_t at, const Values& values) {
+    put(array, at, pack(values, array.dtype));
+  }
+
   __device__ static void store(Array array, Slot slot, const Values& values) {
-    Raw raw;
-    if constexpr (std::is_same_v<T, Half>) {
-      raw = array.dtype == DType::bf16 ? narrow_all<bfloat16>(values) : narrow_all<float16>(values);
-    } else {
-      raw = same_bits<Raw>(values);
-    }
+    const Raw raw = pack(values, array.dtype);
     if (is_whole(array.data, slot)) {
-      *reinterpret_cast<Raw*>(static_cast<T*>(array.data) + slot.at) = raw;
+      put(array, slot.at, raw);
     } else if (slot.lanes != 0) {
       store_each<Unit, kLanes>(array.data, slot, raw);
     }
@@ -142,6 +144,30 @@ struct Format {
  private:
   using Unit = std::tuple_element_t<std::countr_zero(sizeof(T)),
                                     std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
+
+  __device__ static Raw pack(const Values& values, [[maybe_unused]] DType dtype) {
+    if constexpr (std::is_same_v<T, Half>) {
+      return dtype == DType::bf16 ? narrow_all<bfloat16>(values) : narrow_all<float16>(values);
+    } else {
+      return same_bits<Raw>(values);
+    }
+  }
+
+  /// It stores integers of the full width. nvcc takes a struct apart into words, and does not
+  /// always join their stores again.
+  __device__ static void put(Array array, int64_t at, const Raw& raw) {
+    __extension__ using Sixteen = unsigned __int128;
+    using Bits = std::conditional_t<alignof(Raw) == 16, Sixteen,
+                                    std::conditional_t<alignof(Raw) == 8, uint64_t, uint32_t>>;
+    struct [[gnu::may_alias]] Piece {
+      Bits bits;
+    };
+    constexpr int kPieces = sizeof(Raw) / sizeof(Piece);
+    const auto pieces = same_bits<Pack<Bits, kPieces>>(raw);
+    auto* const to = reinterpret_cast<Piece*>(static_cast<T*>(array.data) + at);
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) to[i].bits = pieces[i];
+  }
 
   template <class From>
   __device__ static Values widen_all(const Raw& raw) {

@@ -13,6 +13,11 @@ namespace tenon::detail::cuda {
 template <class T>
 inline constexpr int kPerVector = 16 / sizeof(T);
 
+/// The top bit of each byte that is not zero. Adding 0x7f carries any lower bit into it.
+__device__ inline unsigned nonzero_bytes(unsigned word) {
+  return (((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & 0x80808080;
+}
+
 /// Bit i says whether element i of `vector` has any of `bits` set.
 template <class T>
 __device__ unsigned nonzero_flags(uint4 vector, T bits) {
@@ -22,10 +27,9 @@ __device__ unsigned nonzero_flags(uint4 vector, T bits) {
   for (int i = 0; i < 4; ++i) {
     const unsigned word = words[i];
     if constexpr (sizeof(T) == 1) {
-      // Adding 0x7f carries any low bit of a byte into its top bit. The multiplication then moves
-      // the top bits 7, 15, 23 and 31 to 28..31, with no two partial products on one bit.
-      const unsigned tops = (((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & 0x80808080;
-      flags |= tops * 0x00204081 >> 28 << (4 * i);
+      // The multiplication moves the top bits 7, 15, 23 and 31 to 28..31, with no two partial
+      // products on one bit.
+      flags |= nonzero_bytes(word) * 0x00204081 >> 28 << (4 * i);
     } else if constexpr (sizeof(T) == 2) {
       flags |= (((word & bits) != 0 ? 1U : 0U) | ((word >> 16 & bits) != 0 ? 2U : 0U)) << (2 * i);
     } else {

@@ -26,6 +26,15 @@ void with_device(int device, FunctionRef<void()> work) {
   work();
 }
 
+cudaPointerAttributes attributes_of(const void* pointer) {
+  cudaPointerAttributes attributes{};
+  if (cudaPointerGetAttributes(&attributes, pointer) != cudaSuccess) {
+    cudaGetLastError();
+    attributes.type = cudaMemoryTypeUnregistered;
+  }
+  return attributes;
+}
+
 }  // namespace
 
 class CudaDevice::Shared {
@@ -92,12 +101,11 @@ void CudaDevice::run(const char* name, FunctionRef<void()> work) const {
 
 const char* CudaDevice::rejects(const void* pointer) const {
   // A fault in a kernel would end the whole context, so it is worth a look-up a pointer.
-  const CurrentDevice current(info.device);
-  cudaPointerAttributes attributes{};
-  if (cudaPointerGetAttributes(&attributes, pointer) != cudaSuccess) {
-    cudaGetLastError();
-    attributes.type = cudaMemoryTypeUnregistered;
-  }
+  cudaPointerAttributes attributes = attributes_of(pointer);
+  // A list has hundreds of pointers, and a GPU's memory is known for what it is whichever device is
+  // current. Any other answer is asked for again, with the handle's device current.
+  if (attributes.type != cudaMemoryTypeDevice)
+    with_device(info.device, [&] { attributes = attributes_of(pointer); });
   if (attributes.type == cudaMemoryTypeDevice && attributes.device != info.device) {
     return "is on another GPU than the handle";
   }

@@ -44,7 +44,8 @@ struct Timeline {
   /// The steps that sequence number `row` takes.
   TENON_HOST_DEVICE Interval steps_of(int64_t direction, int64_t row) const {
     const int64_t given = lengths.data != nullptr ? lengths[row * lengths_stride] : time;
-    const int64_t length = std::clamp<int64_t>(given, 0, time);
+    // Not std::clamp, whose references would put these on a GPU thread's stack.
+    const int64_t length = given < 0 ? 0 : given < time ? given : time;
     return goes_backwards(direction) ? Interval{time - length, time} : Interval{0, length};
   }
 

@@ -40,7 +40,7 @@ class Compaction {
   /// `result` is its number among them, and `position` is where it lies in the input.
   template <class Emit>
   __device__ int64_t expand(int64_t capacity, const Emit& emit) const {
-    return list(capacity, [&](int64_t result, int64_t origin, const uint16_t* listed, int count) {
+    return list(capacity, [&](int64_t result, int64_t origin, const Listed& listed, int count) {
       for (int i = thread_in_block(); i < count; i += kThreads)
         emit(result + i, origin + listed[i]);
     });
@@ -50,7 +50,7 @@ class Compaction {
   template <class T, class Emit>
   __device__ int64_t take(const T* src, int64_t capacity, const Emit& emit) const {
     constexpr int kLoads = 2 * kInFlight;
-    return list(capacity, [&](int64_t result, int64_t origin, const uint16_t* listed, int count) {
+    return list(capacity, [&](int64_t result, int64_t origin, const Listed& listed, int count) {
       for (int first = thread_in_block(); first < count; first += kLoads * kThreads) {
         T values[kLoads];
 #pragma unroll
@@ -112,6 +112,16 @@ class Compaction {
   __device__ void mark_segment(const T* src, T bits) const;
 
  private:
+  /// The positions of a tile's set bits, in shared memory. Each thread writes those of its word, so
+  /// the lanes of a warp write up to 64 places apart, which would be all in one bank. A spare word
+  /// after every 64 places moves each lane on to the next bank.
+  struct Listed {
+    uint16_t places[kTile + kTile / 32];
+
+    __device__ uint16_t& operator[](unsigned i) { return places[i + i / 64 * 2]; }
+    __device__ uint16_t operator[](unsigned i) const { return places[i + i / 64 * 2]; }
+  };
+
   /// The non-zero elements before this block's segment, and in all.
   __device__ Scan<int64_t> scan_segments() const {
     Scan<int64_t> own{0, 0};
@@ -128,7 +138,7 @@ class Compaction {
   /// sparse the mask is.
   template <class F>
   __device__ int64_t list(int64_t capacity, const F& f) const {
-    auto& listed = shared<uint16_t[kTile], struct Listed>();
+    auto& listed = shared<Listed, Listed>();
     const int thread = thread_in_block();
     uint64_t next = words_[first_tile() * kThreads + thread];
     const Scan<int64_t> results = scan_segments();

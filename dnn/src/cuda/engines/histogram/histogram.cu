@@ -16,16 +16,13 @@ __device__ void for_each_bin(const Occurrences& values, int64_t thread, int64_t 
   const int64_t end = all ? values.size : values.indptr[values.rows];
   bool bad = false;
   for (int64_t warp = begin + thread - lane(); warp < end; warp += kLoads * threads) {
-    int64_t loaded[kLoads];
-#pragma unroll
-    for (int k = 0; k < kLoads; ++k) {
-      const int64_t i = warp + lane() + k * threads;
-      loaded[k] = i < end ? values.check.values[i] : -1;
-    }
+    const auto position = [&](int k) { return warp + lane() + k * threads; };
+    const auto exists = [&](int k) { return position(k) < end; };
+    const auto loaded = load_indices<kLoads>(values.check.values, position, exists, -1);
 #pragma unroll
     for (int k = 0; k < kLoads; ++k) {
       const bool inside = is_inside(loaded[k], values.bins);
-      bad |= !inside && warp + lane() + k * threads < end;
+      bad |= !inside && exists(k);
       f(inside ? loaded[k] : -1);
     }
   }

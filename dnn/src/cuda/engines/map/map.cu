@@ -1,25 +1,9 @@
-#include "cuda/device/any_dtype.cuh"
-#include "cuda/device/divider.cuh"
 #include "cuda/engines/map/map.h"
+#include "cuda/engines/map/mapped.cuh"
 #include "cuda/engines/map/mode_lanes.cuh"
 
 namespace tenon::detail::cuda {
 namespace {
-
-/// How the lanes of one vector are found in an operand, or in dst.
-enum class Access : uint8_t {
-  constant,
-  vector,    ///< The lanes are adjacent, and of a dtype that the kernel's format takes.
-  repeated,  ///< They are all one element.
-  elements,  ///< Anything else.
-};
-
-template <class Void>
-struct Mapped {
-  Access access = Access::constant;
-  BasicFloatArray<Void> array;
-  OffsetMap<uint64_t> offsets{Strided()};
-};
 
 template <class W>
 struct MapPlan {
@@ -30,61 +14,32 @@ struct MapPlan {
   std::array<W, 3> constants{};
 };
 
-template <class F, class Void>
-Mapped<Void> plan_access(const Mapping& mapping, const BasicTensor<Void>& tensor) {
-  const Strided space = mapping.walk(tensor.layout);
-  Access access = Access::elements;
-  if (space.rank() <= 1 || space.inner_extent() % F::kLanes == 0) {
-    if (space.inner_stride() == 0) access = Access::repeated;
-    if (space.inner_stride() == 1 && F::takes(tensor.layout.dtype())) access = Access::vector;
-  }
-  return {access, tensor, OffsetMap<uint64_t>(space)};
-}
-
-template <class W, int kLanes>
-[[gnu::noinline]] __device__ Pack<W, kLanes> read_elements(const Mapped<const void>& from,
-                                                           Slot slot) {
-  Pack<W, kLanes> values{};
-#pragma unroll
-  for (int i = 0; i < kLanes; ++i) {
-    if (slot.has(i)) values[i] = read_as<W>(from.array, from.offsets(slot.at + i));
-  }
-  return values;
-}
-
-template <class W, int kLanes>
-[[gnu::noinline]] __device__ void write_elements(const Mapped<void>& to, Slot slot,
-                                                 Pack<W, kLanes> values) {
-#pragma unroll
-  for (int i = 0; i < kLanes; ++i) {
-    if (slot.has(i)) write_as(to.array, to.offsets(slot.at + i), values[i]);
-  }
-}
-
-/// The rest of the work on one vector, once its operands have been fetched.
+/// The rest of the work on the vector at a position, once its wide operands have been fetched. Its
+/// first `count` lanes exist. Only dst's last vector can lack some, and it goes element by element.
 template <class F, int kArity, class W>
-__device__ void map_vector(const MapPlan<W>& plan, Slot slot,
+__device__ void map_vector(const MapPlan<W>& plan, int64_t at, int count,
                            const typename F::Raw (&raw)[kArity]) {
   constexpr int kLanes = F::kLanes;
+  const bool is_complete = count >= kLanes;
   typename F::Values x[3] = {};
 #pragma unroll
   for (int j = 0; j < kArity; ++j) {
     const Mapped<const void>& from = plan.operands[j];
-    if (from.access == Access::vector) {
+    if (is_complete && from.is_wide()) {
       x[j] = F::unpack(raw[j], from.array.dtype);
     } else if (from.access == Access::constant) {
       x[j] = splat<kLanes>(plan.constants[j]);
-    } else if (from.access == Access::repeated) {
-      x[j] = splat<kLanes>(read_as<W>(from.array, from.offsets(slot.at)));
+    } else if (is_complete && from.access == Access::repeated) {
+      x[j] = from.read_repeated<F>(at);
     } else {
-      x[j] = read_elements<W, kLanes>(from, slot);
+      x[j] = from.read_elements<W, kLanes>(at, count);
     }
   }
   evaluate_lanes<kArity>(plan.mode, x);
-  if (plan.dst.access == Access::vector) {
-    F::store(plan.dst.array, {plan.dst.offsets(slot.at), slot.lanes}, x[0]);
+  if (is_complete && plan.dst.is_wide()) {
+    F::store_whole(plan.dst.array, plan.dst.offset_of(at), x[0]);
   } else {
-    write_elements(plan.dst, slot, x[0]);
+    plan.dst.write_elements(at, count, x[0]);
   }
 }
 
@@ -98,26 +53,23 @@ __global__ void __launch_bounds__(kThreads, 5 - kArity)
   constexpr int kApart = kThreads * kLanes;
   for (int64_t first = int64_t{blockIdx.x} * kMapVectors * kApart + thread_in_block() * kLanes;
        first < plan.size; first += grid_threads() * kMapVectors * kLanes) {
-    Slot slots[kMapVectors];
+    auto left = static_cast<int>(std::min<int64_t>(plan.size - first, kMapVectors * kApart));
     typename F::Raw raw[kMapVectors][kArity] = {};
 #pragma unroll
     for (int k = 0; k < kMapVectors; ++k) {
       const int64_t at = first + k * kApart;
-      slots[k] = {at, lanes_within<kLanes>(at, plan.size)};
+      if (left < k * kApart + kLanes) break;
 #pragma unroll
       for (int j = 0; j < kArity; ++j) {
         const Mapped<const void>& from = plan.operands[j];
-        if (from.access != Access::vector) continue;
-        raw[k][j] = F::fetch(from.array, {from.offsets(at), slots[k].lanes});
+        if (from.is_wide()) raw[k][j] = F::fetch_whole(from.array, from.offset_of(at));
       }
     }
     // The second vector moves into the place of the first, so that the modes are compiled once.
     static_assert(kMapVectors == 2);
 #pragma unroll 1
-    while (slots[0].lanes != 0) {
-      map_vector<F, kArity>(plan, {slots[0].at, slots[0].lanes}, raw[0]);
-      slots[0] = slots[1];
-      slots[1].lanes = 0;
+    for (int64_t at = first; left > 0; at += kApart, left -= kApart) {
+      map_vector<F, kArity>(plan, at, left, raw[0]);
 #pragma unroll
       for (int j = 0; j < kArity; ++j) raw[0][j] = raw[1][j];
     }
@@ -126,11 +78,13 @@ __global__ void __launch_bounds__(kThreads, 5 - kArity)
 
 template <class W, int kLanes>
 void map_as(const CudaDevice& gpu, const Mapping& mapping) {
-  using F = MixedFormat<W, kLanes>;
-  MapPlan<W> plan{mapping.mode, mapping.dst.layout.numel(), plan_access<F>(mapping, mapping.dst)};
+  const auto mapped = [&]<class Void>(const BasicTensor<Void>& tensor) {
+    return Mapped<Void>(tensor, mapping.walk(tensor.layout), MixedFormat<W, kLanes>{});
+  };
+  MapPlan<W> plan{mapping.mode, mapping.dst.layout.numel(), mapped(mapping.dst)};
   for (int j = 0; j < 3; ++j) {
     const Operand& operand = mapping.operands[j];
-    if (operand.tensor) plan.operands[j] = plan_access<F>(mapping, *operand.tensor);
+    if (operand.tensor) plan.operands[j] = mapped(*operand.tensor);
     plan.constants[j] = cast<W>(operand.constant);
   }
   const int arity = arity_of(mapping.mode);

@@ -8,7 +8,7 @@
 // The reduction engine. It folds some axes of a dense tensor into a sum, a maximum or another mode
 // of Reduce, and can add a tensor to the result.
 //
-// The input is read once, 16 bytes at a time for floats, by a sweep (see sweep.cuh). Each output
+// The input is read once, up to 16 bytes at a time, by a sweep (see sweep.cuh). Each output
 // belongs to a team of threads, which accumulate in registers and merge only at the end. Threads
 // are arranged so that neighbours read neighbouring memory, whether the innermost axis is reduced
 // or kept. If there are too few outputs to fill the GPU, or the sums are very long, the elements of

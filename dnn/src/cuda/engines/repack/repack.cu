@@ -43,33 +43,43 @@ struct Transpose {
   Divider<uint64_t> row_tiles, column_tiles;
 };
 
-/// A block turns a square tile in shared memory, so that both its loads and its stores coalesce.
+/// A block turns a square tile in shared memory, so that both its loads and its stores coalesce. It
+/// has a warp for each byte of T. So a thread moves 32 bytes of a tile whatever T is, which is
+/// enough to pay for finding the tile.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     transpose_kernel(const __grid_constant__ Transpose plan, const T* __restrict__ src,
                      T* __restrict__ dst) {
+  constexpr int kWarps = sizeof(T);
+  constexpr int kEach = kWarp / kWarps;
   auto& tile = shared<T[kWarp][kWarp + 1], struct Tile>();  // The odd pitch spreads the banks.
   const int warp = thread_in_block() / kWarp;
   for (int64_t i = blockIdx.x; i < plan.tiles; i += gridDim.x) {
     auto matrix = static_cast<uint64_t>(i);
     const auto column = static_cast<int64_t>(plan.column_tiles.split(matrix)) * kWarp;
     const auto row = static_cast<int64_t>(plan.row_tiles.split(matrix)) * kWarp;
-    const T* const in =
-        src + plan.src_matrix(matrix) + row * plan.src_row + column * plan.src_column;
-    T* const out = dst + plan.dst_matrix(matrix) + row * plan.dst_row + column * plan.dst_column;
-    const auto exists = [&](int r, int c) {
-      return row + r < plan.rows && column + c < plan.columns;
-    };
+    const auto rows = static_cast<int>(std::min<int64_t>(plan.rows - row, +kWarp));
+    const auto columns = static_cast<int>(std::min<int64_t>(plan.columns - column, +kWarp));
+
+    int64_t from =
+        plan.src_matrix(matrix) + (row + lane()) * plan.src_row + (column + warp) * plan.src_column;
+    const int to_load = lane() < rows ? columns - warp : 0;
+    T loaded[kEach] = {};
 #pragma unroll
-    for (int k = 0; k < kWarp; k += kThreads / kWarp) {
-      const int c = warp + k;
-      if (exists(lane(), c)) tile[lane()][c] = in[lane() * plan.src_row + c * plan.src_column];
+    for (int k = 0; k < kEach; ++k, from += kWarps * plan.src_column) {
+      if (k * kWarps < to_load) loaded[k] = src[from];
     }
-    __syncthreads();
 #pragma unroll
-    for (int k = 0; k < kWarp; k += kThreads / kWarp) {
-      const int r = warp + k;
-      if (exists(r, lane())) out[r * plan.dst_row + lane() * plan.dst_column] = tile[r][lane()];
+    for (int k = 0; k < kEach; ++k) tile[lane()][warp + k * kWarps] = loaded[k];
+    __syncthreads();
+
+    int64_t to =
+        plan.dst_matrix(matrix) + (row + warp) * plan.dst_row + (column + lane()) * plan.dst_column;
+    const int to_store = lane() < columns ? rows - warp : 0;
+#pragma unroll
+    for (int k = 0; k < kEach; ++k, to += kWarps * plan.dst_row) {
+      const T element = tile[warp + k * kWarps][lane()];
+      if (k * kWarps < to_store) dst[to] = element;
     }
     __syncthreads();
   }
@@ -114,8 +124,8 @@ void CudaDevice::repack(const ConstTensorND& src, const TensorND& dst) const {
       std::min(space.dst.shape[across], space.dst.inner_extent()) >= 8) {
     const Transpose plan = plan_transpose(space, across);
     return visit_size(size, [&]<class T>(T) {
-      launch(*this, transpose_kernel<T>, grid_for(*this, plan.tiles, 1), plan, src.as<T>(),
-             dst.as<T>());
+      const Grid grid{grid_for(*this, plan.tiles, 1).blocks, sizeof(T) * kWarp};
+      launch(*this, transpose_kernel<T>, grid, plan, src.as<T>(), dst.as<T>());
     });
   }
   const int64_t unit =

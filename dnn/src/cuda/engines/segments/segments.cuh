@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/math/numbers.h"
 #include "cuda/device/divider.cuh"
 #include "cuda/device/faults.cuh"
+#include "cuda/device/vectors.cuh"
 #include "cuda/engines/segments/partials.h"
 
 // The engine that folds groups of rows into one row each, with the same bits on every run. It is
@@ -56,6 +56,7 @@ struct SegmentFold {
   const Sum* wide_factors = nullptr;
   /// A row may be cut into heads of equal width, and a place then has a factor for each.
   int64_t heads = 1;
+  Divider<uint64_t> by_head_width{};
 
   __device__ Sums nothing() const {
     Sums sums;
@@ -102,41 +103,64 @@ struct SegmentFold {
 
   template <class Element>
   __device__ void fold_pack(Sums& sums, const Pack<Element, kWidth>& pack, Sum factor) const {
+    const Sums terms = widen_pack(pack);
     if constexpr (std::is_floating_point_v<Sum>) {
       if (reduction == Reduction::add) {
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) sums.lanes[i] += factor * widen(pack.lanes[i]);
+        for (int i = 0; i < kWidth; ++i) sums[i] += factor * terms[i];
         return;
       }
     }
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      sums.lanes[i] = combine(reduction, sums.lanes[i], widen(pack.lanes[i]));
-    }
+    for (int i = 0; i < kWidth; ++i) sums[i] = combine(reduction, sums[i], terms[i]);
   }
 
  private:
+  /// Pairs of 16-bit floats stay in one register until here, and a Format takes them apart.
+  template <class Element>
+  __device__ static Sums widen_pack(const Pack<Element, kWidth>& pack) {
+    if constexpr (kIsHalf<Element> && kWidth > 1) {
+      using F = Format<Element, kWidth>;
+      return F::unpack(same_bits<typename F::Raw>(pack), DType{});
+    } else {
+      return convert<Sum>(pack);
+    }
+  }
+
   __device__ void fold_rows(Sums& sums, int64_t first, int count, int64_t column) const {
-    int64_t at[kInFlight];
-    Sum factor[kInFlight];
+    const auto exists = [&](int k) { return k < count; };
+    const auto at = load_indices<kInFlight>(
+        order, [&](int k) { return first + k; }, exists);
+    const Pack<Sum, kInFlight> factor = factors_of(first, count, column);
     Pack<T, kWidth> loaded[kInFlight];
-    const int64_t head = heads == 1 ? 0 : column / (width / heads);
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
-      at[k] = k < count ? order[first + k] : 0;
-      factor[k] = 1;
-      if (k < count && factors != nullptr) factor[k] = widen(factors[(first + k) * heads + head]);
-      if (k < count && wide_factors != nullptr)
-        factor[k] = wide_factors[(first + k) * heads + head];
+      if (exists(k)) loaded[k] = load_pack<kWidth>(rows + at[k] * width + column);
     }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
-      if (k < count) loaded[k] = load_pack<kWidth>(rows + at[k] * width + column);
+      if (exists(k)) fold_pack(sums, loaded[k], factor[k]);
     }
+  }
+
+  /// Those of `count` places. All are loaded before any is converted.
+  __device__ Pack<Sum, kInFlight> factors_of(int64_t first, int count, int64_t column) const {
+    const auto load = [&]<class Factor>(const Factor* all) {
+      auto head = static_cast<uint64_t>(heads == 1 ? 0 : column);
+      if (heads != 1) by_head_width.split(head);
+      const Factor* const of_first = all + first * heads + head;
+      Pack<Factor, kInFlight> loaded{};
 #pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      if (k < count) fold_pack(sums, loaded[k], factor[k]);
+      for (int k = 0; k < kInFlight; ++k) {
+        if (k < count) loaded[k] = of_first[k * heads];
+      }
+      return convert<Sum>(loaded);
+    };
+    if constexpr (std::is_floating_point_v<Sum>) {
+      if (factors != nullptr) return load(factors);
+      if (wide_factors != nullptr) return load(wide_factors);
     }
+    return splat<kInFlight>(Sum{1});
   }
 };
 

@@ -41,13 +41,13 @@ struct Locator {
     bool bad = false;
 #pragma unroll 1
     for (int j = 0; j < rule.arity; ++j) {
-      int64_t values[kInFlight];
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
+      const auto position = [&](int k) {
         U tuple = slices[k];
         if (index_repeats) tuple = tuples.split(tuple);
-        values[k] = inside[k] ? index.values[static_cast<int64_t>(tuple) * rule.arity + j] : 0;
-      }
+        return static_cast<int64_t>(tuple) * rule.arity + j;
+      };
+      const auto values =
+          load_indices<kInFlight>(index.values, position, [&](int k) { return inside[k]; });
 #pragma unroll
       for (int k = 0; k < kInFlight; ++k) {
         const int64_t at = wrapped(values[k], rule.extent(j), rule.bounds);

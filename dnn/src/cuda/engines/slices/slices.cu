@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class T, class U>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     scatter_kernel(const __grid_constant__ Locator<U> locator, const unsigned* failed,
                    const T* __restrict__ src, std::byte* __restrict__ table, int64_t count) {
   if (failed != nullptr && *failed != 0) return;

@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kThreads)
 /// A warp holds 32 boxes of the round, one in each lane, against a tile of 32 better ones. The
 /// first tiles are of the round itself, and the others of the kept boxes.
 template <class W>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     nms_overlap_kernel(const NmsState<W> state, int64_t first, int size, W threshold) {
   const int64_t kept = *state.kept;
   const int64_t tasks = kNmsWords * (kNmsWords + ceil_div(kept, kWarp));

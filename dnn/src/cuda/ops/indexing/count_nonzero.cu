@@ -43,7 +43,7 @@ __device__ int64_t count_run(const T* src, int64_t size, T bits, int member, int
 
 /// `group` lanes, a power of two up to a warp, share each task.
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     count_rows_kernel(const __grid_constant__ Tasks tasks, int group, const T* src, T bits,
                       int64_t* dst) {
   const int shift = __ffs(group) - 1;
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(kThreads)
 
 /// A thread takes a task, which is one output. For columns too few and short to occupy a block.
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     count_short_columns_kernel(const __grid_constant__ Tasks tasks, const T* src, T bits,
                                int64_t* dst) {
   for (int64_t i = thread_in_grid(); i < tasks.count; i += grid_threads()) {

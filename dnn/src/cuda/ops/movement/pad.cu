@@ -24,6 +24,8 @@ struct PadJob {
   /// A row of the output has `columns`, which are shared among `slots` threads.
   I inner, columns, slots;
   int64_t tasks;
+  /// Going forward, these columns of dst are not padding, and lie `shift` after their sources.
+  U first_copied = 0, copied = 0, shift = 0;
 
   /// `extent` picks those of the output.
   PadJob(const PadPlan& plan, int64_t PadAxis::*extent)
@@ -41,9 +43,19 @@ struct PadJob {
       by_axis[kAxes - plan.rank + i] = Divider<U>(axis.*extent);
       tasks *= axis.*extent;
     }
+    shift = static_cast<U>(last().before) * inner;
+    first_copied = shift + static_cast<U>(last().low) * inner;
+    copied = static_cast<U>(last().high - last().low) * inner;
   }
 
-  __device__ const BasicPadAxis<I>& last() const { return axes[kAxes - 1]; }
+  TENON_HOST_DEVICE const BasicPadAxis<I>& last() const { return axes[kAxes - 1]; }
+
+  /// The column of src that a column of dst holds. It is negative for the constant.
+  __device__ I source_of(U column) const {
+    if (column - first_copied < copied) return static_cast<I>(column - shift);
+    const auto within = static_cast<I>(by_inner.split(column));
+    return last().source(static_cast<I>(column)) * inner + within;
+  }
 };
 
 /// Calls `f(job)` with the version that suits.
@@ -73,16 +85,14 @@ __global__ void __launch_bounds__(kThreads)
       pitch *= job.axes[axis].extent;
     }
 
+    const Unit* const from = src + (is_constant ? 0 : row * job.inner);
+    const I end = is_constant ? 0 : job.columns;
     Unit units[kInFlight];
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       const I column = slot + k * job.slots;
-      auto position = static_cast<U>(column);
-      const auto within = static_cast<I>(job.by_inner.split(position));
-      const I source = job.last().source(static_cast<I>(position));
-      units[k] = constant;
-      if (column < job.columns && !is_constant && source >= 0)
-        units[k] = src[(row + source) * job.inner + within];
+      const I source = column < end ? job.source_of(column) : -1;
+      units[k] = source >= 0 ? from[source] : constant;
     }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {

@@ -167,7 +167,7 @@ class SampledRow {
 };
 
 template <class W>
-__global__ void __launch_bounds__(kSampleThreads)
+__global__ void __launch_bounds__(kSampleThreads, 2)
     sample_kernel(const __grid_constant__ SampleJob job) {
   for (int64_t row = blockIdx.x; row < job.sampling.rows; row += gridDim.x) {
     const int64_t position = SampledRow<W>(job, row).draw();

@@ -156,7 +156,7 @@ __device__ scalar::Saved<W> saved_at(const CellGradientJob& job, int64_t directi
 }
 
 template <class Cell, class W>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     cell_gradients_kernel(const __grid_constant__ CellGradientJob job, int64_t step) {
   const Timeline& timeline = job.state.timeline;
   job.state.for_each_cell([&](int64_t direction, int64_t row, int64_t unit) {

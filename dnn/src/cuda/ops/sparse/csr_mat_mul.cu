@@ -149,7 +149,8 @@ void multiply(const Call<CsrMatMul>& call) {
                                       scratch.partials,
                                       values,
                                       scratch.transposer ? scratch.transposer->weights : nullptr,
-                                      problem.heads};
+                                      problem.heads,
+                                      Divider<uint64_t>(problem.width / problem.heads)};
     fold_spans(gpu, fold, matrix, problem.entries, matrix.failures);
     const int64_t tasks = call.out.dst.layout.numel() / kWidth;
     launch(gpu, row_sums_kernel<T, kWidth>, grid_for(gpu, tasks), fold, matrix,

@@ -1,3 +1,4 @@
+#include "common/math/float_array.h"
 #include "common/math/formulas.h"
 #include "common/ops/sparse/moe_route.h"
 #include "cuda/device/faults.cuh"

@@ -1,0 +1,70 @@
+"""What is expected of the kernels. docs/cuda-kernels.md explains the numbers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sass_reader.loops import Route
+
+BUDGET = 175  # The instructions that an H100's warps can issue for each 512 bytes that it moves.
+STACK_SHARE = 0.05  # Of all kernels, at most this many may use the stack.
+
+
+@dataclass(frozen=True)
+class MemoryBound:
+    """Kernels that are limited by memory. They must not spill."""
+
+    work: str
+    kernels: str  # A regular expression for their whole names.
+    load: int = 16  # The widest global access must have at least this many bytes.
+    store: int = 16
+    # The end of the main loop's range that must be within the budget, if either. "fewest" is for a
+    # loop whose longest paths are for other work, which no route can tell apart.
+    count: Literal["most", "fewest"] | None = "most"
+    route: Route = Route()  # noqa: RUF009
+
+
+DIVISION = r"WIDE\.U32\.X"  # Of a 64-bit position. Contiguous tensors need none.
+SPECIAL = "MUFU"  # An exponential, a logarithm, a root or a reciprocal.
+NARROW = r"^LDG\.(?!.*128)"
+
+# The elementwise engine fetches two vectors, and then loops over them.
+FLAT = Route(avoiding=(DIVISION,), inner_trips=2)
+BYTES = Route(avoiding=(DIVISION, SPECIAL, r"G\.E\.128"), inner_trips=2)
+PLANES = Route(through=(DIVISION, r"LDG\.E\.U16"), avoiding=(SPECIAL,), inner_trips=2)
+PLAIN = Route(avoiding=(SPECIAL,))
+WIDE = Route(avoiding=(NARROW,))
+
+EXPECTED = [
+    MemoryBound("Elemwise", "map_kernel<.*>", route=FLAT),
+    MemoryBound("Elemwise on bytes", "map_kernel<i32, 8, 2>", route=BYTES),
+    MemoryBound("a bias on planes", "map_kernel<f32, 8, 2>", count="fewest", route=PLANES),
+    MemoryBound("Reduce", "sweep_kernel<FoldPass<Format<(Half|f32).*", store=0, route=PLAIN),
+    MemoryBound("Reduce of integers", "sweep_kernel<FoldPass<IntegerFormat>>", store=0),
+    MemoryBound("Reduce of bytes", "sweep_kernel<BytePass>", store=0),
+    MemoryBound("CountNonZero", "count_rows_kernel<.*>", store=0),
+    MemoryBound("NonZero", "mark_kernel<.*>", store=8),
+    MemoryBound("Gather", "gather_kernel<uint4, .*>"),
+    MemoryBound("Scatter", "assign_kernel<uint4>"),
+    MemoryBound("Scatter with a reduction", "fold_runs_kernel<.*, [48]>"),
+    MemoryBound("Relayout", "repack_kernel<uint4>"),
+    MemoryBound("a transpose", "transpose_kernel<u(16|32|64)>", load=2, store=2),
+    MemoryBound("Fill", "fill_kernel<uint4>", load=0),
+    MemoryBound("Pad", "pad_kernel<.*, uint4>"),
+    MemoryBound("RepeatInterleave", "repeat_kernel<uint4>"),
+    MemoryBound("the optimisers", "step_kernel<.*>"),
+    MemoryBound("the sparse optimisers", "update_rows_kernel<.*>"),
+    MemoryBound("GradNorm", "squares_kernel", store=0),
+    MemoryBound("CsrMatMul", "row_sums_kernel<.*, [48]>"),
+    MemoryBound("CsrSampledMatMul", "dots_kernel<.*, SampledDots>", store=0),
+    MemoryBound("SegmentReduce", "segment_kernel<Segment.*<f32>>"),
+    MemoryBound("MoeCombine", "combine_kernel<.*>"),
+    MemoryBound("Dropout", "dropout_kernel<.*>"),
+    MemoryBound("Quantize", "quantize_kernel<.*>"),
+    MemoryBound("Dequantize", "dequantize_kernel<.*>", load=4),
+    MemoryBound("FakeQuantizeBackward", "quantize_gradient_kernel<.*>"),
+    MemoryBound("BinaryCrossEntropy", "binary_loss_kernel<.*>", route=WIDE),
+    MemoryBound("Resize", "resample_kernel<ChannelFormat<.*, [48]>>"),
+    MemoryBound("GridSample", "sample_points_kernel<ChannelFormat<.*, [48]>, .>"),
+    MemoryBound("RoiAlign", "roi_align_kernel<ChannelFormat<.*, [48]>>"),
+    MemoryBound("Lstm and Gru", "cell.*_kernel<.*Cell, .*>", load=4, store=4, count=None),
+]
