@@ -102,6 +102,34 @@ TEST_F(CudaDense, AConvolutionRoundsOnlyAfterItsBiasAndAddend) {
   });
 }
 
+TEST_F(CudaDense, AnOddVocabularyIsPaddedWhereThatPays) {
+  const auto is_padded = [&](const TensorLayout& a, const TensorLayout& b) {
+    return handle().create_operator<MatrixMul>().explain({a, b}).kernel == "cuda.cublaslt.padded";
+  };
+  const auto matrix = [](int64_t rows, int64_t columns, DType dtype = DType::bf16) {
+    return TensorLayout({rows, columns}, dtype);
+  };
+  const TensorLayout src = matrix(8192, 768), weight = matrix(50257, 768),
+                     grad = matrix(8192, 50257);
+  EXPECT_TRUE(is_padded(src, weight.permute({1, 0})));
+  EXPECT_TRUE(is_padded(grad, weight));
+  EXPECT_TRUE(is_padded(grad.permute({1, 0}), src));
+  EXPECT_FALSE(is_padded(src, matrix(768, 50264))) << "it is aligned";
+  EXPECT_FALSE(is_padded(matrix(8191, 768), matrix(768, 768)))
+      << "the odd extent is not contiguous";
+  EXPECT_FALSE(is_padded(matrix(64, 768), weight.permute({1, 0}))) << "the weight is read once";
+  EXPECT_FALSE(is_padded(matrix(8192, 768, DType::f32), matrix(768, 50257, DType::f32)));
+}
+
+TEST_F(CudaDense, LinearCrossEntropyPadsItsWeightOnce) {
+  const auto workspace = [&](int64_t classes) {
+    return handle().create_operator<LinearCrossEntropy>().get_workspace_in_bytes(
+        {{{8192, 768}, DType::bf16}, {{classes, 768}, DType::bf16}, {{8192}, DType::i64}},
+        {.grad_src = LayoutHint{}, .grad_weight = LayoutHint{}});
+  };
+  EXPECT_EQ(workspace(50257), workspace(50264) + size_t{50264} * 768 * 2);
+}
+
 TEST_F(CudaDense, OurOwnAttentionTakesWhatCudnnFailsAt) {
   const std::string_view own = has_flash(handle()) ? "cuda.flash" : "cuda.tiles";
   for (const Shape& shape : {Shape{65536, 1, 2, 8}, Shape{1, 65536, 2, 8}, Shape{2, 2, 1, 8}}) {

@@ -4,6 +4,7 @@
 #include "cuda/deviceless/h100.h"
 #include "cuda/vendor/cublaslt.h"
 #include "cuda/vendor/cudnn.h"
+#include "cuda/vendor/padded_product.h"
 #include "support/backends.h"
 
 // What the real cuBLASLt and cuDNN make of our descriptors. Most of it needs no GPU. The tests in
@@ -81,6 +82,43 @@ TEST_F(CudaProductDescriptors, ASharedFactorHasNoStrideBetweenBatches) {
   EXPECT_EQ(geometry(batched.a), (Dims{7, 6, 7, 42}));
   EXPECT_EQ(geometry(batched.b), (Dims{6, 5, 6, 0}));
   EXPECT_EQ(geometry(batched.d), (Dims{7, 5, 7, 35}));
+}
+
+TEST_F(CudaProductDescriptors, TheBiasStaysFusedBeforeAGelu) {
+  const InputsOf<MatrixMul> in{{nullptr, bf16_of({32, 16})},
+                               {nullptr, bf16_of({16, 48})},
+                               ConstTensorND(nullptr, bf16_of({48}))};
+  const Problem<MatrixMul> product({MatrixMul::Activation::gelu}, in,
+                                   {{nullptr, bf16_of({32, 48})}});
+  const ProductForm form(product, DType::bf16);
+  EXPECT_EQ(form.result.dtype(), DType::f32);
+  EXPECT_TRUE(form.whole.copies_bias);
+  EXPECT_EQ(setting({form, {}}, CUBLASLT_MATMUL_DESC_EPILOGUE), CUBLASLT_EPILOGUE_BIAS);
+}
+
+TEST_F(CudaProductDescriptors, PaddingAlignsEveryMatrix) {
+  for (int choices = 0; choices < 128; ++choices) {
+    const auto has = [&](int bit) { return (choices >> bit & 1) != 0; };
+    const int64_t rows = has(0) ? 25 : 24, depth = has(1) ? 19 : 16, columns = has(2) ? 44 : 40;
+    const auto matrices = [&](int64_t height, int64_t width, bool transposed) {
+      // The last choice gives each tensor an odd pitch.
+      const int64_t along = transposed ? height : width, across = transposed ? width : height;
+      const int64_t pitch = has(6) ? (along + 1) | 1 : along;
+      const TensorLayout layout({3, across, along}, {across * pitch, pitch, 1}, DType::bf16);
+      return TensorND(nullptr, transposed ? layout.permute({0, 2, 1}) : layout);
+    };
+    const Product product(Contraction{.left = matrices(rows, depth, has(3)),
+                                      .right = matrices(depth, columns, has(4)),
+                                      .bias = {},
+                                      .addend = {},
+                                      .output = matrices(rows, columns, has(5))});
+    Arena arena;
+    const ProductDescriptors padded({Product(aligned_tensors(product, 8, arena)), DType::bf16}, {});
+    for (const cublasLtMatrixLayoutOpaque_t& layout : {padded.a, padded.b, padded.d}) {
+      const Dims sizes = geometry(layout);
+      EXPECT_EQ((sizes[0] | sizes[2] | sizes[3]) % 8, 0) << "choices " << choices;
+    }
+  }
 }
 
 TEST_F(CudaProductDescriptors, Tf32NeedsTheHandlesLeave) {

@@ -29,11 +29,9 @@ Case<LinearCrossEntropy> generate(Generator& random) {
 
 /// In a few chunks, of which the last is short. The gradient of 16-bit logits is rounded, so there
 /// a sum has an error in each term.
-void agrees_with_its_parts(const Handle& handle, Generator& random) {
-  const DType dtype = one_of(random, kFloats);
-  const int64_t rows = random.chance(0.15) ? 530 : random.between(1, 20);
-  const LinearCrossEntropy param{1, random.chance(0.5) ? 0 : 0.25,
-                                 static_cast<Reduced>(random.between(0, 2))};
+void compare_with_parts(const Handle& handle, Generator& random, DType dtype, int64_t rows,
+                        double smoothing) {
+  const LinearCrossEntropy param{1, smoothing, static_cast<Reduced>(random.between(0, 2))};
   const HostTensor src = uniform(-1, 1).make({rows, 5}, dtype, random);
   const HostTensor weight = uniform(-1, 1).make({7, 5}, dtype, random);
   const HostTensor labels = indices({rows}, 0, 6)(dtype, random);
@@ -56,6 +54,17 @@ void agrees_with_its_parts(const Handle& handle, Generator& random) {
   expect_same("grad_src", got.grad_src.value(), times(want.grad_logits.value(), weight), of_sums);
   expect_same("grad_weight", got.grad_weight.value(),
               times(transposed(want.grad_logits.value()), src), of_sums);
+}
+
+void agrees_with_its_parts(const Handle& handle, Generator& random) {
+  const DType dtype = one_of(random, kFloats);
+  const int64_t rows = random.chance(0.15) ? 530 : random.between(1, 20);
+  compare_with_parts(handle, random, dtype, rows, random.chance(0.5) ? 0 : 0.25);
+}
+
+/// A GPU pads the seven classes to eight.
+void agrees_with_many_16_bit_rows(const Handle& handle, Generator& random) {
+  compare_with_parts(handle, random, one_of(random, kHalves), 270, 0);
 }
 
 void gradient(const Handle& handle, Generator& random) {
@@ -118,6 +127,7 @@ const bool kRegistered = register_spec<LinearCrossEntropy>({
         {{{}, {kSrc, kWeight, i32({2}, {0, 2})}, "labels[1] = 2 is out of range for 2 classes"},
          {{}, {kSrc, kWeight, i64({2}, {-1, 0})}, "labels[0] = -1 is out of range for 2 classes"}},
     .laws = {{"it agrees with its parts", agrees_with_its_parts},
+             {"it agrees with them for many 16-bit rows", agrees_with_many_16_bit_rows},
              {"it takes less memory than the logits", takes_less_memory_than_the_logits}},
     .gradients = {{"src and weight", gradient}},
 });

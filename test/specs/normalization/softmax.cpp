@@ -48,6 +48,7 @@ std::vector<Case<Op>> cases(Maker<Op> make) {
     all.push_back(make({0, log}, {700, 3}, two));
     all.push_back(make({0, log}, {3, 2056}, two));
     all.push_back(make({1, log}, {2, 300, 40}, {DType::bf16}));
+    all.push_back(make({0, log}, {4200, 17}, two));  // Columns that are cut into parts.
   }
   return all;
 }
@@ -86,6 +87,7 @@ std::vector<Answer<Softmax>> answers() {
   return {masked({70}, 0),
           masked({20001}, 0),
           masked({70, 19}, 0),
+          masked({4200, 8}, 0),
           {"lines with no answer",
            {},
            {f32({4, 2}, {kNaN, 1, 1, kInf, -kInf, -kInf, 7, 7})},

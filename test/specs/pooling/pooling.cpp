@@ -41,6 +41,12 @@ std::vector<Scene> scenes() {
                 {{mode, {3}, {2}, {1}}, {2, 19, 7, 9}},
                 {{mode, {3}, {2}, {1}}, {1, 2, 5, 131}},
                 {{mode, {3}, {1}, {1}, {}, false, false}, {1, 8, 5, 37}},
+                // Small windows on whole vectors of channels, and pixels that no window covers.
+                {{mode, {3}, {2}, {1}}, {2, 16, 7, 10}},
+                {{mode, {3}, {2}, {0, 2, 1, 0}, {}, true}, {1, 8, 6, 5}},
+                {{mode, {2, 3}, {1}, {1, 0, 0, 2}, {}, false, false}, {1, 8, 3, 4}},
+                {{mode, {1, 2}, {2}}, {1, 8, 4, 5}},
+                {{mode, {3}, {3, 2}, {1}}, {2, 8, 2, 9}},
                 {{mode, {3, 2}, {2, 3}, {0, 1, 2, 0}, {2, 1}, true}, {2, 5, 10, 11}},
                 {{mode, {2}, {1}, {3}, {}, false, false}, {2, 3, 4}},  // Windows of only padding.
                 {{mode, {2, 3, 2}, {1, 2, 2}, {1}}, {2, 4, 3, 5, 6}},
@@ -140,9 +146,11 @@ std::vector<Case<PoolingBackward>> backward_cases() {
   for (const Scene& scene : scenes()) all.push_back(backward(scene));
   for (const Pooling& param : {Pooling{Mode::max, {3}, {2}, {1}}, Pooling{Mode::max, {2}},
                                Pooling{Mode::max, {2}, {1}, {}, {2}}}) {
-    all.push_back(backward({param, {2, 19, 4, 4}}));
-    all.back().name += " with stray indices";
-    all.back().inputs.index = indices({2, 19, 2, 2}, -3, 19);
+    for (const int64_t channels : {8, 19}) {
+      all.push_back(backward({param, {2, channels, 4, 4}}));
+      all.back().name += " with stray indices";
+      all.back().inputs.index = indices({2, channels, 2, 2}, -3, 19);
+    }
   }
   return all;
 }

@@ -57,6 +57,7 @@ std::vector<Case<Cumprod>> cases() {
     all.push_back(scan(param, {2, 2051}, kEachSize));
     all.push_back(scan(param, {2, 9, 45}));
     all.push_back(scan(param, {2, 700, 3}, {DType::bf16, DType::f32, DType::i64}));
+    all.push_back(scan(param, {1, 1100, 8}, {DType::f32, DType::i32}));  // Columns in parts.
     all.push_back(scan(param, {1, 3, 2100}, {DType::f16, DType::i64}));
     all.push_back(scan(param, {1, 33001}, {DType::f32, DType::i32}));
   }
@@ -71,6 +72,29 @@ Case<Cumprod> generate(Generator& random) {
 /// 0, 1, 2 and so on. Any long stretch of it but the first has a product far beyond f64.
 HostTensor counting(int64_t length) { return iota({length}); }
 
+/// Eight columns, each of the given values.
+HostTensor columns_of(const std::vector<double>& values) {
+  HostTensor columns({std::ssize(values), 8}, DType::f32);
+  for (int64_t i = 0; i < columns.numel(); ++i) columns.set(i, values[i / 8]);
+  return columns;
+}
+
+/// Columns that go to 2^1200 or its inverse and back, and then out again to meet a zero.
+Answer<Cumprod> far_and_back(double factor) {
+  std::vector<double> factors(12, factor);
+  factors.resize(24, 1 / factor);
+  factors.resize(37, factor);
+  factors.resize(40, 0);
+  std::vector<double> products(37, factor > 1 ? kInf : 0);
+  products[0] = products[22] = products[24] = factor;
+  products[23] = 1;
+  products.resize(40, 0);
+  return {factor > 1 ? "columns far above f64 and back" : "columns far below f64 and back",
+          {0},
+          {columns_of(factors)},
+          {columns_of(products)}};
+}
+
 std::vector<Answer<Cumprod>> answers() {
   const HostTensor x = f32({2, 3}, {1, 2, 3, 4, 5, 6});
   const float huge = 0x1p100F, tiny = 0x1p-100F;
@@ -82,6 +106,8 @@ std::vector<Answer<Cumprod>> answers() {
            {},
            {f32({9}, {huge, huge, tiny, tiny, tiny, tiny, huge, huge, 3})},
            {f32({9}, {huge, kInf, huge, 1, tiny, 0, tiny, 1, 3})}},
+          far_and_back(huge),
+          far_and_back(tiny),
           {"zero times infinity",
            {},
            {f32({3}, {0, kInf, 1})},
@@ -119,6 +145,7 @@ std::vector<Case<CumprodBackward>> backward_cases() {
     all.push_back(backward(param, {2, 2051}, kHalves, /*has_wide_gradient=*/true));
     all.push_back(backward(param, {30, 9, 5}, {DType::f32}));
     all.push_back(backward(param, {1, 700, 3}, {DType::f64}));
+    all.push_back(backward(param, {1, 1100, 8}, {DType::f32}));
     all.push_back(backward(param, {2, 21, 257}, {DType::f16, DType::f32}));
   }
   return all;

@@ -39,6 +39,8 @@ std::vector<Case<Cumsum>> cases() {
     all.push_back(scan(param, {2, 2051}));
     all.push_back(scan(param, {2, 9, 45}));
     all.push_back(scan(param, {1, 700, 3}, kEachSize));
+    all.push_back(scan(param, {1, 2100, 9}, sums));  // Columns that are cut into parts.
+    all.push_back(scan(param, {3, 300, 24}, {DType::bf16}));
     all.push_back(scan(param, {1, 3, 4100}, {DType::f16, DType::i64}));
     all.push_back(scan(param, {2, 33001}, sums));
   }

@@ -21,11 +21,22 @@ Input clustered(const Shape& shape) {
   });
 }
 
+/// Rising, but far higher in 64 neighbouring places of every 512, which few threads then have.
+Input periodic(const Shape& shape) {
+  return Input([=](DType dtype, Generator&) {
+    HostTensor values(shape, dtype);
+    for (int64_t i = 0; i < values.numel(); ++i)
+      values.set(i, static_cast<double>(i % 512 < 64 ? 100000 + i : i));
+    return values;
+  });
+}
+
 template <class Op>
 Case<Op> rank(const Op& param, const std::string& kind, const Shape& shape,
               const std::vector<DType>& dtypes = {}) {
   const Input src = kind == "tied"        ? tied(shape)
                     : kind == "rising"    ? rising(shape)
+                    : kind == "periodic"  ? periodic(shape)
                     : kind == "clustered" ? clustered(shape)
                                           : data(shape);
   return {to_string(param) + " of " + kind + " " + to_string(shape), param, {src}, dtypes};
@@ -62,6 +73,10 @@ std::vector<Case<TopK>> top_k_cases() {
       rank<TopK>({2, 0, false}, "any", {700, 3}, kEachSize),
       rank<TopK>({50}, "any", {2, 13001}, kEachSize),
       rank<TopK>({50}, "rising", {9001}, kBothKeys),
+      rank<TopK>({50}, "periodic", {16000}, {DType::f32}),
+      rank<TopK>({128, -1, false}, "tied", {3, 4099}, {DType::boolean, DType::bf16, DType::i32}),
+      rank<TopK>({1}, "any", {5, 515}, kEachSize),
+      rank<TopK>({20}, "any", {16384 + 3}, {DType::i16}),  // Its last part has fewer than k.
       rank<TopK>({200}, "any", {2500}, kBothKeys),
       rank<TopK>({1100, -1, false}, "any", {4500}, {DType::f32}),
       rank<TopK>({7}, "any", {131201}, {DType::f32}),

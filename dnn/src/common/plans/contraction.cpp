@@ -43,6 +43,8 @@ Handover::Handover(const Contraction& job, const VendorLayouts& layouts, Arena& 
   } else {
     left_ = passage_in(job.left.layout, layouts.left, arena);
     right_ = passage_in(job.right.layout, layouts.right, arena);
+    if (job.bias && layouts.copies_bias)
+      bias_.copy = take_tensor(arena, {job.bias->layout.shape(), layouts.result.dtype()});
   }
   // The output may be the addend, which must then outlive the contraction.
   const bool waits_for_addend = job.addend && !adds_addend_;
@@ -64,8 +66,11 @@ Handover::Passage Handover::passage_in(const TensorLayout& given, const TensorLa
 }
 
 VendorPointers Handover::pointers() const {
-  return {left_.copy ? left_.copy->data : job_.left.data,
-          right_.copy ? right_.copy->data : job_.right.data, adds_bias_ ? job_.bias->data : nullptr,
+  const auto seen = [](const ConstTensorND& given, const Passage& passage) -> const void* {
+    return passage.copy ? passage.copy->data : given.data;
+  };
+  return {seen(job_.left, left_), seen(job_.right, right_),
+          adds_bias_ ? seen(*job_.bias, bias_) : nullptr,
           adds_addend_ ? job_.addend->data : nullptr, result_.copy.value_or(job_.output).data};
 }
 
@@ -77,6 +82,7 @@ void Handover::run(const Device& device, MapEngine map, FunctionRef<void()> cont
   } else {
     bring_in(device, map, job_.left, left_);
     bring_in(device, map, job_.right, right_);
+    if (job_.bias) bring_in(device, map, *job_.bias, bias_);
     contract();
   }
   finish(device, map);

@@ -42,6 +42,8 @@ struct VendorLayouts {
   bool adds_addend = false;
   /// Only for kernels of our own, since the vendors' fused ReLUs turn NaN into 0.
   bool applies_relu = false;
+  /// Whether the vendor adds a contiguous copy of the bias, in the dtype of the result.
+  bool copies_bias = false;
 };
 
 /// Whether the activation is a ReLU, and nothing is left to be added before it.
@@ -86,7 +88,7 @@ class Handover {
 
   const Contraction& job_;
   bool adds_bias_, adds_addend_, applies_relu_;
-  Passage left_, right_, result_;
+  Passage left_, right_, bias_, result_;
 };
 
 }  // namespace tenon::detail

@@ -91,8 +91,12 @@ ProductForm::ProductForm(const Product& product, DType operands, std::optional<D
     const std::optional<TensorLayout> direct = as_blas(output);
     const bool as_it_is = dtype == output.dtype() && direct && direct->strides().back() == 1;
     whole.result = as_it_is ? output : TensorLayout(output.shape(), dtype);
-    whole.adds_bias = product.bias && product.bias->layout.dtype() == dtype &&
-                      product.bias->layout.is_contiguous();
+    if (product.bias) {
+      const TensorLayout& bias = product.bias->layout;
+      const bool suits = bias.dtype() == dtype && bias.is_contiguous();
+      whole.copies_bias = !suits && !of_result && bias.element_size() <= size_of(dtype);
+      whole.adds_bias = suits || whole.copies_bias;
+    }
     whole.adds_addend = product.addend && product.addend->layout.is_equivalent(whole.result);
   };
   fit(of_result.value_or(output.dtype()));

@@ -43,7 +43,8 @@ struct Product : Contraction {
 /// the first is not negative. The result is row-major.
 struct ProductForm {
   /// `operands` is the dtype in which the vendor gets both factors, and `of_result` that of its
-  /// result. By default that is the narrowest with which the output is rounded only once.
+  /// result. By default that is the narrowest with which the output is rounded only once, and then
+  /// a bias that is strided, or narrower than the result, is copied so that the vendor can add it.
   ProductForm(const Product& product, DType operands, std::optional<DType> of_result = {});
 
   PlanKey key() const {

@@ -21,13 +21,18 @@ ChunkedLoss::ChunkedLoss(const Problem<LinearCrossEntropy>& problem, const Devic
   count_ = arena.take({{}, DType::i64});
   factors_ = arena.take({{rows}, wide});
   losses_ = problem.param.reduction == LossReduction::none ? out.loss : arena.take({{rows}, wide});
-  grad_logits_ = logits_ = arena.take({{height_, problem.classes}, wide});
+  const bool may_pad = rows >= setting.fewest_rows && problem.param.label_smoothing == 0;
+  const int64_t multiple = may_pad ? setting.class_multiple : 1;
+  const int64_t classes = ceil_div(problem.classes, multiple) * multiple;
+  const Shape weight = problem.inputs.weight.layout.shape().with(0, classes);
+  if (classes != problem.classes) padded_weight_ = arena.take({weight, dtype});
+  grad_logits_ = logits_ = arena.take({{height_, classes}, wide});
   if (dtype != wide && (out.grad_src || out.grad_weight))
-    grad_logits_ = arena.take({{height_, problem.classes}, dtype});
+    grad_logits_ = arena.take({{height_, classes}, dtype});
   if (out.grad_weight)
-    grad_weight_ = out.grad_weight->layout.dtype() == wide
+    grad_weight_ = out.grad_weight->layout.dtype() == wide && !padded_weight_
                        ? *out.grad_weight
-                       : arena.take({out.grad_weight->layout.shape(), wide});
+                       : arena.take({weight, wide});
 
   // The first chunk, the others, and the last, which may be shorter.
   const int64_t last = rows == 0 ? 0 : (rows - 1) % height_ + 1;
@@ -49,15 +54,16 @@ ChunkedLoss::Chunk ChunkedLoss::chunk_of(int64_t first, int64_t rows, bool adds)
   const auto part = [&](const auto& tensor) { return tensor.slice(0, first, first + rows); };
   const TensorND logits = logits_.slice(0, 0, rows);
   const TensorND grad_logits = grad_logits_.slice(0, 0, rows);
+  const ConstTensorND weight = padded_weight_ ? ConstTensorND(*padded_weight_) : in.weight;
   const std::string_view kernel = setting_.product_kernel;
-  Chunk chunk{.logits = {{}, {part(in.src), in.weight.permute({1, 0})}, {logits}, kernel},
+  Chunk chunk{.logits = {{}, {part(in.src), weight.permute({1, 0})}, {logits}, kernel},
               .loss = {{.ignore_index = -1,
                         .label_smoothing = problem_.param.label_smoothing,
                         .reduction = LossReduction::none},
                        {logits, part(labels_), part(factors_)},
                        {part(losses_)}}};
   if (grad_src || grad_weight_) chunk.loss.out.grad_logits = logits;
-  if (grad_src) chunk.grad_src = {{}, {grad_logits, in.weight}, {part(*grad_src)}, kernel};
+  if (grad_src) chunk.grad_src = {{}, {grad_logits, weight}, {part(*grad_src)}, kernel};
   if (grad_weight_) {
     chunk.grad_weight = {{}, {grad_logits.permute({1, 0}), part(in.src)}, {*grad_weight_}, kernel};
     if (adds) chunk.grad_weight->in.addend = *grad_weight_;
@@ -87,15 +93,26 @@ void ChunkedLoss::prepare_labels() const {
   map(div, {grad_loss, count_}, factors_);
 }
 
+void ChunkedLoss::fill_padding(const TensorND& tensor, int axis, double value) const {
+  map(Elemwise::Mode::identity, {Scalar(value)},
+      tensor.slice(axis, problem_.classes, tensor.layout.shape()[axis]));
+}
+
 void ChunkedLoss::run() const {
   using enum Elemwise::Mode;
   const OutputsOf<LinearCrossEntropy>& out = problem_.outputs;
   prepare_labels();
+  if (padded_weight_) {
+    map(identity, {problem_.inputs.weight}, padded_weight_->slice(0, 0, problem_.classes));
+    fill_padding(*padded_weight_, 0, 0);
+  }
   int64_t first = 0;
   do {  // Even with no rows, one chunk writes grad_weight.
     const int64_t rows = std::min(height_, problem_.rows - first);
     const Chunk chunk = chunk_of(first, rows, first > 0);
     calls_.run(chunk.logits);
+    if (padded_weight_)
+      fill_padding(chunk.logits.out.dst, 1, -std::numeric_limits<double>::infinity());
     calls_.run(chunk.loss);
     if (grad_logits_.data != logits_.data)
       map(identity, {chunk.logits.out.dst}, grad_logits_.slice(0, 0, rows));
@@ -105,7 +122,7 @@ void ChunkedLoss::run() const {
   } while (first < problem_.rows);
 
   if (grad_weight_ && grad_weight_->data != out.grad_weight->data)
-    map(identity, {*grad_weight_}, *out.grad_weight);
+    map(identity, {grad_weight_->slice(0, 0, problem_.classes)}, *out.grad_weight);
   if (problem_.param.reduction != LossReduction::none) calls_.run(summing(losses_, out.loss));
   if (problem_.param.reduction == LossReduction::mean) map(div, {out.loss, count_}, out.loss);
 }

@@ -13,6 +13,11 @@
 //
 // A mean divides by the count of all the labels, which a chunk does not know. So the labels are
 // counted first, and each chunk's CrossEntropy is given a factor for each of its rows.
+//
+// A backend's products may be much faster if the number of classes is a multiple of some number.
+// The weight is then copied once, with rows of zeros for the classes that are missing, and their
+// logits are set to -inf, so that they have no probability and no gradient. Label smoothing would
+// give them a share of the target, so with that the classes stay as they are.
 
 namespace tenon::detail {
 
@@ -25,6 +30,7 @@ class ChunkedLoss {
     /// needs enough rows to hide that behind arithmetic.
     int64_t fewest_rows, most_rows;
     std::string_view product_kernel{};
+    int64_t class_multiple = 1;  ///< What the classes are padded to, given `fewest_rows` or more.
   };
 
   ChunkedLoss(const Problem<LinearCrossEntropy>& problem, const Device& device, Arena& arena,
@@ -46,6 +52,8 @@ class ChunkedLoss {
     return {{}, {terms}, {sum}};
   }
   void prepare_labels() const;
+  /// Sets the classes that are only padding, which lie along `axis`.
+  void fill_padding(const TensorND& tensor, int axis, double value) const;
   void map(Elemwise::Mode mode, const std::array<Operand, 3>& operands, const TensorND& dst) const;
 
   const Problem<LinearCrossEntropy>& problem_;
@@ -57,6 +65,7 @@ class ChunkedLoss {
   TensorND flags_, count_, factors_, losses_;
   TensorND logits_, grad_logits_;        // They are one tensor, unless the gradient is narrowed.
   std::optional<TensorND> grad_weight_;  // In the wide dtype.
+  std::optional<TensorND> padded_weight_;
 };
 
 inline constexpr Packing<LinearCrossEntropy> kChunkedLossPacking{.contiguous = {"labels"}};

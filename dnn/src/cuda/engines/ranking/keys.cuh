@@ -15,6 +15,32 @@
 
 namespace tenon::detail::cuda {
 
+/// An Ordering whose `key` has no branch. Integers take the same steps as floats, with constants
+/// that make those do nothing.
+template <class Key>
+class FlatOrdering : public Ordering<Key> {
+ public:
+  FlatOrdering(DType dtype, KeyOrder direction) : Ordering<Key>(dtype, direction) {
+    if (this->ceiling == 0) return;
+    mask_ = this->magnitude;
+    negated_below_ = 0;
+    top_ = this->ceiling;
+    of_top_ = this->beyond;
+  }
+
+  __device__ Key key(Key element) const {
+    using Unsigned = std::make_unsigned_t<Key>;
+    const Key size = element & mask_;
+    const auto negated = static_cast<Key>(Unsigned{0} - static_cast<Unsigned>(size));
+    const Key with_sign = element < negated_below_ ? negated : size;
+    return (size >= top_ ? of_top_ : with_sign) ^ this->flip;
+  }
+
+ private:
+  Key mask_ = -1, negated_below_ = std::numeric_limits<Key>::min();
+  Key top_ = std::numeric_limits<Key>::max(), of_top_ = top_;
+};
+
 /// A contiguous tensor as lines of keys, where a line is the elements along the ranked axis. T is
 /// the signed integer of the element's size.
 template <class T>
@@ -24,7 +50,7 @@ struct Keys {
   const T* src;
   Lines lines;
   Divider<uint64_t> inner;
-  Ordering<Key> ordering;
+  FlatOrdering<Key> ordering;
 
   Keys(const Ranking& problem, const void* data)
       : src(static_cast<const T*>(data)),
@@ -46,6 +72,9 @@ struct Keys {
   /// the zeros or the NaNs, cannot.
   __device__ T element(int64_t of_line, int64_t position, Key key) const {
     if (ordering.is_unambiguous(key)) return static_cast<T>(ordering.element(key));
+    return read(of_line, position);
+  }
+  [[gnu::noinline]] __device__ T read(int64_t of_line, int64_t position) const {
     return line(of_line)[position * lines.inner];
   }
 

@@ -2,6 +2,7 @@
 #include "common/ops/loss/linear_cross_entropy.h"
 #include "cuda/device/faults.cuh"
 #include "cuda/engines/map/map.h"
+#include "cuda/vendor/padded_product.h"
 
 namespace tenon::detail {
 namespace cuda {
@@ -9,7 +10,12 @@ namespace {
 
 struct LossChunks : ChunkedLoss {
   LossChunks(const Problem<LinearCrossEntropy>& problem, const Device& device, Arena& arena)
-      : ChunkedLoss(problem, device, arena, {cuda::map, 256, 8192}) {}
+      : ChunkedLoss(
+            problem, device, arena,
+            {.map = cuda::map,
+             .fewest_rows = 256,
+             .most_rows = 8192,
+             .class_multiple = tensor_core_multiple(problem.inputs.src.layout.dtype(), device)}) {}
 };
 
 void linear_cross_entropy(const Call<LinearCrossEntropy>& call) {

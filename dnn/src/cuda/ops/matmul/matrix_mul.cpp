@@ -1,5 +1,6 @@
 #include "common/ops/matmul/matrix_mul.h"
 #include "cuda/engines/tiles/tiled.h"
+#include "cuda/vendor/padded_product.h"
 #include "cuda/vendor/vendor.h"
 
 namespace tenon::detail {
@@ -18,20 +19,30 @@ struct CublasProduct : VendorContraction {
 };
 
 template <class Engine>
-constexpr Kernel<MatrixMul> product_kernel(std::string_view name) {
+constexpr Kernel<MatrixMul> product_kernel(std::string_view name,
+                                           decltype(Kernel<MatrixMul>::yields) yields = nullptr) {
   return {name,
           {},
           decline_if<MatrixMul, Engine::declines>,
           reserve<Engine>,
-          [](const Call<MatrixMul>& call) { call.scratch<Engine>().run(); }};
+          [](const Call<MatrixMul>& call) { call.scratch<Engine>().run(); },
+          yields};
 }
 
 template <int kRank>
 using Cublas = WithFallback<CublasProduct<kRank>, TiledProduct>;
 
+bool unless_padding_pays(const Problem<MatrixMul>& product, const Device& device) {
+  return !PaddedProduct::pays(product, device);
+}
+
 constexpr Kernel<MatrixMul> kProductKernels[] = {
-    product_kernel<Cublas<0>>("cuda.cublaslt.1"), product_kernel<Cublas<1>>("cuda.cublaslt.2"),
-    product_kernel<Cublas<2>>("cuda.cublaslt.3"), product_kernel<Cublas<3>>("cuda.cublaslt.4"),
+    product_kernel<WithFallback<PaddedProduct, TiledProduct>>("cuda.cublaslt.padded",
+                                                              unless_padding_pays),
+    product_kernel<Cublas<0>>("cuda.cublaslt.1"),
+    product_kernel<Cublas<1>>("cuda.cublaslt.2"),
+    product_kernel<Cublas<2>>("cuda.cublaslt.3"),
+    product_kernel<Cublas<3>>("cuda.cublaslt.4"),
     product_kernel<TiledProduct>("cuda.tiles")};
 
 }  // namespace

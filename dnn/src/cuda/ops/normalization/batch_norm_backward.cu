@@ -96,9 +96,10 @@ struct SetSlopes : SumsJob<W> {
   __device__ void finish(int64_t set, const GradientSums& total, Team team) const {
     const BackwardStatistics& of = this->statistics;
     const GradientSums all = per_sample ? total : weighted(total, set);
+    const Slopes<W> of_set = of.slopes<W>(set, all);
     for (int64_t i = team.member(); i < this->cells.per_set; i += team.size) {
       const int64_t cell = set * this->cells.per_set + i;
-      Slopes<W> own = of.slopes<W>(set, all);
+      Slopes<W> own = of_set;
       own.of_grad *= static_cast<W>(of.weight.get(this->cells.channel_of(set, cell), 1));
       slopes[cell] = own;
     }

@@ -4,6 +4,7 @@
 #include "cuda/device/vectors.cuh"
 #include "cuda/engines/map/map.h"
 #include "cuda/engines/reducer/reducer.h"
+#include "cuda/ops/pooling/small_windows.cuh"
 
 // Max and average pooling, and their gradients. A window is the pixels of src that pool into one
 // pixel of dst, and each of them is a tap.
@@ -14,6 +15,8 @@
 // thread's vector are channels in either layout, so the index arithmetic for a window is done once
 // for them all. Neighbouring threads take neighbouring vectors of channels if channels are last,
 // and otherwise neighbouring pixels, so that their accesses lie close together.
+//
+// The kernels here take any windows. The common small ones go to those of small_windows.cuh.
 
 namespace tenon::detail {
 namespace cuda {
@@ -106,9 +109,10 @@ struct Pooled {
     for (int i = 0; i < kLanes; ++i) {
       if (!is_max) {
         values[i] += x[i];
-      } else if (!(x[i] <= values[i]) && !std::isnan(values[i])) {
-        values[i] = x[i];
-        pixels[i] = pixel;
+      } else {
+        const bool wins = replaces_maximum(x[i], values[i]);
+        values[i] = wins ? x[i] : values[i];
+        pixels[i] = wins ? pixel : pixels[i];
       }
     }
   }
@@ -199,7 +203,7 @@ __device__ void for_each_holder(const Windows& axis, Windows::Range range, int64
 }
 
 template <class F>
-__global__ void __launch_bounds__(kThreads, 3)
+__global__ void __launch_bounds__(kThreads, 2)
     unpool_kernel(const __grid_constant__ Sites sites, ConstArray grad_dst, ConstArray index,
                   Array grad_src) {
   constexpr int kLanes = F::kLanes;
@@ -235,6 +239,9 @@ __global__ void __launch_bounds__(kThreads, 3)
 
 void pool(const Call<Pooling>& call) {
   if (call.out.dst.layout.empty()) return;
+  const uintptr_t addresses = address_of(call.in.src.data) | address_of(call.out.dst.data) |
+                              address_of(Array(call.out.index).data);
+  if (has_small_windows(call.problem, addresses)) return pool_small_windows(call);
   const CudaDevice& gpu = gpu_of(call.device);
   visit_stored(call.problem.dtype, [&]<class T>(T) {
     const Sites sites(call.problem, &Windows::count, Format<T>::kLanes, gpu);
@@ -245,6 +252,13 @@ void pool(const Call<Pooling>& call) {
 
 void unpool(const Call<PoolingBackward>& call) {
   if (call.out.grad_src.layout.empty()) return;
+  const uintptr_t addresses = address_of(call.in.grad_dst.data) |
+                              address_of(call.out.grad_src.data) |
+                              address_of(ConstArray(call.in.index).data);
+  if (has_small_windows(call.problem, addresses)) {
+    if (common_small_stride(call.problem) == 1) return unpool_small_windows<1>(call);
+    if (common_small_stride(call.problem) == 2) return unpool_small_windows<2>(call);
+  }
   const CudaDevice& gpu = gpu_of(call.device);
   visit_stored(call.problem.dtype, [&]<class T>(T) {
     const Sites sites(call.problem, &Windows::extent, Format<T>::kLanes, gpu);

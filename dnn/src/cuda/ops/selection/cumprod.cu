@@ -57,12 +57,9 @@ struct AfterScan {
 #pragma unroll
     for (int k = 0; k < kCount; ++k) results[k] = times_unless_zero(results[k], steps[k].term);
     visit_scanned<double>(grad_src.dtype, [&]<class T>(T) {
-#pragma unroll
-      for (int k = 0; k < kCount; ++k) {
-        if (k < at.count)
-          static_cast<T*>(grad_src.data)[at.offset + k * at.stride] =
-              narrow<T>(static_cast<Wide<T>>(results[k]));
-      }
+      at.for_each<kCount>(static_cast<T*>(grad_src.data), [&](int k, T& element) {
+        element = rounded_to<T>(static_cast<Wide<T>>(results[k]));
+      });
     });
   }
 
@@ -75,12 +72,11 @@ struct AfterScan {
     const int64_t offset = of_previous ? at.offset + back : at.offset;
     const int first = of_previous && at.starts_line ? 1 : 0;
     visit_scanned<double>(array.dtype, [&]<class T>(T) {
-      T loaded[kCount];
-#pragma unroll
-      for (int k = 0; k < kCount; ++k) {
-        const bool exists = k >= first && k < at.count;
-        loaded[k] = exists ? static_cast<const T*>(array.data)[offset + k * at.stride] : T{};
-      }
+      T loaded[kCount] = {};
+      for_each_strided<kCount>(static_cast<const T*>(array.data), offset, at.stride, at.count,
+                               [&](int k, const T& element) {
+                                 if (k >= first) loaded[k] = element;
+                               });
 #pragma unroll
       for (int k = 0; k < kCount; ++k) values[k] = widen(loaded[k]);
     });
@@ -102,17 +98,27 @@ struct BeforeProducts {
   }
 };
 
-struct TiledProductGradient {
+/// The workspace of both launches, where each needs a `Scratch`.
+template <template <class> class Scratch>
+struct ProductGradient {
   BeforeProducts before;
-  ScanTiling<ProductOf<double>> down;
-  ScanTiling<AfterSteps> up;
+  Scratch<ProductOf<double>> down;
+  Scratch<AfterSteps> up;
 
-  TiledProductGradient(const Scanning& problem, const Device& device, Arena& arena)
+  ProductGradient(const Scanning& problem, const Device& device, Arena& arena)
       : before(problem, device, arena), down(problem, device, arena), up(problem, device, arena) {}
 };
 
+void cumprod_backward_by_columns(const Call<CumprodBackward>& call) {
+  const auto scratch = call.scratch<ProductGradient<ScanColumns>>();
+  scan_columns<ScannedRun<TensorScan<ProductOf<double>>>>(gpu_of(call.device),
+                                                          scratch.before.job(call), scratch.down);
+  scan_columns<ScannedRun<AfterScan>>(gpu_of(call.device), AfterScan(call, scratch.before.values),
+                                      scratch.up);
+}
+
 void cumprod_backward_by_tiles(const Call<CumprodBackward>& call) {
-  const auto scratch = call.scratch<TiledProductGradient>();
+  const auto scratch = call.scratch<ProductGradient<ScanTiling>>();
   scan_tiles(gpu_of(call.device), scratch.before.job(call), scratch.down);
   scan_tiles(gpu_of(call.device), AfterScan(call, scratch.before.values), scratch.up);
 }
@@ -135,8 +141,10 @@ template <>
 KernelTable<CumprodBackward> kernel_table<CumprodBackward, Backend::cuda>() {
   using Op = CumprodBackward;
   static constexpr Kernel<Op> kTable[] = {
+      {"cuda.scan_columns", kCumprodBackwardPacking, decline_if<Op, cuda::unsuited_to_columns>,
+       reserve<cuda::ProductGradient<cuda::ScanColumns>>, cuda::cumprod_backward_by_columns},
       {"cuda.scan_tiles", kCumprodBackwardPacking, decline_if<Op, cuda::unsuited_to_tiles>,
-       reserve<cuda::TiledProductGradient>, cuda::cumprod_backward_by_tiles},
+       reserve<cuda::ProductGradient<cuda::ScanTiling>>, cuda::cumprod_backward_by_tiles},
       {"cuda.scan_lines", kCumprodBackwardPacking, nullptr, reserve<cuda::BeforeProducts>,
        cuda::cumprod_backward_by_lines}};
   return kTable;

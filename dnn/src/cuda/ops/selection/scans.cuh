@@ -2,103 +2,27 @@
 
 #include "common/dispatch/kernel.h"
 #include "cuda/ops/selection/carries.cuh"
+#include "cuda/ops/selection/column_scans.cuh"
 
 // The scans of Cumsum, Cumprod and its gradient. They run along lines, where a line is the elements
-// along the chosen axis. Both kernels read and write each element once, and combine them in the
-// same order on every run.
+// along the chosen axis. All three kernels combine elements in the same order on every run.
 //
-// `scan_lines` is for short lines, and for many lines that lie side by side in memory. Up to a warp
-// of threads walk along a line, scanning by shuffles and keeping the running total in a register.
-// The lines themselves supply the parallelism. `scan_tiles` is for long lines, which may be too few
-// for that. It cuts them into tiles of up to 32 KiB of summaries. A block scans one tile, and joins
-// it to the total of the tiles before it, which it learns from the other blocks (see carries.cuh).
+// `scan_lines` is for short lines. Up to a warp of threads walk along a line, scanning by shuffles
+// and keeping the running total in a register. The lines themselves supply the parallelism.
 //
-// What to scan is given by a job, which is a struct with these members:
+// `scan_tiles` is for long lines, which may be too few for that. It cuts them into tiles of up to
+// 32 KiB of summaries. A block scans one tile, and joins it to the total of the tiles before it,
+// which it learns from the other blocks (see carries.cuh).
 //
-//   using Summary = S;                                see scanning.h
-//   ScanOrder order;
-//   void load(const ScanPlaces&, S (&)[n]) const;     the summary of each element alone
-//   void store(const ScanPlaces&, const S (&)[n]) const;
+// `scan_columns`, in column_scans.cuh, is for lines that lie side by side in memory. What to scan
+// is given by a job (see scan_jobs.cuh).
 
 namespace tenon::detail::cuda {
-
-/// Evenly spaced elements of a line, which one thread takes.
-struct ScanPlaces {
-  int64_t offset, stride;
-  int count;
-  bool starts_line;  ///< Whether the first of them is the first that is scanned.
-};
-
-/// Places along a line are counted in the order of scanning, which hides `reverse` from the
-/// kernels.
-struct ScanOrder {
-  Lines lines;
-  bool reverse, exclusive;
-
-  /// The places first, first + step, ... of a line, as far as it has them.
-  template <int kCount>
-  __device__ ScanPlaces places(int64_t line, int64_t first, int step) const {
-    const int left = static_cast<int>(std::clamp<int64_t>(lines.length - first, 0, kCount * step));
-    return {lines.start(line) + (reverse ? lines.length - 1 - first : first) * lines.inner,
-            (reverse ? -step : step) * lines.inner,
-            line < lines.count() ? (left + step - 1) / step : 0, first == 0};
-  }
-};
-
-/// The job that scans src into dst. The switch on the dtype is taken once for a whole array of
-/// values, not for each.
-template <class S>
-struct TensorScan {
-  using Summary = S;
-  using W = decltype(value_of(S{}));
-  /// Whether dst may be narrower than W.
-  static constexpr bool kNarrows = sizeof(W) == 4 || std::is_same_v<S, RunningProduct<double>>;
-
-  ScanOrder order;
-  const void* src;
-  void* dst;
-  DType src_dtype, dst_dtype;
-
-  TensorScan(const Scanning& problem, const void* from, void* to)
-      : order{problem.lines, problem.reverse, problem.exclusive},
-        src(from),
-        dst(to),
-        src_dtype(problem.src_dtype),
-        dst_dtype(problem.dst_dtype) {}
-
-  template <int kCount>
-  __device__ void load(const ScanPlaces& at, S (&values)[kCount]) const {
-    visit_scanned<W>(src_dtype, [&]<class T>(T) {
-      T loaded[kCount];
-#pragma unroll
-      for (int k = 0; k < kCount; ++k) {
-        loaded[k] = k < at.count ? static_cast<const T*>(src)[at.offset + k * at.stride] : T{};
-      }
-#pragma unroll
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number.
-      for (int k = 0; k < kCount; ++k) values[k] = S(static_cast<W>(widen(loaded[k])));
-    });
-  }
-
-  template <int kCount>
-  __device__ void store(const ScanPlaces& at, const S (&values)[kCount]) const {
-    visit_scanned<W>(dst_dtype, [&]<class T>(T) {
-      if constexpr (!std::is_same_v<T, Flag> && (kNarrows || sizeof(T) == 8)) {
-#pragma unroll
-        for (int k = 0; k < kCount; ++k) {
-          if (k < at.count)
-            static_cast<T*>(dst)[at.offset + k * at.stride] =
-                narrow<T>(static_cast<Wide<T>>(value_of(values[k])));
-        }
-      }
-    });
-  }
-};
 
 /// A warp takes `across` neighbouring lines at once. Lane i works on line i % across, so that
 /// neighbouring lanes read neighbouring memory when the lines lie side by side.
 template <class Job>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     scan_lines_kernel(const __grid_constant__ Job job, int across) {
   using S = typename Job::Summary;
   constexpr int kCount = 8;
@@ -135,7 +59,7 @@ constexpr int kEachInTile = 128 / sizeof(S);
 /// which leaves only one value for each thread to scan across the block. Shared memory converts
 /// between stripes and runs. A gap after each run keeps the threads on different banks.
 template <class Job>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, 3)
     scan_tiles_kernel(const __grid_constant__ Job job, const Carries<typename Job::Summary> carries,
                       unsigned lines) {
   using S = typename Job::Summary;
@@ -191,7 +115,6 @@ struct ScanTiling {
 inline const char* unsuited_to_tiles(const Scanning& problem) {
   const Lines& lines = problem.lines;
   if (lines.length <= 512) return "the lines are short";
-  if (lines.inner >= 8 && lines.count() >= 4096) return "many lines lie side by side";
   return fits_32_bits(lines.count() * ceil_div(lines.length, 512)) ? nullptr
                                                                    : "there are too many tiles";
 }
@@ -209,11 +132,7 @@ template <class Job>
 void scan_lines(const CudaDevice& gpu, const Job& job) {
   const Lines& lines = job.order.lines;
   if (lines.count() == 0) return;
-  // When lines lie side by side, a warp takes at least eight, which for 4-byte elements fills a
-  // 32-byte sector. It takes 32 if the lines are so many that there are still plenty of warps.
-  const bool plenty = lines.count() >= 1024 * gpu.limits().multiprocessors;
-  const int most = lines.inner < 8 ? kWarp : plenty ? 1 : 4;
-  const int group = power_of_two_for(ceil_div(lines.length, 8), most);
+  const int group = power_of_two_for(ceil_div(lines.length, 8), kWarp);
   constexpr int kFewThreads = 2 * kWarp;  // So that few lines still reach every multiprocessor.
   const Grid grid{std::min<int64_t>(ceil_div(lines.count(), kFewThreads / group), 1 << 16),
                   kFewThreads};
@@ -228,8 +147,23 @@ struct ScanKernels {
     problem.visit_number([&]<class W>(W) { f(SummaryOf<W>{}); });
   }
 
-  static void reserve_tiles(const Problem<Op>& problem, const Device& device, Arena& arena) {
-    visit_summary(problem, [&]<class S>(S) { reserve<ScanTiling<S>>(problem, device, arena); });
+  template <template <class> class Scratch>
+  static void reserve_for(const Problem<Op>& problem, const Device& device, Arena& arena) {
+    visit_summary(problem, [&]<class S>(S) { reserve<Scratch<S>>(problem, device, arena); });
+  }
+
+  static void by_columns(const Call<Op>& call) {
+    visit_summary(call.problem, [&]<class S>(S) {
+      const auto scan_by = [&]<class Run>(std::type_identity<Run>) {
+        scan_columns<Run>(gpu_of(call.device), {call.problem, call.in.src.data, call.out.dst.data},
+                          call.template scratch<ScanColumns<S>>());
+      };
+      if constexpr (std::is_same_v<S, NarrowProductRun::Summary>) {
+        if (call.problem.dst_dtype != DType::f64)
+          return scan_by(std::type_identity<NarrowProductRun>());
+      }
+      scan_by(std::type_identity<ScannedRun<TensorScan<S>>>());
+    });
   }
 
   static void by_tiles(const Call<Op>& call) {
@@ -250,7 +184,10 @@ struct ScanKernels {
   static KernelTable<Op> table() {
     static constexpr Packing<Op> kPacking{.alike = {"src", "dst"}};
     static constexpr Kernel<Op> kTable[] = {
-        {"cuda.scan_tiles", kPacking, decline_if<Op, unsuited_to_tiles>, reserve_tiles, by_tiles},
+        {"cuda.scan_columns", kPacking, decline_if<Op, unsuited_to_columns>,
+         reserve_for<ScanColumns>, by_columns},
+        {"cuda.scan_tiles", kPacking, decline_if<Op, unsuited_to_tiles>, reserve_for<ScanTiling>,
+         by_tiles},
         {"cuda.scan_lines", kPacking, nullptr, nullptr, by_lines}};
     return kTable;
   }

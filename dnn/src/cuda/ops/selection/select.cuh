@@ -2,6 +2,7 @@
 
 #include "cuda/engines/ranking/block_sort.cuh"
 #include "cuda/ops/selection/sorted_lines.cuh"
+#include "cuda/ops/selection/threshold.cuh"
 
 // TopK for lines that are much longer than k, where sorting a whole line would be wasted work.
 // Elements are compared as items, a key and a position, and the k least items win (see
@@ -16,19 +17,10 @@
 //
 // If there are too few lines to fill the GPU, each is cut into parts, a block for each. The k
 // winners of every part are the candidates from which the next launch, or round, selects in the
-// same way, until one part is left.
+// same way, until one part is left. For a small k along contiguous lines, the first round is that
+// of threshold.cuh.
 
 namespace tenon::detail::cuda {
-
-/// One launch of a selection. It takes the first k of each part of each line of its input, which
-/// is src or the candidates of the round before. The last round has one part, and writes the
-/// result.
-template <class Key>
-struct Round {
-  int64_t length, part, parts;
-  const Keyed<Key>* in;
-  Keyed<Key>* out;
-};
 
 /// One block's selection of the k least items in one part of a line.
 template <class T>
@@ -36,7 +28,7 @@ class PartSelector {
  public:
   using Key = KeyFor<T>;
   using Item = Keyed<Key>;
-  static constexpr int kEach = BlockSort<Key>::kEach;
+  static constexpr int kEach = BlockSort<Keyed<Key>>::kEach;
 
   __device__ PartSelector(const SortedLines<T>& tensors, const Round<Key>& round, int64_t line)
       : tensors_(tensors),
@@ -44,7 +36,7 @@ class PartSelector {
         candidates_(round.in != nullptr ? round.in + line * round.length : nullptr) {}
 
   /// Leaves the first k of begin..end-1 at the start of the array, in order.
-  __device__ const BlockSort<Key>& select(int64_t begin, int64_t end) {
+  __device__ const BlockSort<Keyed<Key>>& select(int64_t begin, int64_t end) {
     __syncthreads();  // The previous part has been written.
     if (thread_in_block() == 0) items_.counter() = 0;
     __syncthreads();
@@ -109,10 +101,13 @@ class PartSelector {
   /// Sorts the array, keeps its first k items, and makes the last of those the limit. Every thread
   /// calls it, after a barrier.
   __device__ void prune() {
-    const int size = items_.size();
-    for (int i = items_.counter() + thread_in_block(); i < size; i += block_threads())
-      items_[i] = Item::last();
-    items_.sort(__ffs(size) - 1);
+    Item own[kEach];
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      const int slot = thread_in_block() * kEach + i;
+      own[i] = slot < items_.counter() ? items_[slot] : Item::last();
+    }
+    items_.sort(own, items_.size());
     limit_ = items_[static_cast<int>(tensors_.k) - 1];
     if (thread_in_block() == 0) items_.counter() = static_cast<int>(tensors_.k);
     __syncthreads();
@@ -121,25 +116,20 @@ class PartSelector {
   const SortedLines<T>& tensors_;
   const T* elements_;
   const Item* candidates_;
-  BlockSort<Key> items_;
+  BlockSort<Keyed<Key>> items_;
   Item limit_ = Item::last();
 };
 
 template <class T>
-__global__ void __launch_bounds__(kMostSortingThreads)
+__global__ void __launch_bounds__(kMostSortingThreads, 1)
     select_kernel(const __grid_constant__ SortedLines<T> tensors, const Round<KeyFor<T>> round) {
   for (int64_t task = blockIdx.x; task < tensors.lines.count() * round.parts; task += gridDim.x) {
     const int64_t line = task / round.parts;
     const int64_t begin = task % round.parts * round.part;
     PartSelector<T> selector(tensors, round, line);
     const auto& items = selector.select(begin, std::min(begin + round.part, round.length));
-    for (int rank = thread_in_block(); rank < tensors.k; rank += block_threads()) {
-      if (round.parts == 1) {
-        tensors.write(line, rank, items[rank]);
-      } else {
-        round.out[task * tensors.k + rank] = items[rank];
-      }
-    }
+    for (int rank = thread_in_block(); rank < tensors.k; rank += block_threads())
+      round.write(tensors, task, rank, items[rank]);
   }
 }
 
@@ -148,23 +138,31 @@ __global__ void __launch_bounds__(kMostSortingThreads)
 template <class Key>
 struct BestKeys {
   static int threads_for(int64_t k, const CudaDevice& gpu) {
-    const int roomy = k <= 1024 ? BlockSort<Key>::threads_for(4 * k, gpu) : 0;
-    return roomy > 0 || k > 4096 ? roomy : BlockSort<Key>::threads_for(2 * k, gpu);
+    const int roomy = k <= 1024 ? BlockSort<Keyed<Key>>::threads_for(4 * k, gpu) : 0;
+    return roomy > 0 || k > 4096 ? roomy : BlockSort<Keyed<Key>>::threads_for(2 * k, gpu);
   }
 
   int threads;
+  int threads_by_threshold = 0;  ///< Those of the first round, if it is that of threshold.cuh.
   std::array<Round<Key>, 16> rounds{};
   int count = 0;
 
   BestKeys(const Ranking& problem, const Device& device, Arena& arena)
       : threads(threads_for(problem.k, gpu_of(device))) {
     const int64_t lines = problem.lines.count();
-    const int64_t held = int64_t{threads} * BlockSort<Key>::kEach;
-    const int64_t wanted =
-        std::max<int64_t>(gpu_of(device).limits().multiprocessors * 1024 / threads / lines, 1);
+    const int64_t to_fill = int64_t{1024} * gpu_of(device).limits().multiprocessors;
+    // Each thread of a full part has at least `fewest` elements, and then a multiple of 16.
+    const auto part_for = [&](int64_t length, int64_t team, int64_t fewest) {
+      const int64_t wanted = std::max<int64_t>(to_fill / team / lines, 1);
+      return std::max(ceil_div(ceil_div(length, wanted), 16 * team) * 16, fewest) * team;
+    };
     Round<Key> round{problem.lines.length, 0, 0, nullptr, nullptr};
     do {
-      round.part = std::max<int64_t>(ceil_div(ceil_div(round.length, wanted), held), 8) * held;
+      round.part = part_for(round.length, threads, 128);
+      if (count == 0 && threshold_threads(problem, round.length) > 0) {
+        round.part = std::min<int64_t>(part_for(round.length, kThreads, 64), 1 << 30);
+        threads_by_threshold = threshold_threads(problem, std::min(round.part, round.length));
+      }
       round.parts = ceil_div(round.length, round.part);
       round.out = arena.take<Keyed<Key>>(round.parts > 1 ? lines * round.parts : 0, problem.k);
       rounds[count++] = round;
@@ -180,8 +178,14 @@ inline void select_first(const Call<TopK>& call) {
     const auto plan = call.scratch<BestKeys<KeyFor<T>>>();
     for (const auto& round : std::span(plan.rounds).first(plan.count)) {
       const int64_t blocks = std::min<int64_t>(call.problem.lines.count() * round.parts, 1 << 20);
+      if (const int threads = plan.threads_by_threshold; threads > 0 && round.in == nullptr) {
+        launch(gpu_of(call.device), threshold_kernel<T>,
+               {blocks, threads, ThresholdSelector<T>::shared_bytes(threads)}, SortedLines<T>(call),
+               round);
+        continue;
+      }
       launch(gpu_of(call.device), select_kernel<T>,
-             BlockSort<KeyFor<T>>::grid(blocks, plan.threads), SortedLines<T>(call), round);
+             BlockSort<Keyed<KeyFor<T>>>::grid(blocks, plan.threads), SortedLines<T>(call), round);
     }
   });
 }
@@ -191,7 +195,8 @@ inline const char* unsuited_to_select(const Ranking& problem, const Device& devi
     return BestKeys<Key>::threads_for(problem.k, gpu_of(device));
   });
   if (threads == 0) return "k is too large for shared memory";
-  if (problem.lines.length <= 16 * threads) return "the lines are short enough to sort";
+  if (problem.lines.length <= 16 * threads && threshold_threads(problem, problem.lines.length) == 0)
+    return "the lines are short enough to sort";
   return too_long_to_rank(problem);
 }
 

@@ -1,4 +1,5 @@
 #include "common/ops/selection/sort.h"
+#include "cuda/device/addresses.cuh"
 #include "cuda/ops/selection/select.cuh"
 
 // Sort, and TopK where select.cuh does not suit. Both sort whole lines, the elements along the
@@ -13,43 +14,60 @@ namespace tenon::detail {
 namespace cuda {
 namespace {
 
-/// A block sorts as many whole lines as it holds, each padded to 2^bits.
+/// The items of a line that fits a block.
 template <class T>
-__global__ void __launch_bounds__(kMostSortingThreads)
+using ItemFor = std::conditional_t<sizeof(T) <= 2, ShortKeyed, Keyed<KeyFor<T>>>;
+
+/// A block sorts as many whole lines as it holds, each padded to 2^bits. The threads of a line take
+/// its elements in turn.
+template <class T>
+__global__ void __launch_bounds__(kMostSortingThreads, sizeof(T) <= 2 ? 2 : 1)
     block_sort_kernel(const __grid_constant__ SortedLines<T> tensors, int bits,
                       Divider<uint32_t> k) {
-  using Sorter = BlockSort<KeyFor<T>>;
-  using Item = typename Sorter::Item;
-  const Sorter items;
+  using Item = ItemFor<T>;
+  constexpr int kEach = BlockSort<Item>::kEach;
+  const BlockSort<Item> items;
   const Lines& lines = tensors.lines;
   const int together = items.size() >> bits;
-  for (int64_t first = int64_t{blockIdx.x} * together; first < lines.count();
-       first += int64_t{gridDim.x} * together) {
-    const int count = static_cast<int>(std::min<int64_t>(together, lines.count() - first));
-    const auto slot = [&](int i) { return i * block_threads() + thread_in_block(); };
-    const auto position = [&](int i) { return static_cast<uint32_t>(slot(i) & ((1 << bits) - 1)); };
-    const auto exists = [&](int i) {
-      return slot(i) >> bits < count && position(i) < lines.length;
-    };
-    T loaded[Sorter::kEach];
+  const int team = (1 << bits) / kEach;
+  const int member = thread_in_block() & (team - 1);
+  const int own_line = thread_in_block() * kEach >> bits;
+  const int64_t first = int64_t{blockIdx.x} * together;
+  const int count = static_cast<int>(std::min<int64_t>(together, lines.count() - first));
+  const int length = own_line < count ? static_cast<int>(lines.length) : 0;
+  const T* const elements = tensors.line(first + std::min(own_line, count - 1));
+  const int own_count = (length - member + team - 1) >> (bits - 4);
+  T loaded[kEach] = {};
+  for_each_strided<kEach>(elements, member * lines.inner, team * lines.inner, own_count,
+                          [&](int i, T element) { loaded[i] = element; });
+  Item own[kEach];
 #pragma unroll
-    for (int i = 0; i < Sorter::kEach; ++i) {
-      if (exists(i)) loaded[i] = tensors.line(first + (slot(i) >> bits))[position(i) * lines.inner];
-    }
-    __syncthreads();  // The previous lines have been written.
-#pragma unroll
-    for (int i = 0; i < Sorter::kEach; ++i) {
-      items[slot(i)] =
-          exists(i) ? Item{position(i), tensors.ordering.key(loaded[i])} : Item::last();
-    }
-    items.sort(bits);
-    for (int i = thread_in_block(); i < count * tensors.k; i += block_threads()) {
+  for (int i = 0; i < kEach; ++i) {
+    const int position = member + i * team;
+    const Item item(
+        Keyed<KeyFor<T>>{static_cast<uint32_t>(position), tensors.ordering.key(loaded[i])});
+    own[i] = BlockSort<Item>::pick(i < own_count, item, Item::last());
+  }
+  items.sort(own, 1 << bits);
+
+  const int kept = count * static_cast<int>(tensors.k);
+  const auto write_all = [&](const auto& offset_of) {
+#pragma unroll 1
+    for (int i = thread_in_block(); i < kept; i += block_threads()) {
       auto line = static_cast<uint32_t>(i);
       const uint32_t rank = k.split(line);
-      tensors.write(first + line, rank, items[static_cast<int>((line << bits) + rank)]);
+      const Keyed<KeyFor<T>> item = items[(line << bits) + rank];
+      const auto position = static_cast<int64_t>(item.position);
+      tensors.write_at(offset_of(i, line, rank), position,
+                       tensors.element(first + line, position, item.key));
     }
-  }
+  };
+  if (lines.inner == 1)
+    return write_all([&](int i, uint32_t, uint32_t) { return first * tensors.k + i; });
+  write_all([&](int, uint32_t line, uint32_t rank) { return tensors.offset(first + line, rank); });
 }
+
+int padded_bits(const Lines& lines) { return std::max(bits_for(lines.length - 1), 4); }
 
 template <class Op>
 void block_sort(const Call<Op>& call) {
@@ -57,21 +75,24 @@ void block_sort(const Call<Op>& call) {
   const CudaDevice& gpu = gpu_of(call.device);
   const Lines& lines = call.problem.lines;
   visit_signed(call.problem.dtype, [&]<class T>(T) {
-    using Sorter = BlockSort<KeyFor<T>>;
-    const int bits = std::max(bits_for(lines.length - 1), 4);
+    using Sorter = BlockSort<ItemFor<T>>;
+    const int bits = padded_bits(lines);
     const int threads = Sorter::threads_for(lines.length, gpu);
-    const int64_t blocks =
-        std::min<int64_t>(ceil_div(lines.count(), threads * Sorter::kEach >> bits), 1 << 20);
+    const int64_t blocks = ceil_div(lines.count(), threads * Sorter::kEach >> bits);
     launch(gpu, block_sort_kernel<T>, Sorter::grid(blocks, threads), SortedLines<T>(call), bits,
            Divider<uint32_t>(call.problem.k));
   });
 }
 
 const char* too_long_for_a_block(const Ranking& problem, const Device& device) {
-  const int threads = visit_key(problem.dtype, [&]<class Key>(Key) {
-    return BlockSort<Key>::threads_for(problem.lines.length, gpu_of(device));
+  const int threads = visit_signed(problem.dtype, [&]<class T>(T) {
+    return BlockSort<ItemFor<T>>::threads_for(problem.lines.length, gpu_of(device));
   });
-  return threads > 0 || problem.is_idle() ? nullptr : "a line does not fit shared memory";
+  if (problem.is_idle()) return nullptr;
+  if (threads == 0) return "a line does not fit shared memory";
+  const int together = threads * 16 >> padded_bits(problem.lines);
+  return fits_32_bits(ceil_div(problem.lines.count(), together)) ? nullptr
+                                                                 : "there are too many lines";
 }
 
 /// Splits the flat position of an element into its line and its position there.
