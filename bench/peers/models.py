@@ -27,6 +27,10 @@ NEW_TOKENS = 48
 WAYS = ("stock", "routed")
 # Two runs of one model drift apart by rounding. Over so few steps, more than this is a fault.
 MOST_LOSS_DIFFERENCE = 2e-3
+# A detector ranks boxes, so rounding changes which of them it learns from. Such a model is held
+# against its drift: how far stock PyTorch's own losses move when the weights change by this share.
+NUDGE = 1e-6
+MOST_DRIFTS = 4
 
 
 def _under(way: str) -> AbstractContextManager[Any]:
@@ -49,6 +53,10 @@ def _train(model: Any, loss_of: Callable[[], Any]) -> tuple[list[float], list[fl
     return seconds, losses
 
 
+def _difference(first: list[float], second: list[float]) -> float:
+    return max(abs(b / a - 1) for a, b in zip(first, second, strict=True))
+
+
 def time_steps(name: str, compiles: bool, rounds: int) -> dict[str, float]:
     model, loss_of = zoo.MODELS[name]()
     weights = copy.deepcopy(model.state_dict())
@@ -60,8 +68,16 @@ def time_steps(name: str, compiles: bool, rounds: int) -> dict[str, float]:
         with _under(way):
             each, curves[way] = _train(model, lambda: loss_of(net))
         seconds[way] += each[1:]
-    difference = max(abs(b / a - 1) for a, b in zip(*curves.values(), strict=True))
-    return {**{way: median(each) for way, each in seconds.items()}, "difference": difference}
+    difference, drift = _difference(*curves.values()), 0.0
+    if not difference <= MOST_LOSS_DIFFERENCE:
+        model.load_state_dict(weights)
+        for weight in model.parameters():
+            weight.detach().mul_(1 + NUDGE * torch.randn_like(weight))
+        drift = _difference(curves["stock"], _train(model, lambda: loss_of(net))[1])
+        if not difference <= MOST_DRIFTS * drift:
+            raise SystemExit(f"The losses differ by {difference:.1e}, and drift by {drift:.1e}.")
+    times = {way: median(each) for way, each in seconds.items()}
+    return {**times, "difference": difference, "drift": drift}
 
 
 def peak_megabytes(name: str, way: str) -> float:
@@ -109,12 +125,12 @@ def compare(wanted: Callable[[str], Any], rounds: int, compiles: bool) -> str:
     rows, results = [], []
     for name in tqdm(list(filter(wanted, zoo.MODELS)), "models"):
         results.append([_in_process(time_steps, name, mode, rounds) for mode in modes])
-        difference = max(times["difference"] for times in results[-1])
-        if not difference <= MOST_LOSS_DIFFERENCE:
-            raise SystemExit(f"{name}: the losses differ by {difference:.1e} of their size")
+        difference, drift = max((times["difference"], times["drift"]) for times in results[-1])
+        losses = f"{difference:.0e}" + (f", with a drift of {drift:.0e}" if drift else "")
         stock, routed = (_in_process(peak_megabytes, name, way) for way in WAYS)
         cells = [cell for times in results[-1] for cell in _cells(times)]
-        rows.append([name, *cells, f"{routed / stock - 1:+.0%}", f"{difference:.0e}"])
+        rows.append([name, *cells, f"{routed / stock - 1:+.0%}", losses])
+        tqdm.write(" | ".join(rows[-1]), file=sys.stderr)
 
     tables = []
     if rows:
