@@ -1,6 +1,6 @@
 # Asked for 3.25, CMake 3.25.1's FindCUDAToolkit fails on CUDA 12 and later.
 cmake_minimum_required(VERSION 3.24...3.25)
-project(Tenon VERSION 0.1.0 LANGUAGES CXX
+project(Tenon VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Checked DNN primitives for training frameworks")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

@@ -58,6 +58,7 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   drivers/drivers.cpp
   drivers/hostile.cpp
   drivers/inputs.cpp
+  fuzz/c_calls.cpp
   fuzz/layouts.cpp
   support/backends.cpp)
 add_library(tenon_test_objects OBJECT ${sources})
@@ -165,7 +166,7 @@ if(TENON_TEST_EMULATOR AND TENON_WITH_CUDA AND TENON_WITH_CUDNN)
 endif()
 
 if(TENON_SANITIZE MATCHES fuzzer)
-  add_executable(tenon_fuzz fuzz/layouts.cpp fuzz/main.cpp)
+  add_executable(tenon_fuzz fuzz/c_calls.cpp fuzz/layouts.cpp fuzz/main.cpp)
   tenon_configure(tenon_fuzz)
   target_include_directories(tenon_fuzz PRIVATE . ${PROJECT_SOURCE_DIR}/dnn/src)
   target_link_libraries(tenon_fuzz PRIVATE Tenon::checker)

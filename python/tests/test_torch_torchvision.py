@@ -94,7 +94,8 @@ def test_torchvision_may_be_imported_after_the_routes():
 import torch, tenon.torch
 routes = tenon.torch.install(always=True)
 import torchvision
-print(torchvision.ops.nms(torch.tensor([[0., 0, 2, 2]] * 2), torch.ones(2), 0.5), routes.routed["nms"])
+kept = torchvision.ops.nms(torch.tensor([[0., 0, 2, 2]] * 2), torch.ones(2), 0.5)
+print(kept, routes.routed["nms"])
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "tensor([0]) 1\n", done.stderr

@@ -69,22 +69,31 @@ void run_on(const Call<SegmentReduceBackward>& call, const Segments& segments,
   const int64_t width = call.problem.width;
   const bool is_mean = call.param.mode == SegmentReduce::Mode::mean;
   clear_margins(call.device, segments, width, call.out.grad_src);
+  if (index == nullptr) {
+    return strips.for_each<W>(
+        segments, [=](int64_t segment, RowRange rows, int64_t column, const Strip<W>& strip) {
+          const T* const from = grad_dst + segment * width + column;
+          Lanes<W> grad = width == 1 ? Lanes<W>(static_cast<W>(*from)) : strip.load_columns(from);
+          if (is_mean) grad = grad / static_cast<W>(rows.size());
+          strip.for_each([=](auto at, int64_t step) {
+            strip.fetch_ahead(grad_src, step);
+            store(grad_src, at, grad);
+          });
+        });
+  }
   strips.for_each<W>(
       segments, [=](int64_t segment, RowRange rows, int64_t column, const Strip<W>& strip) {
         const int64_t from = segment * width + column;
-        Lanes<W> grad = strip.load_columns(grad_dst + from);
-        if (is_mean) grad = grad / static_cast<W>(rows.size());
+        const Lanes<W> grad = strip.load_columns(grad_dst + from);
         std::array<Int, kLanes<W>> picked{};
-        for (int64_t i = 0; index != nullptr && i < strip.columns(); ++i)
+        for (int64_t i = 0; i < strip.columns(); ++i)
           picked[i] =
               static_cast<Int>(rows.contains(index[from + i]) ? index[from + i] - rows.begin : -1);
         const IntsLike<W> row = strip.load_columns(picked.data());
         strip.for_each([=](auto at, int64_t step) {
           strip.fetch_ahead(grad_src, step);
           store(grad_src, at,
-                index == nullptr
-                    ? grad
-                    : select((strip.rows_at(step) == row).template as<W>(), grad, Lanes<W>()));
+                select((strip.rows_at(step) == row).template as<W>(), grad, Lanes<W>()));
         });
       });
 }
