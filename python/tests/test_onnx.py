@@ -28,6 +28,9 @@ FAMILIES = [
     onnx_warp,
 ]
 FAMILY_OF = {op: family for family in FAMILIES for op in family.COUNTERPARTS}
+# These have few node tests, and many are of what Tenon leaves out: levels that do not have 8 bits,
+# peepholes, ONNX's other form of the GRU, and volumes. All their other tests must run.
+LEAST_RUN = {onnx_quantization: 6, onnx_recurrent: 10, onnx_warp: 20}
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 
 
@@ -100,4 +103,4 @@ def test_every_counterpart_runs_and_few_tests_are_excluded(family):
     cases = [case for case in CASES.values() if case.family is family]
     assert {case.op for case in cases if not case.exclusion()} == set(family.COUNTERPARTS)
     cases = [case for case in cases if case.op != "Cast"]  # Mostly of types under 16 bits.
-    assert sum(not case.exclusion() for case in cases) > 0.85 * len(cases)
+    assert sum(not case.exclusion() for case in cases) >= LEAST_RUN.get(family, 0.85 * len(cases))

@@ -19,8 +19,9 @@ TEST_P(Hooks, AreToldBeforeAndAfterEachKernel) {
     };
   };
   const Handle hooked = handle().with_hook(tell("a")).with_hook(tell("b"));
-  const std::string call = " Softmax{axis=-1, log=false} src=f32[2,3] -> dst=f32[2,3] | " +
-                           std::string(handle().create_operator<Softmax>().kernels().at(0));
+  const Explanation choice = handle().create_operator<Softmax>().explain({{{2, 3}, DType::f32}});
+  const std::string call =
+      " Softmax{axis=-1, log=false} src=f32[2,3] -> dst=f32[2,3] | " + std::string(choice.kernel);
   Checker<Softmax>(hooked).run({iota({2, 3})});
   EXPECT_THAT(told, testing::ElementsAre("a0" + call, "b0" + call, "a1" + call, "b1" + call));
 

@@ -111,6 +111,7 @@ TEST_F(CudnnAttention, CompilesTheKernelsOfATrainingStep) {
 }
 
 TEST_F(CudnnAttention, LeavesTheBackwardPassToUsIfItsWorkspaceIsOutOfProportion) {
+  compile_kernels();  // A plan knows its workspace only once it is built.
   EXPECT_EQ(kGpt2.explain(false, false).kernel, "cuda.cudnn");
 
   Query llama{1, 32, 8, 8192, 8192, 128, 128, true};

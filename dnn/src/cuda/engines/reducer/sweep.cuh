@@ -140,7 +140,9 @@ class Sweeper {
  private:
   static constexpr int kLanes = F::kLanes;
   static constexpr int kInputs = std::tuple_size_v<decltype(Pass::inputs)>;
-  static constexpr int kAtOnce = kInputs == 1 ? kInFlight : kInFlight / 2;
+  /// States that take 48 registers or more leave too few for kInFlight vectors.
+  static constexpr bool kHasRoom = kInputs == 1 && kLanes * sizeof(State) < 192;
+  static constexpr int kAtOnce = kHasRoom ? kInFlight : kInFlight / 2;
 
   __device__ int64_t cell(int lane) const {
     return task_.dst + (column_ + lane) * sweep_.tasks.lanes.dst_stride;

@@ -77,10 +77,10 @@ struct NormLine {
     if (piece.leads && means != nullptr) means[piece.line] = all.center + offset;
 #pragma unroll 1
     for (int k = 0; k < piece.vectors; ++k) {
-      const typename F::Values scale = load_parameter<F>(weight, piece.columns(k), 1);
-      const typename F::Values shift = load_parameter<F>(bias, piece.columns(k), 0);
       typename F::Values x = summed(piece, k);
       if (sum) store_either<F>(sum, piece.slot(k), x);
+      const typename F::Values scale = load_parameter<F>(weight, piece.columns(k), 1);
+      const typename F::Values shift = load_parameter<F>(bias, piece.columns(k), 0);
 #pragma unroll
       for (int i = 0; i < F::kLanes; ++i) {
         x[i] = (x[i] - all.center - offset) * rstd * scale[i] + shift[i];

@@ -181,7 +181,7 @@ __device__ void fold_scale_columns(const ScalePatch& patch, const Sums<W, 2>* co
 }
 
 template <class F>
-__global__ void __launch_bounds__(kMostPatchThreads, 2)
+__global__ void __launch_bounds__(kMostPatchThreads, sizeof(typename F::W) == 4 ? 2 : 1)
     quantize_gradient_kernel(const __grid_constant__ PatchedScales all, ConstArray grad_dst,
                              ConstArray src, Array grad_src, ScaleSums<typename F::W> sums) {
   using Pair = Sums<typename F::W, 2>;

@@ -20,7 +20,7 @@ struct CombineJob {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     combine_kernel(const __grid_constant__ CombineJob job, Divider<uint64_t> vectors,
                    int64_t tasks) {
   using F = Format<T>;
