@@ -21,7 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 
 
 def test_the_list_of_operators_is_that_of_the_shim():
-    assert set(shim().tenon_torch_operators().decode().split()) == tenon.torch.OPERATORS
+    listed = tenon.torch.OPERATORS | tenon.torch.RANDOM_OPERATORS
+    assert set(shim().tenon_torch_operators().decode().split()) == listed
 
 
 def test_it_counts_and_gives_reasons():

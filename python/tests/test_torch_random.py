@@ -50,7 +50,7 @@ def test_a_route_that_is_named_follows_the_generator(name):
 
 
 def test_bad_parameters_are_still_errors():
-    with tenon.torch.enable(tenon.torch.OPERATORS):
+    with tenon.torch.enable(tenon.torch.OPERATORS | tenon.torch.RANDOM_OPERATORS):
         for call in (torch.bernoulli, torch.poisson):
             with pytest.raises(RuntimeError):
                 call(torch.full([SIZE], -1.0))

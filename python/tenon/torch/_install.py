@@ -87,7 +87,7 @@ def install(
 
     `only` restricts that to some of `OPERATORS`. `allow_winograd` is as for `Handle.x86`. A route
     declines the calls that PyTorch runs as fast, such as small ones, unless `always` is set.
-    Random numbers stay PyTorch's unless `only` names their operators, as `only=OPERATORS` does.
+    Random numbers stay PyTorch's unless `only` names some of `RANDOM_OPERATORS`.
 
     The first call compiles the routes for the PyTorch that is installed, and raises `BuildError`
     if it cannot.

@@ -70,10 +70,15 @@ _QUANTIZING = """
     fake_quantize_per_channel_affine_cachemask fake_quantize_per_tensor_affine_cachemask
 """
 
-ONLY_BY_NAME = frozenset(
+_OF_TORCHVISION = """
+    _deform_conv2d_backward _roi_align_backward _roi_pool_backward deform_conv2d nms roi_align
+    roi_pool
+"""
+
+OPERATORS = frozenset((_NAMES + _QUANTIZING + _OF_TORCHVISION).split())
+"""The names of the operators of ATen and torchvision that are routed by default."""
+
+RANDOM_OPERATORS = frozenset(
     {"_standard_gamma", "bernoulli_", "exponential_", "normal_", "poisson", "random_", "uniform_"}
 )
 """These routes draw other numbers than PyTorch does from a seed, so `only` must name them."""
-
-OPERATORS = frozenset(_NAMES.split() + _QUANTIZING.split()) | ONLY_BY_NAME
-"""The names of the operators of ATen and torchvision that have a route."""

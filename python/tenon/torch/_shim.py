@@ -10,7 +10,7 @@ import torch
 
 import tenon
 from tenon.torch._build import BuildError, built_shim
-from tenon.torch._operators import ONLY_BY_NAME, OPERATORS
+from tenon.torch._operators import OPERATORS, RANDOM_OPERATORS
 
 _TEXT, _FLAG, _NUMBER = ctypes.c_char_p, ctypes.c_bool, ctypes.c_int64
 # The type that each function returns, and then those of its arguments.
@@ -64,9 +64,9 @@ def shim() -> ctypes.CDLL:
 def chosen(only: Iterable[str] | None) -> frozenset[str]:
     """The operators that an argument named `only` stands for."""
     if only is None:
-        return OPERATORS - ONLY_BY_NAME
+        return OPERATORS
     names = frozenset([only] if isinstance(only, str) else only)
-    if unknown := sorted(names - OPERATORS):
+    if unknown := sorted(names - OPERATORS - RANDOM_OPERATORS):
         raise ValueError(f"only names {unknown}, which are not among {sorted(OPERATORS)}")
     return names
 

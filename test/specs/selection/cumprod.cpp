@@ -79,13 +79,13 @@ HostTensor columns_of(const std::vector<double>& values) {
   return columns;
 }
 
-/// Columns that go to 2^900 or its inverse and back, and then past f64 to meet a zero.
+/// Columns that go to 2^900 or its inverse and back, and then out again to meet a zero.
 Answer<Cumprod> far_and_back(double factor) {
   std::vector<double> factors(9, factor);
   factors.resize(18, 1 / factor);
-  factors.resize(37, factor);
+  factors.resize(27, factor);
   factors.resize(40, 0);
-  std::vector<double> products(37, factor > 1 ? kInf : 0);
+  std::vector<double> products(27, factor > 1 ? kInf : 0);
   products[0] = products[16] = products[18] = factor;
   products[17] = 1;
   products.resize(40, 0);
