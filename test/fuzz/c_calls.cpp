@@ -115,7 +115,8 @@ class CCall {
   tenon_parameter parameter(const tenon_parameter_schema& schema) {
     std::vector<int64_t>& list = numbers_.emplace_back(reader_.rank());
     std::ranges::generate(list, [&] { return integer(); });
-    const auto choice = static_cast<size_t>(reader_.below(static_cast<int>(schema.choice_count) + 1));
+    const auto choice =
+        static_cast<size_t>(reader_.below(static_cast<int>(schema.choice_count) + 1));
     const bool is_wrong = schema.default_value.kind == TENON_VALUE_NONE || reader_.below(8) == 7;
     return {schema.default_value.name,
             is_wrong ? reader_.below(TENON_VALUE_LIST + 2) : schema.default_value.kind,

@@ -22,8 +22,7 @@ std::string without_slashes(const std::string& line) {
 bool declares(const std::string& line, std::string_view name) {
   const std::string code = line.substr(0, line.find("//"));
   const std::string word = ' ' + std::string(name);
-  return code.find(word + " = ") != std::string::npos ||
-         code.find(word + "{") != std::string::npos;
+  return code.find(word + " = ") != std::string::npos || code.find(word + "{") != std::string::npos;
 }
 
 }  // namespace

@@ -84,6 +84,13 @@ struct ReducedLogarithm {
     return fma(exponent, kShortLn2<W>, fma(exponent, kRestOfLn2<W>, excess()) + f);
   }
 
+  /// For the x that `of_one_plus` was given. It puts back the bit that rounding took from f.
+  HWY_INLINE V natural_of_one_plus(V x) const {
+    const V scale = times_two_to_the(V(1), negate(exponent));
+    const V lost = fma(x, scale, scale - 1 - f);
+    return fma(exponent, kShortLn2<W>, fma(exponent, kRestOfLn2<W>, excess() + lost) + f);
+  }
+
   HWY_INLINE V binary() const {
     constexpr TwoParts<W> kFactor(std::numbers::log2e_v<long double>);
     return fma(f, kFactor.high, fma(excess(), kFactor.high, f * kFactor.low)) + exponent;
@@ -130,7 +137,7 @@ HWY_INLINE Lanes<W> log10(Lanes<W> x) {
 
 template <class W>
 HWY_INLINE Lanes<W> log1p(Lanes<W> x) {
-  const Lanes<W> regular = ReducedLogarithm<W>::of_one_plus(x).natural();
+  const Lanes<W> regular = ReducedLogarithm<W>::of_one_plus(x).natural_of_one_plus(x);
   return with_ends_of_log(x + 1, with_sign_of(regular, x));  // That keeps -0.0.
 }
 

@@ -34,11 +34,14 @@ HWY_INLINE Lanes<W> tan(Lanes<W> x) {
   return select(is_near, near, lane_by_lane(x, x, [](W y, W) { return std::tan(y); }));
 }
 
-/// n pi / 2 + large + small. The first two may cancel, and are added first.
+/// n pi / 2 + large + small. The first two may cancel, and are added first. What the rounding
+/// of their sum loses goes in with the small terms.
 template <class W>
 HWY_INLINE Lanes<W> plus_quarter_turns(Lanes<W> n, Lanes<W> large, Lanes<W> small) {
   constexpr TwoParts<W> kQuarter(std::numbers::pi_v<long double> / 2);
-  return fma(n, kQuarter.high, large) + fma(n, kQuarter.low, small);
+  const Lanes<W> sum = fma(n, kQuarter.high, large);
+  const Lanes<W> lost = fma(n, kQuarter.high, negate(sum)) + large;
+  return sum + (fma(n, kQuarter.low, small) + lost);
 }
 
 /// Beyond 1/2, asin(|x|) = pi / 2 - 2 asin(s), with s = sqrt((1 - |x|) / 2). So it is always a

@@ -81,21 +81,20 @@ void run_on(const Call<SegmentReduceBackward>& call, const Segments& segments,
           });
         });
   }
-  strips.for_each<W>(
-      segments, [=](int64_t segment, RowRange rows, int64_t column, const Strip<W>& strip) {
-        const int64_t from = segment * width + column;
-        const Lanes<W> grad = strip.load_columns(grad_dst + from);
-        std::array<Int, kLanes<W>> picked{};
-        for (int64_t i = 0; i < strip.columns(); ++i)
-          picked[i] =
-              static_cast<Int>(rows.contains(index[from + i]) ? index[from + i] - rows.begin : -1);
-        const IntsLike<W> row = strip.load_columns(picked.data());
-        strip.for_each([=](auto at, int64_t step) {
-          strip.fetch_ahead(grad_src, step);
-          store(grad_src, at,
-                select((strip.rows_at(step) == row).template as<W>(), grad, Lanes<W>()));
-        });
-      });
+  strips.for_each<W>(segments, [=](int64_t segment, RowRange rows, int64_t column,
+                                   const Strip<W>& strip) {
+    const int64_t from = segment * width + column;
+    const Lanes<W> grad = strip.load_columns(grad_dst + from);
+    std::array<Int, kLanes<W>> picked{};
+    for (int64_t i = 0; i < strip.columns(); ++i)
+      picked[i] =
+          static_cast<Int>(rows.contains(index[from + i]) ? index[from + i] - rows.begin : -1);
+    const IntsLike<W> row = strip.load_columns(picked.data());
+    strip.for_each([=](auto at, int64_t step) {
+      strip.fetch_ahead(grad_src, step);
+      store(grad_src, at, select((strip.rows_at(step) == row).template as<W>(), grad, Lanes<W>()));
+    });
+  });
 }
 
 template <class T, class W = Wide<T>>
