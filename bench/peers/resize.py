@@ -77,7 +77,7 @@ def _add_onnx_runtime(m: Cpu, job: Job, x: Any, out: Any, mode: str, antialias: 
 
 def resize(m: Machine, shape: Shape, size: Shape, mode: str, dtype: str, layout: str) -> Job:
     antialias = size[0] < shape[2]
-    options = {"mode": mode, "size": size, "antialias": antialias}
+    options: dict[str, Any] = {"mode": mode, "size": size, "antialias": antialias}
     x = randn(m, scaled(m, shape), "float32" if dtype == "uint8" else dtype, layout)
     if dtype == "uint8":
         x = (x * 30 + 128).clamp(0, 255).byte()

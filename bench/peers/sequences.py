@@ -70,6 +70,7 @@ def cumprod(m: Machine, shape: Shape, axis: int, is_backward: bool) -> Job:
 
 
 def workloads(_device: str) -> list[Workload]:
+    shape: tuple[int, ...]
     rows = Workloads("CTC")
     for shape, longest, with_gradient in (
         ((500, 32, 32), 150, False),  # Speech, by characters.

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-// scripts/fit-polynomials writes this file, and says how the polynomials are fitted.
+// scripts/fit_polynomials.py writes this file, and says how the polynomials are fitted.
 
 namespace tenon::detail::x86 {
 
