@@ -124,7 +124,8 @@ HostTensor row(const std::vector<double>& values, DType dtype = DType::f32) {
 
 std::vector<Answer<Resize>> answers() {
   std::vector<double> steps;
-  for (const int count : {10, 10, 11, 10}) steps.insert(steps.end(), count, std::ssize(steps) / 10);
+  double level = 0;
+  for (const int count : {10, 10, 11, 10}) steps.insert(steps.end(), count, level++);
   const HostTensor ramp = row({0, 1, 2, 3});
   const HostTensor bumpy = row({1, 4, 2, 8, 5, 7});
   const Tolerance close = rounded_once(8);

@@ -102,8 +102,7 @@ Dims Quantizing::scale_of(const Dims& at) const {
 }
 
 template <class Op>
-requires is_one_of<Op, Quantize, Dequantize, FakeQuantize, FakeQuantizeBackward>
-auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& hints)
+auto LevelProblem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>& hints)
     -> OutputsOf<Op, TensorLayout> {
   const TensorLayout& src = in.src.layout;
   const TensorLayout& scale = in.scale.layout;
@@ -134,8 +133,7 @@ auto Problem<Op>::deduce(const Op& op, const InputsOf<Op>& in, const HintsOf<Op>
 }
 
 template <class Op>
-requires is_one_of<Op, Quantize, Dequantize, FakeQuantize, FakeQuantizeBackward>
-Problem<Op>::Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
+LevelProblem<Op>::LevelProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out)
     : Quantizing(analyse_levels(op, in, output_fields<Op>(out)[0][0].layout)) {}
 
 }  // namespace tenon::detail

@@ -35,12 +35,18 @@ struct Quantizing {
   ScaleGroups groups;
 };
 
+/// The Problem of each of the four operators.
 template <class Op>
-requires is_one_of<Op, Quantize, Dequantize, FakeQuantize, FakeQuantizeBackward>
-struct Problem<Op> : Quantizing {
+struct LevelProblem : Quantizing {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
-  Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+  LevelProblem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+};
+
+template <class Op>
+requires is_one_of<Op, Quantize, Dequantize, FakeQuantize, FakeQuantizeBackward>
+struct Problem<Op> : LevelProblem<Op> {
+  using LevelProblem<Op>::LevelProblem;
 };
 
 /// Tensors in any one order of axes, such as channels-last, need no copy.

@@ -64,7 +64,9 @@ class GradientSums {
  public:
   explicit GradientSums(const Shape& shape) : layout_(shape, DType::f64), sums_(layout_.numel()) {}
 
-  double* row(int64_t i, int64_t j) { return sums_.data() + layout_.offset_of({i, j, 0}); }
+  double* row(int64_t i, int64_t j) {
+    return sums_.empty() ? nullptr : sums_.data() + layout_.offset_of({i, j, 0});
+  }
 
   /// `dst` has these elements, in any shape.
   void store(const std::optional<TensorND>& dst) const {
