@@ -35,6 +35,13 @@ TEST_P(Scatters, NothingIsLostWhenAllUpdatesMeet) {
   }
 }
 
+TEST_P(Scatters, AMeanOfEmptySlicesNeedsNoCounts) {
+  const TensorLayout data({int64_t{1} << 40, 0}, DType::f32);
+  const auto op = handle().create_operator(Scatter{0, Reduction::mean});
+  EXPECT_LT(op.get_workspace_in_bytes({data, {{3}, DType::i64}, {{3, 0}, DType::f32}}, {data}),
+            size_t{1} << 24);
+}
+
 TEST_P(Scatters, TakeABroadcastIndex) {
   const DeviceTensor data(handle(), zeros({2, 2}));
   const DeviceTensor index(handle(), i64({3, 1}, {1, 0, 1}));

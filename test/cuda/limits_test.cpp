@@ -36,6 +36,11 @@ TEST_F(CudaLimits, TheLongestRowThatABlockHolds) {
       .execs({{multiprocessors(), length}});
 }
 
+TEST_F(CudaLimits, AnyNumberOfHeadsWithoutQueriesTakesNoTime) {
+  const Shape q{1, int64_t{1} << 40, 0, 8}, k{1, 1, 3, 8};
+  checker<AttentionBackward>().execs({q, q, k, k, q, q.without(3)});
+}
+
 TEST_F(CudaLimits, TheMostBinsThatABlockCounts) {
   const int64_t most = shared_bytes() / int64_t{sizeof(unsigned)};
   for (const int64_t bins : {int64_t{12288}, most, most + 1})

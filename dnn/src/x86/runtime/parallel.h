@@ -57,6 +57,14 @@ inline int64_t even_chunk(const Device& device, int64_t size, int64_t bytes, int
   return ceil_div(ceil_div(size, tasks), unit) * unit;
 }
 
+/// The product of the factors of an estimate of work. It stops growing long before it could
+/// overflow, since a call may be planned whose tensors would fit no memory.
+inline int64_t work_of(std::initializer_list<int64_t> factors) {
+  double work = 1;
+  for (const int64_t factor : factors) work *= static_cast<double>(factor);
+  return static_cast<int64_t>(std::min(work, 0x1p50));
+}
+
 /// Calls `body(worker, begin, end)` for each chunk of 0..size-1, on up to the handle's threads.
 /// `worker` tells the threads apart, for their scratch memory. `body` must not throw.
 ///

@@ -79,7 +79,11 @@ class MeanScatter {
                 problem.inputs.updates},
                {sums}};
 
-    const Counting<Op> counting = counting_of(problem);
+    // Empty slices need no counts, however many of them there are.
+    const Counting<Op> counting =
+        dst_.layout.empty() ? Counting<Op>{problem.param, problem.inputs.index, dst_.layout.shape(),
+                                           problem.inputs.updates.layout.shape()}
+                            : counting_of(problem);
     const DType of_counts = problem.count() < INT32_MAX ? DType::i32 : DType::i64;
     const TensorND counts = arena.take({counting.table, of_counts});
     one_ = arena.take({{}, of_counts});

@@ -290,7 +290,8 @@ __global__ void __launch_bounds__(kThreads)
     // The other side of the scores: keys for a tile of queries, and the reverse.
     const RowRange others = of_q ? at.sequence.keys_of(at.rows) : at.sequence.queries_of(at.rows);
     Tile<W> sums;
-    for (int64_t member = 0; member < (of_q ? 1 : problem.group); ++member) {
+    const int64_t members = others.empty() ? 0 : of_q ? 1 : problem.group;
+    for (int64_t member = 0; member < members; ++member) {
       const int64_t head = of_q ? at.head : at.head * problem.group + member;
       const ConstMatrix factors =
           of_q ? problem.k.of(sample, head / problem.group)

@@ -38,8 +38,9 @@ Stencil<W>::Stencil(const Convolving& problem, const Device& device, Arena& aren
   }
   parts_ = ceil_div(plan_.pieces(), part_);
   const int64_t work =
-      plan_.output_room * (plan_.is_across() ? 1 : plan_.written_together) * (4 + plan_.taps() / 4);
-  chunk_ = even_chunk(device, parts_ * plan_.blocks, part_ * work * int64_t{sizeof(W)});
+      work_of({part_, plan_.output_room, plan_.is_across() ? 1 : plan_.written_together,
+               4 + plan_.taps() / 4, sizeof(W)});
+  chunk_ = even_chunk(device, parts_ * plan_.blocks, work);
   staged_ = PieceStaging<W>::room_for_plan(plan_);
   room_ = staged_ + room_for((members_of(0) * plan_.taps() + 1) * kLanes<W>);
   chains_ = arena.take<Chain>(plan_.taps());

@@ -77,8 +77,9 @@ class ThinProduct {
     const Extents all = form_.extents;
     const int64_t size = size_of(product.dtype());
     if (form_.large(product, 0).row_stride == 1 && all.depth > 1) {
-      width_ = std::min(all.columns, even_chunk(device, product.batch * all.columns,
-                                                all.depth * size * (all.rows + 3) / 4 + kLine, 16));
+      width_ = std::min(all.columns,
+                        even_chunk(device, product.batch * all.columns,
+                                   work_of({all.depth, size, all.rows + 3}) / 4 + kLine, 16));
       part_ = all.depth;
     } else {
       width_ = share_of(all.columns, std::max<int64_t>(16384 / sizeof(W) / all.rows, 1024),

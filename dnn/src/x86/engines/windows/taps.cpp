@@ -53,8 +53,8 @@ Banding<W>::Banding(const PoolingShape& pooling, bool backward, Arena& arena)
   most_written = band_ * written_inside_;
   most_read = most_reached(pooling.axes[banded_], backward, band_) * read_inside_;
   tasks = planes > 0 ? ceil_div(planes, lanes) * bands_ : 0;
-  cost = band_ * per_line * (2 + axes_[0].most * axes_[1].most * axes_[2].most / 2) *
-         int64_t{sizeof(W)};
+  cost =
+      work_of({band_, per_line, 2 + axes_[0].most * axes_[1].most * axes_[2].most / 2, sizeof(W)});
 }
 
 template <class W>

@@ -183,7 +183,9 @@ class RoiPooler {
   RoiPooler(const BoxPooling& pooling, const Device& device, Arena& arena)
       : pooling_(pooling),
         blocks_(ceil_div(pooling.channels, kBlock)),
-        room_(room_for(pooling.pixels() * std::min(pooling.channels, kBlock) + kBlock)),
+        room_(room_for((pooling.samples == 0 ? 0 : pooling.pixels()) *
+                           std::min(pooling.channels, kBlock) +
+                       kBlock)),
         parts_(parts_for(device)),
         order_(pooling.boxes, arena),
         grids_(arena.take<BinGrid<W>>(pooling.boxes)),

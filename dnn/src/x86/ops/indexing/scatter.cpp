@@ -33,6 +33,7 @@ class WidenedScatter {
  public:
   static const char* declines(const Scattering& problem) {
     if (!accumulates_apart(problem)) return "it is for reductions on 16-bit floats";
+    if (problem.highest < problem.lowest) return "the table is empty";
     if (problem.highest / 16 >= problem.count()) return "the table is much larger than the index";
     return cannot_scatter(widened(problem));
   }
