@@ -50,6 +50,10 @@ def per_channel(value):
     return np.full(16, value, np.float32)
 
 
+def box_in_each(count):
+    return np.column_stack([np.arange(count), np.tile([2, 2, 6, 6], (count, 1))]).astype(np.float32)
+
+
 def ones(*shape):
     return np.ones(shape, np.float32)
 
@@ -84,8 +88,29 @@ BY_ROWS = {
     "sgd": lambda x, **h: tenon.sgd(
         [x], [x.copy()], learning_rate=0.25, in_place=True, **h
     ).new_weights[0],
+    "cumprod": lambda x, **h: tenon.cumprod(images(x, 64), out=images(x, 64), **h),
+    "variance": lambda x, **h: tenon.variance(x, axes=1, **h),
+    "pad": lambda x, **h: tenon.pad(x, before=[0, 1], after=[0, 2], mode="reflect", **h),
+    "unfold": lambda x, **h: tenon.unfold(images(x, 4), window=2, stride=4, **h),
+    "resize": lambda x, **h: tenon.resize(images(x, 4), mode="linear", size=(8, 32), **h),
+    "grid_sample": lambda x, **h: tenon.grid_sample(
+        channels_last(x), np.full((len(x), 2, 2, 2), 0.5, np.float16), **h
+    ),
+    "roi_align": lambda x, **h: tenon.roi_align(
+        channels_last(x), box_in_each(len(x)), output_size=2, **h
+    ),
+    "quantize": lambda x, **h: tenon.quantize(x, np.full(WIDTH, 0.5, np.float32), **h),
+    "segment_reduce": lambda x, **h: tenon.segment_reduce(
+        x.reshape(-1, 64), np.arange(len(x) + 1) * 64, **h
+    ),
+    "moe_combine": lambda x, **h: tenon.moe_combine(
+        x.reshape(-1, 512), np.arange(8 * len(x)).reshape(-1, 8), **h
+    ),
 }
 DENSE_BY_ROWS = {
+    "grouped_matrix_mul": lambda x, **h: tenon.grouped_matrix_mul(
+        x, ones(2, WIDTH, 4), np.array([0, 1, len(x)]), **h
+    ),
     "matrix_mul": lambda x, **h: tenon.matrix_mul(x, ones(WIDTH, 4), **h),
     "convolution": lambda x, **h: tenon.convolution(
         channels_last(x), ones(2, 16, 3, 3), stride=4, **h
