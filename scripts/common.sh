@@ -118,6 +118,7 @@ prepare_build() {
     export CXX=${CXX:-c++} # Or pip's build calls the same compiler by another name, and misses.
     CCACHE_DIR=$(ccache --get-config cache_dir) # Or a later XDG_CACHE_HOME moves it to an empty place.
     export CCACHE_DIR
+    export PYTHONCOERCECLOCALE=0 # Or, with no LANG, pip sets a locale for its build, and misses.
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   fi
 }
