@@ -148,7 +148,7 @@ __device__ Pack<uint32_t, 4> load_matrices(const void* shared_row) {
 /// `exists`, nothing is read and the target gets zeros. L2 is asked to fetch all 128 bytes around
 /// the source, since a later copy will want them.
 __device__ inline void copy_async(void* shared_dst, const void* src, bool exists = true) {
-  const int bytes = exists ? 16 : 0;
+  [[maybe_unused]] const int bytes = exists ? 16 : 0;
 #ifdef __CUDACC__
   TENON_PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
             :
