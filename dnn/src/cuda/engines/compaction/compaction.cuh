@@ -138,7 +138,7 @@ class Compaction {
   /// sparse the mask is.
   template <class F>
   __device__ int64_t list(int64_t capacity, const F& f) const {
-    auto& listed = shared<Listed, Listed>();
+    auto& listed = shared<Listed, F>();
     const int thread = thread_in_block();
     uint64_t next = words_[first_tile() * kThreads + thread];
     const Scan<int64_t> results = scan_segments();
