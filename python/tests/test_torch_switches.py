@@ -19,6 +19,17 @@ def train_each_kind() -> None:
     x[0, 0] @ x[0, 0].T
 
 
+def test_recurrent_layers_follow_the_switch_of_cudnn():
+    def options():
+        return shim().tenon_torch_gpu_options(3, False).decode()
+
+    assert options() == TF32
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        assert options() == STRICT
+    with torch.backends.cudnn.flags(enabled=False, allow_tf32=True):
+        assert options() == STRICT
+
+
 def options_on_a_gpu() -> Options:
     """For the shim's three groups of operators, on 16-bit floats."""
     groups = enumerate(["mm", "convolution", "attention"])

@@ -25,13 +25,13 @@ bool records_gradient(at::TensorList inputs) {
          std::ranges::any_of(inputs, [](const Tensor& x) { return x.requires_grad(); });
 }
 
-std::optional<Call> backward_call(at::TensorList tensors) {
+std::optional<Call> backward_call(at::TensorList tensors, Switches switches) {
   if (c10::GradMode::is_enabled() ||
       is_transformed(c10::impl::tls_local_dispatch_key_set().included_))
     return {};
   Survey survey;
   survey.add(tensors);
-  Result<const Handle*> handle = handle_for({nullptr, {}, Switches::general}, {}, survey);
+  Result<const Handle*> handle = handle_for({nullptr, {}, switches}, {}, survey);
   if (!handle) return {};
   return Call(**handle, survey.device(), /*always=*/true, {}, /*is_in_place=*/false);
 }

@@ -23,7 +23,7 @@ bool records_gradient(at::TensorList inputs);
 
 /// A Call for a custom function's backward pass, on these tensors. Nothing if Tenon cannot give
 /// what is wanted, as when the gradients are to be differentiated again.
-std::optional<Call> backward_call(at::TensorList tensors);
+std::optional<Call> backward_call(at::TensorList tensors, Switches switches = Switches::general);
 
 /// What such a backward pass does otherwise: it runs PyTorch's `composite` on the inputs, and
 /// differentiates that. Any of `grads` may be undefined.
@@ -63,11 +63,11 @@ class CompositeKernel<Returned(Parameters...), kComposite> final : public c10::O
 /// As `Table::add`, for an overload whose kernel in `at::compositeimplicitautograd` is
 /// `kComposite`.
 template <auto kRoute, class Overload, typename Overload::schema* kComposite>
-void add_composite(Table& table, Rule rule) {
+void add_composite(Table& table, Rule rule, Switches switches = Switches::general) {
   using Functor = CompositeKernel<typename Overload::schema, kComposite>;
-  table.add<kRoute, Overload>(rule);
+  table.add<kRoute, Overload>(rule, switches);
   const std::string_view name = Overload::name;
-  const KernelInfo info{&add_operator(name.substr(name.rfind(':') + 1)), rule, Switches::general};
+  const KernelInfo info{&add_operator(name.substr(name.rfind(':') + 1)), rule, switches};
   std::unique_ptr<c10::OperatorKernel> kernel(
       new Functor(info, Functor::Routed::template call_route<kRoute>));
   add_autograd_kernel(

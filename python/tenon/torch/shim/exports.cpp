@@ -23,7 +23,7 @@ void add_all_routes() {
         ragged::add_routes,        reduction::add_routes,    selection::add_routes,
         torchvision::add_routes,   quantization::add_routes, random::add_routes,
         ctc::add_routes,           recurrent::add_routes,    padding::add_routes,
-        warp::add_routes,          resize::add_routes})
+        warp::add_routes,          resize::add_routes,       activation::add_routes})
     add(table);
 }
 

@@ -73,6 +73,9 @@ std::optional<CudaOptions> gpu_options(Switches switches, bool is_16_bit) {
     case Switches::attention:  // No switch gives TF32 to PyTorch's fused attention.
       if (is_16_bit && !context.userEnabledCuDNNSDP()) return {};
       break;
+    case Switches::recurrent:  // Without cuDNN, PyTorch's layers are made of products.
+      allow_tf32 = precision_of("cuda", context.userEnabledCuDNN() ? "rnn" : "matmul") == "tf32";
+      break;
   }
   return CudaOptions{.allow_tf32 = allow_tf32, .allow_nondeterministic = !is_repeatable};
 }

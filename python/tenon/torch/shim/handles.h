@@ -10,7 +10,7 @@
 namespace tenon::shim {
 
 /// The groups of operators for which PyTorch has separate switches on a GPU.
-enum class Switches : uint8_t { general, convolution, attention };
+enum class Switches : uint8_t { general, convolution, attention, recurrent };
 
 /// The options that PyTorch's switches give to its own GPU kernel for an operator. Nothing if Tenon
 /// would use cuDNN where the user has turned it off.

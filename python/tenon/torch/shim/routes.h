@@ -16,6 +16,7 @@ namespace ops = at::_ops;
 namespace attention { void add_routes(Table& table); }
 namespace convolution { void add_routes(Table& table); }
 namespace elementwise { void add_routes(Table& table); }
+namespace activation { void add_routes(Table& table); }
 namespace embedding { void add_routes(Table& table); }
 namespace foreach { void add_routes(Table& table); }
 namespace indexing { void add_routes(Table& table); }

@@ -1,158 +1,10 @@
-// Routes for the operators that Elemwise computes.
+// Routes for the arithmetic, the functions and the tests that Elemwise computes.
 
-#include <ATen/TensorIterator.h>
-#include <ATen/native/TypeProperties.h>
-
+#include "../formula.h"
 #include "../routes.h"
 
 namespace tenon::shim::elementwise {
 namespace {
-
-using Mode = Elemwise::Mode;
-
-/// A tensor or a number. PyTorch passes a Python number as either, depending on the overload.
-class Operand {
- public:
-  Operand(const Tensor& x) : tensor_(&x) {}
-  Operand(const at::Scalar& value) : number_(&value) {}
-
-  /// Null for a number.
-  const Tensor* tensor() const { return tensor_; }
-  /// Whether the value is one number that the host can read.
-  bool is_constant() const {
-    return tensor_ == nullptr || (tensor_->dim() == 0 && tensor_->is_cpu());
-  }
-  at::Scalar value() const { return tensor_ != nullptr ? tensor_->item() : *number_; }
-
-  at::native::ResultTypeState join(const at::native::ResultTypeState& state) const {
-    return tensor_ != nullptr ? at::native::update_result_type_state(*tensor_, state)
-                              : at::native::update_result_type_state(*number_, state);
-  }
-
- private:
-  const Tensor* tensor_ = nullptr;
-  const at::Scalar* number_ = nullptr;
-};
-
-using Operands = std::initializer_list<Operand>;
-
-/// The dtype that PyTorch's promotion gives.
-ScalarType common_dtype(Operands operands) {
-  at::native::ResultTypeState state{};
-  for (const Operand& operand : operands) state = operand.join(state);
-  return at::native::result_type(state);
-}
-
-ScalarType as_float(ScalarType dtype) {
-  return c10::isFloatingType(dtype) ? dtype : c10::get_default_dtype_as_scalartype();
-}
-
-bool is_among(Mode mode, std::initializer_list<Mode> modes) {
-  return std::ranges::count(modes, mode) > 0;
-}
-
-bool is_test(Mode mode) {
-  return (mode >= Mode::equal && mode <= Mode::logical_xor) || mode == Mode::isnan ||
-         mode == Mode::isinf;
-}
-bool is_bitwise(Mode mode) { return mode >= Mode::bitwise_not && mode <= Mode::bitwise_xor; }
-/// Whether PyTorch, too, has this mode for boolean.
-bool takes_boolean(Mode mode) { return mode <= Mode::where || is_test(mode) || is_bitwise(mode); }
-/// In these modes PyTorch first rounds a number to the tensors' dtype. In most arithmetic it does
-/// not.
-bool rounds_constants(Mode mode) {
-  return mode <= Mode::logical_xor || mode == Mode::remainder || mode == Mode::fmod;
-}
-
-/// One call of Elemwise, whose operands are converted to `dtype`.
-struct Formula {
-  Mode mode;
-  ScalarType dtype;
-  /// Which of the ATen operator's operands are `a`, `b` and `c`. They must come in ATen's order,
-  /// since that decides the strides of the result.
-  std::array<size_t, 3> order = {0, 1, 2};
-};
-
-/// Whether PyTorch computes a vector of this mode in a few instructions. It widens the results of
-/// tests one at a time, unless they are of bytes, and it has no vectors for `where`.
-bool is_cheap(const Formula& formula) {
-  using enum Elemwise::Mode;
-  if (is_test(formula.mode)) return c10::elementSize(formula.dtype) == 1;
-  if (formula.mode == div) return c10::isFloatingType(formula.dtype);
-  if (is_among(formula.mode, {trunc, copysign}))
-    return formula.dtype != at::kFloat && formula.dtype != at::kDouble;
-  // clang-format off
-  return is_bitwise(formula.mode) || is_among(formula.mode, {
-      min, max, clamp, neg, abs, relu, add, sub, mul, fma, reciprocal, rsqrt, leaky_relu,
-      floor, ceil, round, sign, shift_left, shift_right, lerp, hardswish, hardsigmoid,
-      relu_backward, leaky_relu_backward, sigmoid_backward, tanh_backward,
-      hardswish_backward, hardsigmoid_backward, hardtanh_backward, relu6_backward});
-  // clang-format on
-}
-
-bool pytorch_is_as_fast(const Call& call, const Formula& formula, Operands operands) {
-  if (call.always() || !is_cheap(formula)) return false;
-  std::array<Tensor, 3> tensors;
-  int64_t largest = 0;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (const Tensor* x = operands.begin()[i].tensor()) tensors[i] = *x;
-    largest = std::max(largest, elements_of(tensors[i]));
-  }
-  const auto bytes = largest * static_cast<int64_t>(c10::elementSize(formula.dtype));
-  return (call.is_in_place() || !rules::bypasses_caches(bytes)) && rules::have_long_runs(tensors);
-}
-
-/// The caller's tensor, or a new one whose axes lie in the order that PyTorch would give them.
-Tensor result_like(const Call& call, std::span<const Tensor> operands, ScalarType dtype) {
-  at::TensorIteratorConfig config;
-  config.check_all_same_dtype(false).allow_cpu_scalars(true);
-  const Tensor absent;
-  const Tensor* given = call.destination();
-  config.add_output(given != nullptr ? *given : absent);
-  if (given == nullptr) config.declare_static_dtype_and_device(dtype, call.device());
-  for (const Tensor& x : operands) {
-    if (x.defined()) config.add_const_input(x);
-  }
-  Tensor result = config.build().output();
-  if (!call.is_in_place()) prefer_huge_pages(result);
-  return result;
-}
-
-Result<Tensor> compute(const Call& call, const Formula& formula, Operands operands) {
-  const ScalarType result_dtype = is_test(formula.mode) ? at::kBool : formula.dtype;
-  if (call.destination() != nullptr && call.destination()->scalar_type() != result_dtype)
-    return Decline::dtype;
-  if (formula.dtype == at::kBool && !takes_boolean(formula.mode)) return Decline::dtype;
-  if (pytorch_is_as_fast(call, formula, operands)) return Decline::slower;
-
-  Elemwise op{.mode = formula.mode};
-  std::array<Tensor, 3> tensors;  // In ATen's order.
-  std::array<std::optional<ConstTensorND>, 3> views;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Operand& operand = operands.begin()[formula.order[i]];
-    const ScalarType dtype = i == 0 && formula.mode == Mode::where ? at::kBool : formula.dtype;
-    Tensor& tensor = tensors[formula.order[i]];
-    if (operand.is_constant() &&
-        (i > 0 || operand.tensor() == nullptr || !call.device().is_cpu())) {
-      const bool is_exact = c10::isFloatingType(dtype) && !rounds_constants(formula.mode);
-      const auto value = is_exact ? constant(operand.value()) : constant_in(dtype, operand.value());
-      if (!value) return Decline::arguments;
-      if (i > 0) {
-        (i == 1 ? op.b : op.c) = value;
-        if (operand.tensor() != nullptr) tensor = *operand.tensor();
-        continue;
-      }
-      tensor = at::scalar_tensor(operand.value(), at::TensorOptions(call.device()).dtype(dtype));
-    } else {
-      tensor = operand.tensor()->scalar_type() == dtype ? *operand.tensor()
-                                                        : operand.tensor()->to(dtype);
-    }
-    views[i] = input(tensor);
-  }
-  Tensor result = result_like(call, tensors, result_dtype);
-  call.run(op, {views[0].value(), views[1], views[2]}, {output(result)});
-  return result;
-}
 
 // Operators of one operand.
 
@@ -165,59 +17,6 @@ Result<Tensor> real_function(const Call& call, const Tensor& x) {
 template <Mode kMode>
 Result<Tensor> same_dtype_function(const Call& call, const Tensor& x) {
   return compute(call, {kMode, x.scalar_type()}, {x});
-}
-
-/// Activations and their gradients, which take floats of one dtype.
-template <class... Others>
-Result<Tensor> on_floats(const Call& call, Mode mode, const Tensor& x, const Others&... others) {
-  if (!x.is_floating_point() || !have_one_dtype(x, others...)) return Decline::dtype;
-  return compute(call, {mode, x.scalar_type()}, {x, others...});
-}
-
-template <Mode kMode>
-Result<Tensor> activation(const Call& call, const Tensor& x) {
-  return on_floats(call, kMode, x);
-}
-
-Result<Tensor> gelu(const Call& call, const Tensor& x, std::string_view approximate) {
-  if (approximate != "none" && approximate != "tanh") return Decline::arguments;
-  return on_floats(call, approximate == "none" ? Mode::gelu : Mode::gelu_tanh, x);
-}
-
-Result<Tensor> leaky_relu(const Call& call, const Tensor& x, const at::Scalar& slope) {
-  if (!x.is_floating_point()) return Decline::dtype;
-  return compute(call, {Mode::leaky_relu, x.scalar_type()}, {x, slope});
-}
-
-/// Past its threshold, PyTorch's softplus is x. So is Tenon's, where the rest is lost in rounding.
-bool is_past_rounding(const at::Scalar& threshold, const Tensor& x) {
-  return threshold.toDouble() >= (x.scalar_type() == at::kDouble ? 37 : 17);
-}
-
-Result<Tensor> softplus(const Call& call, const Tensor& x, const at::Scalar& beta,
-                        const at::Scalar& threshold) {
-  if (!x.is_floating_point()) return Decline::dtype;
-  if (!is_past_rounding(threshold, x)) return Decline::arguments;
-  return compute(call, {Mode::softplus, x.scalar_type()}, {x, beta});
-}
-
-Result<Tensor> elu(const Call& call, const Tensor& x, const at::Scalar& alpha,
-                   const at::Scalar& scale, const at::Scalar& input_scale) {
-  if (!x.is_floating_point()) return Decline::dtype;
-  if (!scale.equal(1) || !input_scale.equal(1)) return Decline::arguments;
-  return compute(call, {Mode::elu, x.scalar_type()}, {x, alpha});
-}
-
-/// The second result is exp(-|x|), which PyTorch's own gradient reads on the CPU.
-Result<TwoTensors> logsigmoid(const Call& call, const Tensor& x) {
-  if (!x.is_floating_point()) return Decline::dtype;
-  if (!call.device().is_cpu()) return Decline::arguments;
-  Tensor result = call.result(x.sizes(), x.scalar_type());
-  Tensor odds = call.second_result(x.sizes(), x.scalar_type());
-  call.run(Elemwise{Mode::copysign, -1}, {input(x)}, {output(odds)});
-  call.run(Elemwise{Mode::exp}, {input(odds)}, {output(odds)});
-  call.run(Elemwise{Mode::logsigmoid}, {input(x)}, {output(result)});
-  return TwoTensors{result, odds};
 }
 
 // Operators of two or three.
@@ -320,12 +119,6 @@ Result<Tensor> clamp_one_side(const Call& call, const Tensor& x, Operand limit) 
   return promoted<kMode>(call, x, limit);
 }
 
-Result<Tensor> hardtanh(const Call& call, const Tensor& x, const at::Scalar& low,
-                        const at::Scalar& high) {
-  if (!x.is_floating_point()) return Decline::dtype;
-  return compute(call, {Mode::clamp, x.scalar_type()}, {x, low, high});
-}
-
 Result<Tensor> where(const Call& call, const Tensor& mask, const Tensor& a, const Tensor& b) {
   if (mask.scalar_type() != at::kBool) return Decline::dtype;
   return compute(call, {Mode::where, common_dtype({a, b})}, {mask, a, b});
@@ -342,69 +135,6 @@ Result<Tensor> addcmul(const Call& call, const Tensor& x, const Tensor& a, const
                        const at::Scalar& factor) {
   if (!factor.equal(1)) return Decline::arguments;
   return compute(call, {Mode::fma, common_dtype({x, a, b}), {1, 2, 0}}, {x, a, b});
-}
-
-// Gradients of activations.
-
-template <Mode kMode>
-Result<Tensor> gradient(const Call& call, const Tensor& grad, const Tensor& saved) {
-  return on_floats(call, kMode, grad, saved);
-}
-
-Result<Tensor> gelu_gradient(const Call& call, const Tensor& grad, const Tensor& x,
-                             std::string_view approximate) {
-  if (approximate != "none" && approximate != "tanh") return Decline::arguments;
-  const Mode mode = approximate == "none" ? Mode::gelu_backward : Mode::gelu_tanh_backward;
-  return on_floats(call, mode, grad, x);
-}
-
-Result<Tensor> relu_gradient(const Call& call, const Tensor& grad, const Tensor& x,
-                             const at::Scalar& threshold) {
-  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
-  if (!threshold.equal(0)) return Decline::arguments;
-  return compute(call, {Mode::relu_backward, x.scalar_type(), {1, 0}}, {x, grad});
-}
-
-Result<Tensor> leaky_relu_gradient(const Call& call, const Tensor& grad, const Tensor& x,
-                                   const at::Scalar& slope, bool x_is_result) {
-  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
-  if (x_is_result && slope.toDouble() < 0) return Decline::arguments;
-  return compute(call, {Mode::leaky_relu_backward, x.scalar_type(), {1, 0, 2}}, {x, grad, slope});
-}
-
-Result<Tensor> softplus_gradient(const Call& call, const Tensor& grad, const Tensor& x,
-                                 const at::Scalar& beta, const at::Scalar& threshold) {
-  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
-  if (!is_past_rounding(threshold, x)) return Decline::arguments;
-  return compute(call, {Mode::softplus_backward, x.scalar_type()}, {grad, x, beta});
-}
-
-Result<Tensor> elu_gradient(const Call& call, const Tensor& grad, const at::Scalar& alpha,
-                            const at::Scalar& scale, const at::Scalar& input_scale,
-                            bool x_is_result, const Tensor& x) {
-  if (!x.is_floating_point() || !have_one_dtype(x, grad)) return Decline::dtype;
-  if (x_is_result || !scale.equal(1) || !input_scale.equal(1)) return Decline::arguments;
-  return compute(call, {Mode::elu_backward, x.scalar_type()}, {grad, x, alpha});
-}
-
-/// In f64, PyTorch's slope is 1/6 rounded to f32.
-Result<Tensor> hardsigmoid_gradient(const Call& call, const Tensor& grad, const Tensor& x) {
-  if (x.scalar_type() == at::kDouble) return Decline::dtype;
-  return on_floats(call, Mode::hardsigmoid_backward, grad, x);
-}
-
-Result<Tensor> hardtanh_gradient(const Call& call, const Tensor& grad, const Tensor& x,
-                                 const at::Scalar& low, const at::Scalar& high) {
-  if (low.equal(0) && high.equal(6)) return on_floats(call, Mode::relu6_backward, grad, x);
-  if (low.equal(-1) && high.equal(1)) return on_floats(call, Mode::hardtanh_backward, grad, x);
-  return Decline::arguments;
-}
-
-/// PyTorch lays this result out as `grad` alone.
-Result<Tensor> logsigmoid_gradient(const Call& call, const Tensor& grad, const Tensor& x,
-                                   const Tensor& /*odds*/) {
-  if (!grad.is_non_overlapping_and_dense() && !x.is_contiguous()) return Decline::arguments;
-  return on_floats(call, Mode::logsigmoid_backward, grad, x);
 }
 
 template <Mode kMode, class... Overloads>
@@ -457,23 +187,8 @@ void add_unary_routes(Table& table) {
   add_real<Mode::erf, ops::erf, ops::erf_, ops::erf_out>(table);
   add_real<Mode::erfc, ops::erfc, ops::erfc_, ops::erfc_out>(table);
   add_real<Mode::erfinv, ops::erfinv, ops::erfinv_, ops::erfinv_out>(table);
-}
-
-void add_activation_routes(Table& table) {
   add_same_dtype<Mode::relu, ops::relu, ops::relu_>(table);
   add_real<Mode::sigmoid, ops::sigmoid, ops::sigmoid_, ops::sigmoid_out>(table);
-  table.add<activation<Mode::silu>, ops::silu, ops::silu_, ops::silu_out>(rules::kMap);
-  table.add<activation<Mode::mish>, ops::mish, ops::mish_, ops::mish_out>(rules::kMap);
-  table.add<activation<Mode::hardswish>, ops::hardswish, ops::hardswish_, ops::hardswish_out>(
-      rules::kMap);
-  table.add<activation<Mode::hardsigmoid>, ops::hardsigmoid, ops::hardsigmoid_,
-            ops::hardsigmoid_out>(rules::kMap);
-  table.add<gelu, ops::gelu, ops::gelu_, ops::gelu_out>(rules::kMap);
-  table.add<leaky_relu, ops::leaky_relu, ops::leaky_relu_, ops::leaky_relu_out>(rules::kMap);
-  table.add<elu, ops::elu, ops::elu_, ops::elu_out>(rules::kMap);
-  table.add<hardtanh, ops::hardtanh, ops::hardtanh_, ops::hardtanh_out>(rules::kMap);
-  table.add<softplus, ops::softplus, ops::softplus_out>(rules::kMap);
-  table.add<logsigmoid, ops::log_sigmoid_forward, ops::log_sigmoid_forward_output>(rules::kMap);
 }
 
 // PyTorch turns the overloads of these that take a number into those that take a tensor.
@@ -556,41 +271,14 @@ void add_bit_routes(Table& table) {
             ops::__irshift___Scalar>(rules::kMap);
 }
 
-void add_gradient_routes(Table& table) {
-  table.add<relu_gradient, ops::threshold_backward, ops::threshold_backward_grad_input>(
-      rules::kMap);
-  table.add<leaky_relu_gradient, ops::leaky_relu_backward, ops::leaky_relu_backward_grad_input>(
-      rules::kMap);
-  table.add<gradient<Mode::sigmoid_backward>, ops::sigmoid_backward,
-            ops::sigmoid_backward_grad_input>(rules::kMap);
-  table.add<gradient<Mode::tanh_backward>, ops::tanh_backward, ops::tanh_backward_grad_input>(
-      rules::kMap);
-  table.add<gradient<Mode::silu_backward>, ops::silu_backward, ops::silu_backward_grad_input>(
-      rules::kMap);
-  table.add<gradient<Mode::mish_backward>, ops::mish_backward>(rules::kMap);
-  table.add<gradient<Mode::hardswish_backward>, ops::hardswish_backward>(rules::kMap);
-  table.add<hardsigmoid_gradient, ops::hardsigmoid_backward, ops::hardsigmoid_backward_grad_input>(
-      rules::kMap);
-  table.add<hardtanh_gradient, ops::hardtanh_backward, ops::hardtanh_backward_grad_input>(
-      rules::kMap);
-  table.add<softplus_gradient, ops::softplus_backward, ops::softplus_backward_grad_input>(
-      rules::kMap);
-  table.add<elu_gradient, ops::elu_backward, ops::elu_backward_grad_input>(rules::kMap);
-  table.add<logsigmoid_gradient, ops::log_sigmoid_backward, ops::log_sigmoid_backward_grad_input>(
-      rules::kMap);
-  table.add<gelu_gradient, ops::gelu_backward, ops::gelu_backward_grad_input>(rules::kMap);
-}
-
 }  // namespace
 
 void add_routes(Table& table) {
   add_unary_routes(table);
-  add_activation_routes(table);
   add_arithmetic_routes(table);
   add_choosing_routes(table);
   add_testing_routes(table);
   add_bit_routes(table);
-  add_gradient_routes(table);
 }
 
 }  // namespace tenon::shim::elementwise

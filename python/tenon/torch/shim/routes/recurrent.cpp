@@ -201,7 +201,7 @@ struct RecurrentLayer : torch::autograd::Function<RecurrentLayer> {
                       context->saved_data["has_biases"].toBool(), kept[in.size()]};
     Tensors all = kept;
     all.insert(all.end(), grads.begin(), grads.end());
-    const std::optional<Call> call = backward_call(all);
+    const std::optional<Call> call = backward_call(all, Switches::recurrent);
     Tensors out = call ? layer.backward(*call, in, saved, grads,
                                         [&](int64_t i) { return context->needs_input_grad(i); })
                        : gradients_through([&](at::TensorList given) { return layer.stock(given); },
@@ -322,10 +322,11 @@ Result<typename Of::Returned> packed(const Call& call, const Tensor& x, const Te
 void add_routes(Table& table) {
   // On a GPU, PyTorch has cuDNN's kernels.
   constexpr Rule kRule{1, rules::kNever};
-  add_composite<padded<OfLstm>, ops::lstm_input, composite::lstm>(table, kRule);
-  add_composite<packed<OfLstm>, ops::lstm_data, composite::lstm>(table, kRule);
-  add_composite<padded<OfGru>, ops::gru_input, composite::gru>(table, kRule);
-  add_composite<packed<OfGru>, ops::gru_data, composite::gru>(table, kRule);
+  add_composite<padded<OfLstm>, ops::lstm_input, composite::lstm>(table, kRule,
+                                                                  Switches::recurrent);
+  add_composite<packed<OfLstm>, ops::lstm_data, composite::lstm>(table, kRule, Switches::recurrent);
+  add_composite<padded<OfGru>, ops::gru_input, composite::gru>(table, kRule, Switches::recurrent);
+  add_composite<packed<OfGru>, ops::gru_data, composite::gru>(table, kRule, Switches::recurrent);
 }
 
 }  // namespace tenon::shim::recurrent
