@@ -23,7 +23,7 @@ class MemoryBound:
     route: Route = Route()  # noqa: RUF009
 
 
-DIVISION = r"WIDE\.U32\.X"  # Of a 64-bit position. Contiguous tensors need none.
+DIVISION = r"IMAD\.HI\.U32"  # Of a position. Contiguous tensors need none.
 SPECIAL = "MUFU"  # An exponential, a logarithm, a root or a reciprocal.
 NARROW = r"^LDG\.(?!.*128)"
 

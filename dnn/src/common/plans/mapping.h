@@ -3,6 +3,7 @@
 #include "common/math/modes.h"
 #include "common/math/numbers.h"
 #include "common/plans/strided.h"
+#include "tenon/detail/function_ref.h"
 
 namespace tenon::detail {
 
@@ -41,6 +42,9 @@ struct Mapping {
     }
     return space;
   }
+
+  /// Calls `f(piece)` for jobs of at most `most` elements each, which together do this one.
+  void for_each_piece(int64_t most, FunctionRef<void(const Mapping&)> f) const;
 };
 
 class Device;

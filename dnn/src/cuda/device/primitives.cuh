@@ -83,6 +83,8 @@ __device__ inline int64_t first_of_thread() {
 
 /// An uninitialised T in shared memory, one for each Tag. Use it in place of `__shared__`, which
 /// the emulator could neither poison nor count: `auto& sums = shared<int[32], struct Sums>();`
+/// A function that serves many kernels tags it with a type that differs between them, since a
+/// build without optimisation can count a variable against kernels that never use it.
 template <class T, class Tag>
 __device__ T& shared() {
 #ifdef __CUDACC__

@@ -5,10 +5,13 @@
 namespace tenon::detail::cuda {
 namespace {
 
+/// Of one launch. It leaves room in 31 bits for the threads that are past the end.
+constexpr int64_t kMostPositions = int64_t{1} << 30;
+
 template <class W>
 struct MapPlan {
   Elemwise::Mode mode;
-  int64_t size;
+  unsigned size;
   Mapped<void> dst;
   std::array<Mapped<const void>, 3> operands{};
   std::array<W, 3> constants{};
@@ -17,7 +20,7 @@ struct MapPlan {
 /// The rest of the work on the vector at a position, once its wide operands have been fetched. Its
 /// first `count` lanes exist. Only dst's last vector can lack some, and it goes element by element.
 template <class F, int kArity, class W>
-__device__ void map_vector(const MapPlan<W>& plan, int64_t at, int count,
+__device__ void map_vector(const MapPlan<W>& plan, unsigned at, int count,
                            const typename F::Raw (&raw)[kArity]) {
   constexpr int kLanes = F::kLanes;
   const bool is_complete = count >= kLanes;
@@ -51,13 +54,13 @@ __global__ void __launch_bounds__(kThreads, 5 - kArity)
     map_kernel(const __grid_constant__ MapPlan<W> plan) {
   using F = MixedFormat<W, kLanes>;
   constexpr int kApart = kThreads * kLanes;
-  for (int64_t first = int64_t{blockIdx.x} * kMapVectors * kApart + thread_in_block() * kLanes;
-       first < plan.size; first += grid_threads() * kMapVectors * kLanes) {
-    auto left = static_cast<int>(std::min<int64_t>(plan.size - first, kMapVectors * kApart));
+  for (unsigned first = blockIdx.x * kMapVectors * kApart + thread_in_block() * kLanes;
+       first < plan.size; first += gridDim.x * kMapVectors * kApart) {
+    int left = std::min(static_cast<int>(plan.size - first), kMapVectors * kApart);
     typename F::Raw raw[kMapVectors][kArity] = {};
 #pragma unroll
     for (int k = 0; k < kMapVectors; ++k) {
-      const int64_t at = first + k * kApart;
+      const unsigned at = first + k * kApart;
       if (left < k * kApart + kLanes) break;
 #pragma unroll
       for (int j = 0; j < kArity; ++j) {
@@ -68,7 +71,7 @@ __global__ void __launch_bounds__(kThreads, 5 - kArity)
     // The second vector moves into the place of the first, so that the modes are compiled once.
     static_assert(kMapVectors == 2);
 #pragma unroll 1
-    for (int64_t at = first; left > 0; at += kApart, left -= kApart) {
+    for (unsigned at = first; left > 0; at += kApart, left -= kApart) {
       map_vector<F, kArity>(plan, at, left, raw[0]);
 #pragma unroll
       for (int j = 0; j < kArity; ++j) raw[0][j] = raw[1][j];
@@ -81,7 +84,8 @@ void map_as(const CudaDevice& gpu, const Mapping& mapping) {
   const auto mapped = [&]<class Void>(const BasicTensor<Void>& tensor) {
     return Mapped<Void>(tensor, mapping.walk(tensor.layout), MixedFormat<W, kLanes>{});
   };
-  MapPlan<W> plan{mapping.mode, mapping.dst.layout.numel(), mapped(mapping.dst)};
+  MapPlan<W> plan{mapping.mode, static_cast<unsigned>(mapping.dst.layout.numel()),
+                  mapped(mapping.dst)};
   for (int j = 0; j < 3; ++j) {
     const Operand& operand = mapping.operands[j];
     if (operand.tensor) plan.operands[j] = mapped(*operand.tensor);
@@ -106,11 +110,13 @@ bool is_all_narrow(const Mapping& mapping) {
 void map(const Device& device, const Mapping& mapping) {
   if (mapping.dst.layout.empty()) return;
   const CudaDevice& gpu = gpu_of(device);
-  visit_compute(mapping.compute, [&]<class W>(W) {
-    if constexpr (sizeof(W) == 4) {
-      if (is_all_narrow(mapping)) return map_as<W, 8>(gpu, mapping);
-    }
-    map_as<W, 16 / sizeof(W)>(gpu, mapping);
+  mapping.for_each_piece(kMostPositions, [&](const Mapping& piece) {
+    visit_compute(piece.compute, [&]<class W>(W) {
+      if constexpr (sizeof(W) == 4) {
+        if (is_all_narrow(piece)) return map_as<W, 8>(gpu, piece);
+      }
+      map_as<W, 16 / sizeof(W)>(gpu, piece);
+    });
   });
 }
 

@@ -6,6 +6,7 @@
 // How the elementwise engine (see map.h) reaches one tensor. A position counts the elements of dst
 // in the order in which they lie in memory, and a vector is a few neighbouring positions. The host
 // chooses the cheapest way that serves every complete vector, so the kernel tests no alignment.
+// Positions have 32 bits, which makes finding a row far cheaper than 64 would.
 
 namespace tenon::detail::cuda {
 
@@ -40,17 +41,16 @@ class Mapped {
   __device__ bool is_wide() const { return access <= Access::in_rows; }
 
   /// The offset of a vector, if the access is wide.
-  __device__ int64_t offset_of(int64_t position) const {
-    return access == Access::flat ? position : place_of(position).offset;
+  __device__ int64_t offset_of(unsigned position) const {
+    return access == Access::flat ? position : place_of(position, /*step=*/1).offset;
   }
 
   /// A complete vector, if the access is `repeated`. It meets one row or two.
   template <class F>
-  __device__ typename F::Values read_repeated(int64_t position) const {
-    const Place place = place_of(position);
-    const auto in_first =
-        static_cast<int>(std::min<int64_t>(columns_.extent - place.column, +F::kLanes));
-    const int64_t next = in_first < F::kLanes ? next_row(place).offset : place.offset;
+  __device__ typename F::Values read_repeated(unsigned position) const {
+    const Place place = place_of(position, /*step=*/0);
+    const auto in_first = static_cast<int>(columns_.extent - place.column);
+    const int64_t next = in_first < F::kLanes ? next_row(place, /*step=*/0).offset : place.offset;
     const auto two = F::load_two(array, place.offset, next);
     typename F::Values values;
 #pragma unroll
@@ -60,7 +60,7 @@ class Mapped {
 
   /// The first `count` lanes of a vector, whatever the access.
   template <class W, int kLanes>
-  __device__ Pack<W, kLanes> read_elements(int64_t position, int count) const {
+  __device__ Pack<W, kLanes> read_elements(unsigned position, int count) const {
     constexpr int kAtOnce = kLanes < kInFlight ? kLanes : kInFlight;
     Pack<W, kLanes> values;
 #pragma unroll
@@ -73,9 +73,9 @@ class Mapped {
   }
 
   template <class W, int kLanes>
-  [[gnu::noinline]] __device__ void write_elements(int64_t position, int count,
+  [[gnu::noinline]] __device__ void write_elements(unsigned position, int count,
                                                    Pack<W, kLanes> values) const {
-    Place place = place_of(position);
+    Place place = place_of(position, columns_.stride);
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) {
       if (i > 0) advance(place);
@@ -85,19 +85,20 @@ class Mapped {
 
  private:
   struct Place {
-    uint64_t sheet;
-    int64_t row, column, offset;
+    unsigned sheet, row, column;
+    int64_t offset;
   };
 
   /// One of the two innermost axes. One that the tensor lacks has an extent of 1.
   struct Axis {
-    int64_t extent = 1, stride = 0;
-    Divider<uint64_t> divider;
+    int64_t stride = 0;
+    unsigned extent = 1;
+    Divider<unsigned> divider;
 
     Axis() = default;
     Axis(const Strided& space, int axis)
-        : extent(axis < 0 ? 1 : space.shape[axis]),
-          stride(axis < 0 ? 0 : space.strides[axis]),
+        : stride(axis < 0 ? 0 : space.strides[axis]),
+          extent(axis < 0 ? 1 : static_cast<unsigned>(space.shape[axis])),
           divider(extent) {}
   };
 
@@ -116,28 +117,29 @@ class Mapped {
     return sheets;
   }
 
-  __device__ Place place_of(int64_t position) const {
-    auto sheet = static_cast<uint64_t>(position);
-    const auto column = static_cast<int64_t>(columns_.divider.split(sheet));
-    const auto row = static_cast<int64_t>(rows_.divider.split(sheet));
-    return {sheet, row, column, sheets_(sheet) + row * rows_.stride + column * columns_.stride};
+  /// `step` is the stride along a row. Where the access fixes it, a constant saves a
+  /// multiplication.
+  __device__ Place place_of(unsigned position, int64_t step) const {
+    unsigned sheet = position;
+    const unsigned column = columns_.divider.split(sheet);
+    const unsigned row = rows_.divider.split(sheet);
+    return {sheet, row, column, sheets_(sheet) + row * rows_.stride + column * step};
   }
 
-  __device__ Place next_row(const Place& place) const {
+  __device__ Place next_row(const Place& place, int64_t step) const {
     if (place.row + 1 == rows_.extent) return {place.sheet + 1, 0, 0, sheets_(place.sheet + 1)};
-    return {place.sheet, place.row + 1, 0,
-            place.offset - place.column * columns_.stride + rows_.stride};
+    return {place.sheet, place.row + 1, 0, place.offset - place.column * step + rows_.stride};
   }
 
   __device__ void advance(Place& place) const {
     place.offset += columns_.stride;
-    if (++place.column == columns_.extent) place = next_row(place);
+    if (++place.column == columns_.extent) place = next_row(place, columns_.stride);
   }
 
   /// The loads overlap, since none is converted before all have been issued.
   template <class W, int kCount>
-  [[gnu::noinline]] __device__ Pack<W, kCount> read_at_once(int64_t position, int count) const {
-    Place place = place_of(position);
+  [[gnu::noinline]] __device__ Pack<W, kCount> read_at_once(unsigned position, int count) const {
+    Place place = place_of(position, columns_.stride);
     int64_t offsets[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -154,7 +156,7 @@ class Mapped {
     });
   }
 
-  OffsetMap<uint64_t> sheets_{Strided()};
+  OffsetMap<unsigned> sheets_{Strided()};
   Axis rows_, columns_;
 };
 

@@ -79,6 +79,7 @@ struct NormLine {
     for (int k = 0; k < piece.vectors; ++k) {
       typename F::Values x = summed(piece, k);
       if (sum) store_either<F>(sum, piece.slot(k), x);
+      // These are loaded last, because holding them while the sum is made would spill registers.
       const typename F::Values scale = load_parameter<F>(weight, piece.columns(k), 1);
       const typename F::Values shift = load_parameter<F>(bias, piece.columns(k), 0);
 #pragma unroll

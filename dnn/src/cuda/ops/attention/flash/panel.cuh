@@ -68,10 +68,7 @@ struct alignas(kChunkBytes) Panel {
   /// What the patch lacks becomes 0, and is not read. The copy is left to be committed.
   __device__ void start_copy(const Patch<const T>& from) {
     if (!from.has_chunks(kColumns)) {
-      for_each_unit<1>([&](int row, int column) {
-        rows[row][column] =
-            from.has(row, column) ? from.row(row)[column * from.column_stride] : T{};
-      });
+      copy_elements(from);
     } else if (from.stack.heads > 1) {
       for_each_unit<kChunk>([&](int row, int column) {
         const bool exists = from.has(row, column);
@@ -113,6 +110,25 @@ struct alignas(kChunkBytes) Panel {
     const Turns<kUnit> own;
 #pragma unroll 1
     for (int row = own.row; row < kRows; row += own.kDown) f(row, own.column);
+  }
+
+  /// A thread issues several loads before it stores any, so that it waits for memory once for all.
+  __device__ void copy_elements(const Patch<const T>& from) {
+    const Turns<1> own;
+    // The tall panels are masks. More at once of the others would spill registers.
+    constexpr int kAtOnce = std::min(kRows / Turns<1>::kDown, kRows > kColumns ? 8 : 4);
+    static_assert(kRows % (kAtOnce * Turns<1>::kDown) == 0);
+#pragma unroll 1
+    for (int first = own.row; first < kRows; first += kAtOnce * own.kDown) {
+      T held[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int row = first + i * own.kDown;
+        held[i] = from.has(row, own.column) ? from.row(row)[own.column * from.column_stride] : T{};
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) rows[first + i * own.kDown][own.column] = held[i];
+    }
   }
 
   /// The usual case, in which the rows are evenly spaced, takes few instructions for each chunk.
