@@ -28,7 +28,7 @@ endif()
 tenon_find_sources(specs specs)
 set(of_x86)
 if(TENON_WITH_X86)
-  set(of_x86 x86/onednn_faults_test.cpp x86/winograd_test.cpp)
+  set(of_x86 x86/onednn_faults_test.cpp x86/slices_test.cpp x86/winograd_test.cpp)
 endif()
 tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   checker/broken_kernels_test.cpp
@@ -39,12 +39,14 @@ tenon_unite(sources ${CMAKE_CURRENT_SOURCE_DIR} ${specs} ${of_x86}
   contract/exhaustion_test.cpp
   contract/large_test.cpp
   contract/numerics_test.cpp
+  contract/planning_test.cpp
   contract/scatter_test.cpp
   contract/selection_test.cpp
   core/dtype_test.cpp
   core/fields_test.cpp
   core/fuzz_test.cpp
   core/layout_test.cpp
+  core/mapping_test.cpp
   core/operator_test.cpp
   core/overlap_test.cpp
   cuda/cudnn_faults_test.cpp

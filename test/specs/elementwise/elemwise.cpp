@@ -143,6 +143,10 @@ std::vector<Case<Elemwise>> cases() {
       plain({Mode::mul}, {Shape{700, 3}, {700, 1}}),
       plain({Mode::add}, {Shape{2, 19, 5, 8}, {19, 1, 1}}),
       plain({Mode::add}, {Shape{3, 5, 7, 7}, {5, 1, 1}}),  // Vectors cross from plane to plane.
+      // Rows that are whole vectors, and rows whose last vector goes over some elements again.
+      plain({Mode::mul}, {Shape{2, 70, 64}, {70, 1}}),
+      plain({Mode::clamp, {}, 1}, {Shape{45, 1}, {45, 77}, {}}),
+      plain({Mode::where}, {Shape{45, 1}, {77}, {3, 45, 77}}),
       plain({Mode::sub}, {Shape{3, 1, 1}, {3, 11, 9}}),
       plain({Mode::clamp}, {Shape{2, 1, 3, 1, 2, 1, 3, 1}, {2, 1, 3, 1, 2, 1, 3}, {}}),
       plain({Mode::clamp, -0.5, 2}, {Shape{1031}}, kFloats),

@@ -98,6 +98,10 @@ std::vector<Case<Reduce>> cases() {
       fold({Mode::max, {1}}, {kPastGridLimit, 2}, {DType::u8}),
       fold({Mode::sum, {1}}, {3, 1100, 17}, two),
       fold({Mode::sum, {0, 2, 3}}, {8, 5, 14, 14}, two),
+      // The checker also slices these, which leaves gaps between long rows.
+      fold({Mode::mean, {1}}, {150, 70}, two),
+      fold({Mode::max, {0}}, {150, 70}, two),
+      fold({Mode::sum}, {9, 5, 70}, two),
       fold({Mode::log_sum_exp, {0, 2}}, {40, 3, 130}, {DType::f32}),
       fold({Mode::sum, {0, 2, 4, 6}}, {2, 3, 2, 3, 2, 3, 2, 3}),
       widen({Mode::sum, {0}}, {300, 24}, kHalves, DType::f32),

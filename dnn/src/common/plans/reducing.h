@@ -23,7 +23,8 @@ struct Reducing : Folding {
         dst_dtype(dst.dtype()),
         compute(compute_dtype(dst_dtype == DType::i64 ? dst_dtype : src_dtype)),
         outputs(dst.numel()),
-        is_empty(src.empty()) {}
+        is_empty(src.empty()),
+        is_dense(src.is_dense()) {}
 
   /// What a float sum is divided by.
   double divisor() const {
@@ -34,6 +35,7 @@ struct Reducing : Folding {
   DType src_dtype, dst_dtype, compute;
   int64_t outputs;
   bool is_empty;  ///< Then each output is the fold of nothing.
+  bool is_dense;  ///< Whether src is. Only the x86 engine takes some that are not.
   bool has_addend = false;
 };
 

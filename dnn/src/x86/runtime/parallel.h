@@ -58,7 +58,8 @@ inline int64_t even_chunk(const Device& device, int64_t size, int64_t bytes, int
 }
 
 /// The product of the factors of an estimate of work. It stops growing long before it could
-/// overflow, since a call may be planned whose tensors would fit no memory.
+/// overflow, since a call may be planned whose tensors would fit no memory. An estimate that is
+/// made only while a call runs needs no such care, since no call of that size could finish.
 inline int64_t work_of(std::initializer_list<int64_t> factors) {
   double work = 1;
   for (const int64_t factor : factors) work *= static_cast<double>(factor);

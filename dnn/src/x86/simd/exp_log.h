@@ -60,6 +60,7 @@ template <class W>
 struct ReducedLogarithm {
   using V = Lanes<W>;
   V exponent, f;
+  V lost = V(0);  ///< What rounding took from f.
 
   /// For a positive, finite x.
   HWY_INLINE static ReducedLogarithm of(V x) {
@@ -77,17 +78,11 @@ struct ReducedLogarithm {
   HWY_INLINE static ReducedLogarithm of_one_plus(V x) {
     const V n = std::conditional_t<sizeof(W) == 4, SplitFloat, SplitDouble>(x + 1).exponent;
     const V scale = times_two_to_the(V(1), negate(n));
-    return {n, fma(x, scale, scale - 1)};
+    const V f = fma(x, scale, scale - 1);
+    return {n, f, fma(x, scale, scale - 1 - f)};
   }
 
   HWY_INLINE V natural() const {
-    return fma(exponent, kShortLn2<W>, fma(exponent, kRestOfLn2<W>, excess()) + f);
-  }
-
-  /// For the x that `of_one_plus` was given. It puts back the bit that rounding took from f.
-  HWY_INLINE V natural_of_one_plus(V x) const {
-    const V scale = times_two_to_the(V(1), negate(exponent));
-    const V lost = fma(x, scale, scale - 1 - f);
     return fma(exponent, kShortLn2<W>, fma(exponent, kRestOfLn2<W>, excess() + lost) + f);
   }
 
@@ -137,7 +132,7 @@ HWY_INLINE Lanes<W> log10(Lanes<W> x) {
 
 template <class W>
 HWY_INLINE Lanes<W> log1p(Lanes<W> x) {
-  const Lanes<W> regular = ReducedLogarithm<W>::of_one_plus(x).natural_of_one_plus(x);
+  const Lanes<W> regular = ReducedLogarithm<W>::of_one_plus(x).natural();
   return with_ends_of_log(x + 1, with_sign_of(regular, x));  // That keeps -0.0.
 }
 

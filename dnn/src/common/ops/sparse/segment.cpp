@@ -53,9 +53,10 @@ auto Problem<SegmentReduceBackward>::deduce(const Op& op, const InputsOf<Op>& in
   return {{grad.shape().with(0, op.rows.value_or(hinted[0])), grad.dtype()}};
 }
 
-Problem<SegmentReduceBackward>::Problem(const Op& /*op*/, const InputsOf<Op>& in,
+Problem<SegmentReduceBackward>::Problem(const Op& op, const InputsOf<Op>& in,
                                         const OutputsOf<Op>& out)
-    : Ragged(Op::signature.name, "grad_src", out.grad_src.layout, in.indptr) {}
+    : Ragged(Op::signature.name, "grad_src", out.grad_src.layout, in.indptr),
+      is_mean(op.mode == SegmentReduce::Mode::mean) {}
 
 auto Problem<SegmentSoftmax>::deduce(const Op& /*op*/, const InputsOf<Op>& in,
                                      const HintsOf<Op>& /*hints*/) -> OutputsOf<Op, TensorLayout> {

@@ -34,6 +34,8 @@ struct Problem<SegmentReduceBackward> : Ragged {
   static OutputsOf<Op, TensorLayout> deduce(const Op& op, const InputsOf<Op>& in,
                                             const HintsOf<Op>& hints);
   Problem(const Op& op, const InputsOf<Op>& in, const OutputsOf<Op>& out);
+
+  bool is_mean;
 };
 
 template <>

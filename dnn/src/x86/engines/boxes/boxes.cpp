@@ -82,6 +82,8 @@ Boxes::Boxes(std::span<const TensorLayout* const> layouts)
   } else {
     grow(0, INT64_MAX, transposes() ? most : most / 4);
   }
+  are_matrices_ = rank_ > 1 && !transposes() && !has_steps && !is_by_rows_ &&
+                  box_size_ == shape_[inner] * box_[inner - 1];
 
   if (transposes()) order_.push_back(across_);
   for (int axis = inner; axis >= 0; --axis) {

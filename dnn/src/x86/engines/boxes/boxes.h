@@ -39,6 +39,8 @@ class Boxes {
     void advance();
 
     int64_t size() const { return size_; }
+    /// If the boxes are matrices.
+    int64_t rows() const { return extents_[boxes_.rank_ - 2]; }
     /// Where its first element lies in a tensor.
     int64_t offset(int tensor) const { return offsets_[tensor]; }
 
@@ -65,6 +67,13 @@ class Boxes {
   /// Whether some large tensor has another innermost axis than the first.
   bool transposes() const { return across_ >= 0; }
 
+  /// Whether each box is some whole rows, one below another, along which every tensor is contiguous
+  /// or broadcast. The next three describe those rows.
+  bool are_matrices() const { return are_matrices_; }
+  int64_t row_length() const { return shape_[rank_ - 1]; }
+  int64_t step(int tensor) const { return strides_[tensor][rank_ - 1]; }
+  int64_t pitch(int tensor) const { return strides_[tensor][rank_ - 2]; }
+
   /// Whether a tensor's part of every box is one run, or is a single element that is broadcast.
   bool is_contiguous(int tensor) const;
   bool is_uniform(int tensor) const;
@@ -85,7 +94,7 @@ class Boxes {
   int across_ = -1;
   Dims order_;  // The axes, from the one along which boxes advance first.
   int64_t count_ = 1, box_size_ = 1;
-  bool is_by_rows_ = false;
+  bool is_by_rows_ = false, are_matrices_ = false;
 };
 
 }  // namespace tenon::detail::x86::HWY_NAMESPACE

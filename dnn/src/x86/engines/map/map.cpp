@@ -86,8 +86,55 @@ class Mapper {
     }
   }
 
+  /// Whether the boxes are rows on which the loops can work where they lie, with no staging. A row
+  /// that is not whole steps ends with a step that goes over some elements again, which would be
+  /// wrong in place.
+  bool takes_rows(const Boxes& boxes) const {
+    const int64_t length = boxes.row_length();
+    const TensorND& dst = plan_.mapping.dst;
+    if (!boxes.are_matrices() || length < kMapStep<W> || boxes.step(0) != 1) return false;
+    const bool overlaps = length % kMapStep<W> != 0;
+    if (plan_.streams &&
+        (overlaps || (address_of(dst.data) | boxes.pitch(0) * sizeof(W)) % kLine != 0))
+      return false;
+    for (int i = 0; i < plan_.arity; ++i) {
+      const std::optional<ConstTensorND>& tensor = plan_.mapping.operands[i].tensor;
+      if (!tensor) continue;
+      if (!is_direct(tensor->layout.dtype(), /*is_read=*/true)) return false;
+      if (overlaps && tensor->data == dst.data) return false;
+    }
+    return is_direct(dst.layout.dtype(), /*is_read=*/false);
+  }
+
+  /// Computes boxes begin..end-1, of which `takes_rows` holds.
+  void map_rows(const Boxes& boxes, int64_t begin, int64_t end) {
+    LoopJob<W> job{{}, {}, {}, nullptr, 0, plan_.streams, plan_.is_large};
+    job.dst_pitch = boxes.pitch(0);
+    for (int i = 0; i < plan_.arity; ++i) {
+      job.steps[i] = boxes.step(1 + i);
+      job.pitches[i] = boxes.pitch(1 + i);
+      if (plan_.layouts[1 + i] != nullptr) continue;
+      repeat(i, plan_.run(i, 0, 0));
+      job.operands[i] = buffers_[i].data();
+    }
+    job.low_bits = low_bits_;
+    for (Boxes::Box box(boxes, begin); begin < end;) {
+      for (int64_t row = 0; row < box.rows(); row += kRowsAtOnce) {
+        job.rows = std::min(kRowsAtOnce, box.rows() - row);
+        job.dst = plan_.mapping.dst.as<W>() + box.offset(0) + row * job.dst_pitch;
+        for (int i = 0; i < plan_.arity; ++i) {
+          if (plan_.layouts[1 + i] != nullptr)
+            point_at(job, i, box.offset(1 + i) + row * boxes.pitch(1 + i), boxes.pitch(1 + i));
+        }
+        cover(job, boxes.row_length());
+      }
+      if (++begin < end) box.advance();
+    }
+  }
+
  private:
   static constexpr int64_t kBlock = 2048 / sizeof(W);
+  static constexpr int64_t kRowsAtOnce = kBlock / kPair<W>;
 
   struct Stretch {
     int64_t first, count, share = 0;
@@ -144,6 +191,40 @@ class Mapper {
     }
   }
 
+  /// Points a job at the rows of a tensor. If that has one value for each row, the job gets a pair
+  /// of each in the buffer.
+  void point_at(LoopJob<W>& job, int i, int64_t offset, int64_t pitch) {
+    const W* const first = static_cast<const W*>(plan_.mapping.operands[i].tensor->data) + offset;
+    job.operands[i] = job.steps[i] == 1 ? first : buffers_[i].data();
+    if (job.steps[i] == 1) return;
+    job.pitches[i] = kPair<W>;
+    using Bits = hwy::UnsignedFromSize<sizeof(W)>;
+    for (int64_t row = 0; row < job.rows; ++row) {
+      const Vec<Bits> value = hn::Set(Tag<Bits>(), std::bit_cast<Bits>(first[row * pitch]));
+      for (int64_t j = 0; j < kPair<W>; j += kLanes<Bits>)
+        hn::StoreU(hn::BitCast(Tag<uint8_t>(), value), Tag<uint8_t>(),
+                   reinterpret_cast<uint8_t*>(&buffers_[i][row * kPair<W> + j]));
+    }
+  }
+
+  /// Runs a job on rows of any length from one step on.
+  void cover(LoopJob<W> job, int64_t length) const {
+    job.count = length / kMapStep<W> * kMapStep<W>;
+    loop_(job);
+    if (job.count == length) return;
+    job.count = kMapStep<W>;
+    job.dst += length - job.count;
+    for (int i = 0; i < plan_.arity; ++i) job.operands[i] += job.steps[i] * (length - job.count);
+    loop_(job);
+  }
+
+  static void cut_into_streams(LoopJob<W>& job, int64_t share) {
+    job.rows = job.count / share;
+    job.count = job.dst_pitch = share;
+    for (int i = 0; i < 3; ++i) job.pitches[i] = job.steps[i] * share;
+    job.interleaves = true;
+  }
+
   /// A stretch that is not whole steps must be shorter than a block. It passes through the buffers.
   void compute(const OperandRuns& operands, Stretch stretch, const Run& whole, bool stream) {
     const auto [first, count, share] = stretch;
@@ -160,7 +241,6 @@ class Mapper {
                    low_bits_,
                    writes_directly ? static_cast<W*>(dst.data) : results_.data(),
                    padded,
-                   share > 0 ? share : padded,
                    stream && writes_directly,
                    plan_.is_large};
     for (int i = 0; i < plan_.arity; ++i) {
@@ -178,6 +258,7 @@ class Mapper {
                     cast<W>(1));
       widen_run(run, count, buffers_[i].data());
     }
+    if (share > 0) cut_into_streams(job, share);
     if (writes_directly || !only_casts) loop_(job);
     if (!writes_directly) narrow_run(only_casts ? job.operands[0] : job.dst, count, dst, stream);
   }
@@ -279,20 +360,26 @@ void map(const Device& device, const Mapping& mapping) {
     const auto in_parallel = [&](int64_t count, int64_t chunk, const auto& walk) {
       parallel_for(device, count, chunk, [&](int64_t begin, int64_t end) {
         Mapper<W> mapper(plan);
-        walk(begin, end, [&](auto... arguments) { mapper(arguments...); });
+        walk(begin, end, mapper);
         if (plan.streams) hwy::FlushStream();
       });
     };
+    const auto runs_of = [](Mapper<W>& mapper) {
+      return [&mapper](auto... arguments) { mapper(arguments...); };
+    };
     if (plan.is_flat()) {
-      return in_parallel(
-          size, even_chunk(device, size, plan.cost(sizeof(W)), 4 * kLine),
-          [&](int64_t begin, int64_t end, MapRuns f) { map_flat(plan, begin, end, f); });
+      return in_parallel(size, even_chunk(device, size, plan.cost(sizeof(W)), 4 * kLine),
+                         [&](int64_t begin, int64_t end, Mapper<W>& mapper) {
+                           map_flat(plan, begin, end, runs_of(mapper));
+                         });
     }
     const Boxes boxes({plan.layouts.data(), static_cast<size_t>(1 + plan.arity)});
     const int64_t cost = boxes.box_size() * plan.cost(sizeof(W));
-    in_parallel(
-        boxes.count(), even_chunk(device, boxes.count(), cost),
-        [&](int64_t begin, int64_t end, MapRuns f) { map_boxes(plan, boxes, begin, end, f); });
+    in_parallel(boxes.count(), even_chunk(device, boxes.count(), cost),
+                [&](int64_t begin, int64_t end, Mapper<W>& mapper) {
+                  if (mapper.takes_rows(boxes)) return mapper.map_rows(boxes, begin, end);
+                  map_boxes(plan, boxes, begin, end, runs_of(mapper));
+                });
   });
 }
 

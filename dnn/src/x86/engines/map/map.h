@@ -15,6 +15,10 @@
 // traffic to memory. The cheap modes and the activations also have loops for bf16 as it is. A
 // constant, or any operand with one value for a whole box, is a single vector that the loop reads
 // again and again.
+//
+// The commonest strided calls need neither step. A bias, a scale for each row and a slice of wide
+// rows all make boxes that are plain matrices, and the loops go down the rows of those where they
+// lie.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {

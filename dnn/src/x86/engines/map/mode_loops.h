@@ -27,19 +27,22 @@ inline constexpr int64_t kPair = 2 * kLanes<Wide<T>>;
 template <class T>
 inline constexpr int64_t kMapStep = std::max<int64_t>(kLine / sizeof(T), kPair<T>);
 
-/// Contiguous operands and results. `count` is a multiple of kMapStep.
+/// Rows of contiguous operands and results. Their length, `count`, is a multiple of kMapStep.
 template <class T>
 struct LoopJob {
-  /// An operand's step is 1, or else 0 to use the same pair again and again.
+  /// An operand's step is 1, or else 0 to use the same pair all along a row.
   std::array<const T*, 3> operands;
   std::array<int64_t, 3> steps;
   /// Only for bf16: the low half of each operand's f32 bits. That of a constant need not be 0.
   std::array<uint32_t, 3> low_bits;
   T* dst;
   int64_t count;
-  /// The loop works side by side on stretches of this many elements (see kStreams).
-  int64_t share;
   bool streams, reads_ahead;
+  int64_t rows = 1;
+  std::array<int64_t, 3> pitches{};  ///< From one row of an operand to the next.
+  int64_t dst_pitch = 0;
+  /// Whether the loop works on the rows side by side (see kStreams), or on one after another.
+  bool interleaves = false;
 };
 
 template <class T>
@@ -100,14 +103,16 @@ HWY_FLATTEN void formula_loop(const LoopJob<T>& given) {
   // The compiler copies the loop for each setting of flags that it knows to be fixed. That is worth
   // the code only where the formula is short.
   const LoopJob<T>& flags = traits_of(kMode).is_costly ? given : job;
-  const int64_t piece = job.share < job.count ? 2 * kMapStep<T> : job.count;
-  for (int64_t start = 0; start < job.share; start += piece) {
-    for (int64_t first = start; first < job.count; first += job.share) {
+  const int64_t piece = job.interleaves ? 2 * kMapStep<T> : job.count;
+  for (int64_t start = 0; start < job.count; start += piece) {
+    for (int64_t row = 0; row < job.rows; ++row) {
       std::array<const T*, 3> next{};
-      for (int k = 0; k < kArity; ++k) next[k] = job.operands[k] + first * job.steps[k];
-      T* const end = job.dst + first + std::min(piece, job.share - start);
+      for (int k = 0; k < kArity; ++k)
+        next[k] = job.operands[k] + row * job.pitches[k] + start * job.steps[k];
+      T* const first = job.dst + row * job.dst_pitch + start;
+      T* const end = first + std::min(piece, job.count - start);
 #pragma GCC unroll 1
-      for (T* dst = job.dst + first; dst < end; dst += kPair<T>) {
+      for (T* dst = first; dst < end; dst += kPair<T>) {
         std::array<Pair<T>, 3> x{};
         for (int k = 0; k < kArity; ++k) {
           if (flags.reads_ahead) prefetch_ahead(next[k], kPair<T>);

@@ -42,7 +42,8 @@ struct FoldCut {
       tile = std::min(tile, lanes);
       // Narrow rows lie end to end, so `repeat` of them are folded as one wide row. The copies of
       // each output that this makes are merged at the end.
-      repeat = std::max<int64_t>(std::min(kWidest / 4 / lanes, steps / 4), 1);
+      if (folding.steps.src_stride == lanes)
+        repeat = std::max<int64_t>(std::min(kWidest / 4 / lanes, steps / 4), 1);
       part = kDeepest * repeat;
     }
     tiles = ceil_div(lanes, tile);

@@ -13,17 +13,17 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// The inner loops of one mode of reduction, on elements of the type in which it computes.
 template <class W>
 struct FoldLoops {
-  /// Folds each of `rows` contiguous rows of `count` elements into its entry of `results`, which
-  /// holds an earlier result or `of_nothing`.
-  void (*rows)(const W* src, int64_t rows, int64_t count, W* results);
-  /// The same for each of the `count` columns of a matrix whose rows are `pitch` apart.
+  /// Folds each of `rows` rows of `count` elements, which are `pitch` apart, into its entry of
+  /// `results`. That holds an earlier result or `of_nothing`.
+  void (*rows)(const W* src, int64_t pitch, int64_t rows, int64_t count, W* results);
+  /// The same for each of the `count` columns.
   void (*columns)(const W* src, int64_t pitch, int64_t rows, int64_t count, W* results);
   /// The result for no terms, such as 0 for a sum.
   W of_nothing;
 
   W row(const W* src, int64_t count) const {
     W result = of_nothing;
-    rows(src, 1, count, &result);
+    rows(src, count, 1, count, &result);
     return result;
   }
 
@@ -45,7 +45,8 @@ struct FoldLoops {
   }
 
   template <Reduce::Mode kMode>
-  HWY_FLATTEN static void fold_rows(const W* src, int64_t rows, int64_t count, W* results) {
+  HWY_FLATTEN static void fold_rows(const W* src, int64_t pitch, int64_t rows, int64_t count,
+                                    W* results) {
     using Vector = Fold<kMode, Lanes<W>>;
     // There are kStreams accumulators. In a long row each reads a distant stretch, which helps the
     // prefetcher. Short rows follow one another in memory, and are best read straight through.
@@ -55,16 +56,17 @@ struct FoldLoops {
     const int64_t step = (is_long ? 1 : kStreams) * kLanes<W>;
     // The lanes past the end of a row are filled with a value that does not change the result.
     const Lanes<W> padding = Vector::of_nothing().value;
-    for (int64_t row = 0; row < rows; ++row, src += count) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const W* const terms = src + row * pitch;
       std::array<Vector, kStreams> folds;
       folds.fill(Vector::of_nothing());
       for (Whole at{0}; at.i < rounds * step; at.i += step) {
 #pragma GCC unroll 4
         for (int64_t s = 0; s < kStreams; ++s)
-          folds[s].merge(Vector::of(load(src + s * apart, at)));
+          folds[s].merge(Vector::of(load(terms + s * apart, at)));
       }
-      const W* const rest = src + rounds * kStreams * kLanes<W>;
-      for_lanes<W>(src + count - rest, [&](auto at) {
+      const W* const rest = terms + rounds * kStreams * kLanes<W>;
+      for_lanes<W>(terms + count - rest, [&](auto at) {
         prefetch_ahead(rest + at.i, 1);
         folds[0].merge(Vector::of(within(at, load(rest, at), padding)));
       });

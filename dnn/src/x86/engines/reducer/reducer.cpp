@@ -75,8 +75,14 @@ class Pass {
   void fold_short_rows(const ConstRun& src, int64_t lanes, int64_t steps, W* results) const {
     alignas(kLine) Staged staged;
     alignas(kLine) Staged turned;
+    const int64_t pitch = job_.lanes.src_stride;
+    if (lanes > 1 && pitch != steps) {
+      if (src.as<W>() != nullptr) return loops_.rows(src.as<W>(), pitch, lanes, steps, results);
+      for (int64_t i = 0; i < lanes; ++i) load_run(src.at(i * pitch), steps, &staged[i * steps]);
+      return loops_.rows(staged.data(), steps, lanes, steps, results);
+    }
     const W* const rows = view_run(src, lanes * steps, staged.data());
-    if (steps >= FoldCut::kTinyRow) return loops_.rows(rows, lanes, steps, results);
+    if (steps >= FoldCut::kTinyRow) return loops_.rows(rows, steps, lanes, steps, results);
     const int64_t bytes = lanes * steps * size_of(src.dtype);
     for (int64_t byte = bytes; byte < 2 * bytes; byte += kLine) prefetch(src.data, byte);
     transpose_words(rows, steps, lanes, steps, turned.data(), lanes);
@@ -114,6 +120,11 @@ Reducing next_pass(const Reducing& pass) {
 }
 
 }  // namespace
+
+bool Reducer::takes_gaps_of(const Reducing& reducing) {
+  const Folding::Axis& inner = reducing.along_rows ? reducing.steps : reducing.lanes;
+  return inner.src_stride == 1 && inner.extent >= 2 * FoldCut::kTinyRow;
+}
 
 Reducer::Reducer(const Reducing& reducing, const Device& device, Arena& arena)
     : first_(reducing), device_(device) {

@@ -27,6 +27,9 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// Holds the partial results, and runs the passes. Reducing describes the interface.
 class Reducer {
  public:
+  /// Whether it can also fold this src, though it is not dense, as a slice of wide rows is not.
+  static bool takes_gaps_of(const Reducing& reducing);
+
   Reducer(const Reducing& reducing, const Device& device, Arena& arena);
 
   void run(const void* src, const void* addend, void* dst) const;

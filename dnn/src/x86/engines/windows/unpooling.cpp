@@ -38,7 +38,8 @@ StackUnpooling::StackUnpooling(const PoolingShape& pooling, const Device& device
                          kPixelsInStack / std::max(pooling.src_pixels(), pooling.dst_pixels()), 1,
                          planes_)),
       chunk_(even_chunk(device, ceil_div(planes_, stacked_),
-                        stacked_ * (4 * pooling.src_pixels() + 32 * pooling.dst_pixels()))),
+                        work_of({stacked_, pooling.src_pixels(), 4}) +
+                            work_of({stacked_, pooling.dst_pixels(), 32}))),
       run_(stacked_ * (pooling.channels_last ? pooling.axes[2].count : pooling.dst_pixels())),
       room_(is_half(pooling.dtype) ? room_for(stacked_ * pooling.src_pixels()) : 0),
       top_(arena.take<float>(run_)),

@@ -1,13 +1,8 @@
 #include "common/ops/movement/repeat_interleave.h"
+#include "x86/engines/repeats/repeats.h"
 #include "x86/simd/index_range.h"
-#include "x86/simd/writer.h"
 
-// A task writes one stretch of dst, so the work is even however unequal the repeats are. It finds
-// its first slice by bisecting the running sums of the repeats, and then walks on from there.
-//
-// A slice of up to 8 bytes is broadcast to a vector, which is stored whole into the buffer of a
-// Writer, even if that is too many. The next slice overwrites the excess. So the usual small counts
-// cost one store each, and no branch that depends on them.
+// It takes the running sums of the repeats, from which engines/repeats/repeats.h writes dst.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -29,45 +24,12 @@ class RepeatEnds {
     });
   }
 
-  int64_t operator[](int64_t slice) const { return each_ > 0 ? (slice + 1) * each_ : ends_[slice]; }
+  int64_t operator()(int64_t slice) const { return each_ > 0 ? (slice + 1) * each_ : ends_[slice]; }
 
  private:
   int64_t* ends_;
   int64_t each_ = 0;
 };
-
-/// These write positions `at` up to `end` of one line of dst. `slice` is the one that the first
-/// holds.
-template <class U>
-HWY_FLATTEN void repeat_words(const U* src, const RepeatEnds ends, int64_t slice, int64_t at,
-                              int64_t end, Writer& writer) {
-  constexpr int64_t kBatch = Writer::kCapacity / sizeof(U);
-  while (at < end) {
-    const int64_t first = at;
-    const int64_t last = std::min(end, first + kBatch);
-    U* const buffer = writer.next<U>();
-    for (;; ++slice) {
-      const int64_t stop = std::min(ends[slice], last);
-      const Vec<U> copies = hn::Set(Tag<U>(), src[slice]);
-      do {
-        // A whole line at a time makes it rare that this repeats.
-        for (int64_t i = 0; i < kLine / int64_t{sizeof(U)}; i += kLanes<U>)
-          hn::StoreU(copies, Tag<U>(), buffer + at - first + i);
-        at += kLine / sizeof(U);
-      } while (at < stop);
-      if ((at = stop) == last) break;
-    }
-    writer.commit((last - first) * sizeof(U));
-  }
-}
-
-void repeat_rows(const uint8_t* src, int64_t bytes, const RepeatEnds& ends, int64_t slice,
-                 int64_t at, int64_t end, Writer& writer) {
-  for (; at < end; ++slice) {
-    for (const int64_t stop = std::min(ends[slice], end); at < stop; ++at)
-      writer.append(src + slice * bytes, bytes);
-  }
-}
 
 void repeat_interleave(const Call<RepeatInterleave>& call) {
   const Problem<RepeatInterleave>& problem = call.problem;
@@ -85,8 +47,6 @@ void repeat_interleave(const Call<RepeatInterleave>& call) {
   const int64_t bytes = problem.bytes;
   const int64_t capacity = dst.layout.shape()[problem.axis];
   const int64_t slices = dst.layout.empty() ? 0 : problem.outer * capacity;
-  const bool is_word = bytes <= 8 && std::has_single_bit(static_cast<uint64_t>(bytes)) &&
-                       (address_of(call.in.src.data) | address_of(dst.data)) % bytes == 0;
   parallel_for(
       call.device, slices, even_chunk(call.device, slices, bytes + 4),
       [&](int64_t begin, int64_t end) {
@@ -95,19 +55,8 @@ void repeat_interleave(const Call<RepeatInterleave>& call) {
           const int64_t first = std::max<int64_t>(begin - line * capacity, 0);
           const int64_t last = std::min(end - line * capacity, capacity);
           const int64_t padding = std::clamp(count, first, last);
-          if (first < padding) {
-            const uint8_t* const src = call.in.src.as<uint8_t>() + line * problem.length * bytes;
-            const int64_t slice = first == 0 ? 0 : count_while(problem.length, [&](int64_t i) {
-              return ends[i] <= first;
-            });
-            if (is_word) {
-              visit_size(bytes, [&]<class U>(U) {
-                repeat_words(reinterpret_cast<const U*>(src), ends, slice, first, padding, writer);
-              });
-            } else {
-              repeat_rows(src, bytes, ends, slice, first, padding, writer);
-            }
-          }
+          const uint8_t* const src = call.in.src.as<uint8_t>() + line * problem.length * bytes;
+          Repeater(src, problem.length, bytes, ends).write({first, padding}, writer);
           if (padding < last) writer.fill<uint8_t>(0, (last - padding) * bytes);
         }
       });

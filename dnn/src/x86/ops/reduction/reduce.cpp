@@ -9,14 +9,16 @@ namespace tenon::detail {
 template <>
 KernelTable<Reduce> kernel_table<Reduce, Backend::x86, x86::simd::kIsa>() {
   using x86::simd::Reducer;
+  constexpr auto kRun = [](const Call<Reduce>& call) {
+    call.scratch<Reducer>().run(call.in.src.data, data_of<void>(call.in.addend), call.out.dst.data);
+  };
+  constexpr auto kUnsliced = [](const Problem<Reduce>& problem, const Device& /*device*/) {
+    const bool is_slice = !problem.is_dense && Reducer::takes_gaps_of(problem);
+    return is_slice ? nullptr : "it is for long contiguous rows with gaps between them";
+  };
   static constexpr Kernel<Reduce> kTable[] = {
-      {.name = "x86.fold",
-       .packing = kReducePacking,
-       .workspace = reserve<Reducer>,
-       .run = [](const Call<Reduce>& call) {
-         call.scratch<Reducer>().run(call.in.src.data, data_of<void>(call.in.addend),
-                                     call.out.dst.data);
-       }}};
+      {"x86.fold_slice", {.alike = {"dst", "addend"}}, kUnsliced, reserve<Reducer>, kRun},
+      {"x86.fold", kReducePacking, nullptr, reserve<Reducer>, kRun}};
   return kTable;
 }
 

@@ -1,11 +1,26 @@
 #include "common/ops/sparse/segment.h"
+#include "x86/engines/repeats/repeats.h"
 #include "x86/engines/strips/strip.h"
 
-// The operators on segments, each as a few passes over a strip: see engines/strips/strip.h.
+// The operators on segments, each as a few passes over a strip: see engines/strips/strip.h. The
+// gradient of a sum or a mean only copies rows, which engines/repeats/repeats.h does.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
 namespace {
+
+struct RaggedScratch : SegmentStrips {
+  RaggedScratch(const Ragged& problem, const Device& device, Arena& arena)
+      : SegmentStrips(problem.segments.rows, problem.width, device, arena) {}
+
+  RaggedScratch(const Problem<SegmentReduceBackward>& problem, const Device& device, Arena& arena)
+      : RaggedScratch(static_cast<const Ragged&>(problem), device, arena) {
+    if (problem.is_mean)
+      shares = arena.take({{problem.segments.count, problem.width}, problem.dtype}).data;
+  }
+
+  void* shares = nullptr;  ///< For the gradient of a mean: what each row of a segment gets.
+};
 
 template <class T, class W = Wide<T>>
 void run_on(const Call<SegmentReduce>& call, const Segments& segments,
@@ -59,27 +74,59 @@ void clear_margins(const Device& device, const Segments& segments, int64_t width
                            0);
 }
 
+/// Gives each row of a segment that segment's row of `src`. A row has `bytes`.
+void spread(const Device& device, const Segments& segments, const void* src, int64_t bytes,
+            const TensorND& dst) {
+  const RowRange rows{segments.start(0), segments.start(segments.count)};
+  if (rows.empty() || bytes == 0) return;
+  segments.offsets.visit([&](const auto* offsets) {
+    const auto ends = [offsets, stride = segments.stride](int64_t segment) -> int64_t {
+      return offsets[(segment + 1) * stride];
+    };
+    const Repeater repeater(src, segments.count, bytes, ends);
+    parallel_for(device, rows.size(), even_chunk(device, rows.size(), bytes + 4),
+                 [&](int64_t begin, int64_t end) {
+                   Writer writer(dst.as<uint8_t>() + (rows.begin + begin) * bytes,
+                                 should_stream(dst.layout.span_bytes()));
+                   repeater.write({rows.begin + begin, rows.begin + end}, writer);
+                 });
+  });
+}
+
+/// Fills `shares` with each row of grad_dst over the length of its segment, and returns it.
+template <class T, class W = Wide<T>>
+const T* divided(const Call<SegmentReduceBackward>& call, const Segments& segments, T* shares) {
+  const T* const grad_dst = call.in.grad_dst.as<T>();
+  const int64_t width = call.problem.width;
+  const int64_t chunk = even_chunk(call.device, segments.count, 2 * width * sizeof(T) + 32);
+  parallel_for(call.device, segments.count, chunk, [=](int64_t begin, int64_t end) {
+    for (int64_t segment = begin; segment < end; ++segment) {
+      const auto length = static_cast<W>(segments[segment].size());
+      if (width == 1) {
+        shares[segment] = cast<T>(widen(grad_dst[segment]) / length);
+        continue;
+      }
+      for_lanes<W>(width, [&](auto at) {
+        store(shares + segment * width, at, load(grad_dst + segment * width, at) / length);
+      });
+    }
+  });
+  return shares;
+}
+
 template <class T, class W = Wide<T>>
 void run_on(const Call<SegmentReduceBackward>& call, const Segments& segments,
-            const SegmentStrips& strips) {
+            const RaggedScratch& strips) {
   using Int = hwy::MakeSigned<W>;
   const T* const grad_dst = call.in.grad_dst.as<T>();
   const int64_t* const index = data_of<int64_t>(call.in.index);
   T* const grad_src = call.out.grad_src.as<T>();
   const int64_t width = call.problem.width;
-  const bool is_mean = call.param.mode == SegmentReduce::Mode::mean;
   clear_margins(call.device, segments, width, call.out.grad_src);
   if (index == nullptr) {
-    return strips.for_each<W>(
-        segments, [=](int64_t segment, RowRange rows, int64_t column, const Strip<W>& strip) {
-          const T* const from = grad_dst + segment * width + column;
-          Lanes<W> grad = width == 1 ? Lanes<W>(static_cast<W>(*from)) : strip.load_columns(from);
-          if (is_mean) grad = grad / static_cast<W>(rows.size());
-          strip.for_each([=](auto at, int64_t step) {
-            strip.fetch_ahead(grad_src, step);
-            store(grad_src, at, grad);
-          });
-        });
+    const T* const shares =
+        call.problem.is_mean ? divided(call, segments, static_cast<T*>(strips.shares)) : grad_dst;
+    return spread(call.device, segments, shares, width * sizeof(T), call.out.grad_src);
   }
   strips.for_each<W>(segments, [=](int64_t segment, RowRange rows, int64_t column,
                                    const Strip<W>& strip) {
@@ -136,11 +183,6 @@ void run_on(const Call<SegmentSoftmaxBackward>& call, const Segments& segments,
     });
   });
 }
-
-struct RaggedScratch : SegmentStrips {
-  RaggedScratch(const Ragged& problem, const Device& device, Arena& arena)
-      : SegmentStrips(problem.segments.rows, problem.width, device, arena) {}
-};
 
 template <class Op>
 void run_ragged(const Call<Op>& call) {
