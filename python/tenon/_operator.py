@@ -5,6 +5,7 @@ from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 from operator import index
 from typing import Any, Literal
 
@@ -66,6 +67,14 @@ class Layout:
     dtype: DType = "float32"
     strides: tuple[int, ...] | None = None
 
+    def __post_init__(self) -> None:
+        """Spells out the strides, so that a layout equals the one that is deduced for it."""
+        shape = tuple(self.shape)
+        row_major = (prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
+        strides = row_major if self.strides is None else self.strides
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "strides", tuple(strides))
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -114,34 +123,61 @@ def _schema_of(name: str) -> Schema:
 
 
 @cache
-def _result_type(name: str) -> Any:
-    outputs = [tensor.name for tensor in _schema_of(name).outputs]
-    return namedtuple(f"{name}Outputs", outputs, module="tenon") if len(outputs) > 1 else None
+def _result_type(operator: str, fields: tuple[str, ...]) -> Any:
+    """A named tuple that can be pickled, though no module has it under its name."""
+    made: Any = namedtuple(f"{operator}Outputs", fields, module="tenon")
+    made.__reduce__ = lambda self: (_result_of, (operator, self._asdict()))
+    return made
+
+
+def _result_of(operator: str, outputs: dict[str, Any]) -> Any:
+    return _result_type(operator, tuple(outputs))(**outputs)
+
+
+def _core_hint(hint: Any) -> Any:
+    """To the extension, None only asks for an output, and False does not ask."""
+    return None if hint is True else False if hint is None else hint
 
 
 class Operator:
     """An operator with its parameters, from `create_operator`. It does not change.
 
     Its methods take the inputs by position or by name, as arrays; the queries also take a Layout.
-    They return one output as it is, and several as a named tuple with None for any that is absent.
-    `hints` maps the name of an output to its Layout, to a dtype, or to None, which only asks for an
-    optional one.
+    They return the outputs that the call has, which leaves out the optional ones that nobody asked
+    for. One comes as it is, and several as a named tuple. `hints` maps the name of an output to its
+    Layout, to a dtype, or to True, which only asks for an optional one.
     """
 
     def __init__(self, name: str, parameters: Mapping[str, Any], handle: Handle | None) -> None:
-        self.schema = _schema_of(name)
-        self.handle = handle
-        self.pinned_kernel: str | None = None
-        self.workspace_limit: int | None = None
+        self._schema = _schema_of(name)
+        self._handle = handle
+        self._pinned_kernel: str | None = None
+        self._workspace_limit: int | None = None
         defaults = {each.name: each.default for each in self.schema.parameters}
-        self._values = tuple(self._merged("parameter", defaults, parameters).values())
+        values = self._merged("parameter", defaults, parameters).values()
+        self._values = tuple(map(copy.copy, values))
         self.kernels()  # It refuses a value that its parameter cannot hold.
 
     @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    @property
+    def handle(self) -> Handle | None:
+        return self._handle
+
+    @property
+    def pinned_kernel(self) -> str | None:
+        return self._pinned_kernel
+
+    @property
+    def workspace_limit(self) -> int | None:
+        return self._workspace_limit
+
+    @property
     def parameters(self) -> dict[str, Any]:
-        return {
-            x.name: value for x, value in zip(self.schema.parameters, self._values, strict=True)
-        }
+        names = (each.name for each in self.schema.parameters)
+        return dict(zip(names, map(copy.copy, self._values), strict=True))
 
     def __repr__(self) -> str:
         parameters = "".join(f", {name}={value!r}" for name, value in self.parameters.items())
@@ -158,14 +194,15 @@ class Operator:
         like: Array | None = None,
         **named: ArrayLike,
     ) -> Any:
-        """Runs it. `out` and `like` are as for the functions."""
-        return self._invoke(inputs, named, hints, out, like=like)
+        """Runs it. `out` is the first output, a tuple of the first few, or an earlier result.
+        `like` is as for the functions."""
+        return self._present(self._invoke(inputs, named, hints, out, like=like))
 
     def deduce_layout(
         self, *inputs: ArrayLike, hints: Mapping[str, Any] | None = None, **named: ArrayLike
     ) -> Any:
         """The Layout of each output. One whose size depends on the data is at its `capacity`."""
-        return self._invoke(inputs, named, hints, None, query="deduce_layout")
+        return self._present(self._invoke(inputs, named, hints, None, query="deduce_layout"))
 
     def explain(
         self,
@@ -188,7 +225,7 @@ class Operator:
         if self.handle is not None:
             _core.kernels(self.schema.name, self._values, self.handle, kernel)
         result = copy.copy(self)
-        result.pinned_kernel = kernel
+        result._pinned_kernel = kernel
         return result
 
     def with_workspace_limit(self, size: int) -> "Operator":
@@ -196,7 +233,7 @@ class Operator:
         if not 0 <= index(size) < 2**64:
             raise LayoutError(f"{self.schema.name}: {size} is not a number of bytes")
         result = copy.copy(self)
-        result.workspace_limit = index(size)
+        result._workspace_limit = index(size)
         return result
 
     def _merged(self, role: str, known: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -206,6 +243,22 @@ class Operator:
                 f"{self.schema.name}: it has no {role} {unknown[0]!r}; it has {names}"
             )
         return {**known, **given}
+
+    def _present(self, result: Any) -> Any:
+        """Leaves out the absent outputs, so that one added in a later release changes no result."""
+        if len(self.schema.outputs) == 1:
+            return result
+        outputs = {name: value for name, value in result._asdict().items() if value is not None}
+        return _result_of(self.schema.name, outputs) if len(outputs) != 1 else outputs.popitem()[1]
+
+    def _in_full(self, out: Any, outputs: tuple[str, ...]) -> Any:
+        """`out` with an entry for each output."""
+        if out is None or len(outputs) == 1:
+            return out
+        if hasattr(out, "_asdict"):
+            return tuple(self._merged("output", dict.fromkeys(outputs), out._asdict()).values())
+        first = out if isinstance(out, tuple) else (out,)
+        return first + (None,) * (len(outputs) - len(first))
 
     def _invoke(
         self,
@@ -222,14 +275,15 @@ class Operator:
         if twice := by_position.keys() & named.keys():
             raise LayoutError(f"{name}: {min(twice)} is given twice")
         given = self._merged("input", dict.fromkeys(names), by_position | named)
-        unasked = {tensor.name: False for tensor in self.schema.outputs}
+        outputs = tuple(tensor.name for tensor in self.schema.outputs)
+        hints = self._merged("output", dict.fromkeys(outputs), hints or {})
         return getattr(_core, name)(
             tuple(given.values()),
             self._values,
             self.handle,
-            out,
-            _result_type(name),
-            hints=self._merged("output", unasked, hints or {}),
+            self._in_full(out, outputs),
+            _result_type(name, outputs) if len(outputs) > 1 else None,
+            hints={output: _core_hint(hint) for output, hint in hints.items()},
             kernel=self.pinned_kernel,
             workspace_limit=self.workspace_limit,
             **how,

@@ -1,5 +1,6 @@
 """Operators as values: schemas, creation by name, queries and pins."""
 
+import pickle
 import subprocess
 import sys
 
@@ -32,22 +33,40 @@ def test_every_operator_can_be_made_again_from_its_text(schema):
 
 def test_a_call_takes_inputs_by_position_or_name_and_hints():
     norm = tenon.create_operator("LayerNorm", eps=0)
-    result = norm(X, residual=X, hints={"sum": None})
+    result = norm(X, residual=X, hints={"sum": True})
     assert result._fields == ("dst", "mean", "rstd", "sum")
     assert np.array_equal(result.dst, tenon.layer_norm(X, residual=X, eps=0).dst)
     assert np.array_equal(result.sum, 2 * X)
-    assert norm(X).sum is None
+    assert norm(X)._fields == norm(X, hints={"sum": None})._fields == ("dst", "mean", "rstd")
+    assert pickle.loads(pickle.dumps(result)).sum.tolist() == result.sum.tolist()
     filled = tenon.create_operator("Fill", value=2)(hints={"dst": Layout((2,), "int8")})
     assert (filled.dtype, filled.tolist()) == (np.int8, [2, 2])
     assert tenon.create_operator("NonZero")(X[1]).index.tolist() == [[1, 2]]
     assert tenon.create_operator("Concat")([X, X]).shape == (4, 3)
 
 
+def test_out_may_be_the_first_outputs_or_an_earlier_result():
+    norm = tenon.create_operator("LayerNorm")
+    first = norm(X)
+    assert norm(X, out=first).rstd is first.rstd
+    assert norm(X, out=first.dst).dst is first.dst
+    assert norm(X, out=first[:2]).mean is first.mean
+
+
+def test_an_operator_does_not_change():
+    axes = [0]
+    total = tenon.create_operator("Reduce", axes=axes)
+    axes[0] = total.parameters["axes"][0] = 1
+    assert total(X).shape == (3,)
+    with pytest.raises(AttributeError):
+        total.pinned_kernel = "naive"
+
+
 def test_deduction_needs_no_memory():
     huge = Layout((1 << 20, 64, 512, 512), "bf16", (64 << 18, 1, 64 << 9, 64))
     pooled = tenon.create_operator("Pooling", window=2).deduce_layout(huge)
-    assert pooled.dst == Layout((1 << 20, 64, 256, 256), "bfloat16", (64 << 16, 1, 64 << 8, 64))
-    assert pooled.index is None
+    assert pooled == Layout((1 << 20, 64, 256, 256), "bfloat16", (64 << 16, 1, 64 << 8, 64))
+    assert tenon.create_operator("Softmax").deduce_layout(X) == Layout((2, 3), str(X.dtype))
     step = tenon.create_operator("Sgd").deduce_layout([X, Layout((7,))], [X, Layout((7,))], [], 0.1)
     assert [x.shape for x in step.new_weights] == [(2, 3), (7,)]
 

@@ -89,7 +89,11 @@ TEST_F(CApi, DeducesListsAndHintedOutputs) {
 
 TEST_F(CApi, AllocatesTheExactForm) {
   std::deque<std::vector<char>> blocks;
-  const auto allocate = [](void* context, const char* /*name*/, size_t bytes) -> void* {
+  const auto allocate = [](void* context, const char* /*name*/, const tenon_tensor* layout,
+                           size_t bytes) -> void* {
+    size_t described = 0;
+    EXPECT_EQ(tenon_tensor_bytes(layout, &described), TENON_OK);
+    EXPECT_EQ(described, bytes);
     return static_cast<std::deque<std::vector<char>>*>(context)->emplace_back(bytes).data();
   };
   tenon_tensor count{};
@@ -105,7 +109,9 @@ TEST_F(CApi, AllocatesTheExactForm) {
       std::vector(static_cast<int64_t*>(dst.data), static_cast<int64_t*>(dst.data) + dst.shape[1]),
       testing::ElementsAre(0, 2, 3));
 
-  const auto fail = [](void*, const char*, size_t) -> void* { return nullptr; };
+  const auto fail = [](void*, const char*, const tenon_tensor* /*layout*/, size_t) -> void* {
+    return nullptr;
+  };
   EXPECT_THAT(
       tenon_exec_allocating(op, &in, 1, nullptr, 0, fail, nullptr, outputs.data(), 2, nullptr, 0),
       FailsWith(TENON_OUT_OF_MEMORY, "24 bytes are needed for index"));

@@ -182,7 +182,7 @@ TEST_F(OwnCudaKernels, GetTheStreamAndRepackedTensors) {
   const auto run = [&](const KernelCall<Relayout>& call) {
     ++calls;
     EXPECT_TRUE(call.in.src.layout.is_contiguous());
-    Handle::cuda({.stream = call.handle().stream})
+    Handle::cuda({.stream = call.handle_info().stream})
         .create_operator<Relayout>()
         .pinned("cuda.copy")
         .exec(call.in, call.out);

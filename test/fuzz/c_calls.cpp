@@ -79,7 +79,8 @@ class CCall {
                                                           hints_.data(), hints_.size(), &bytes)))
       return false;
     void* const workspace = allocate(bytes);
-    const auto allocator = [](void* call, const char* /*name*/, size_t size) -> void* {
+    const auto allocator = [](void* call, const char* /*name*/, const tenon_tensor* /*layout*/,
+                              size_t size) -> void* {
       return static_cast<CCall*>(call)->allocate(size);
     };
     return succeeds(tenon_exec_allocating(op, inputs_.data(), inputs_.size(), hints_.data(),

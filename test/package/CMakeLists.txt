@@ -22,6 +22,7 @@ endfunction()
 add_program(api api.cpp Tenon::tenon)
 target_compile_definitions(api PRIVATE HAS_CUDA=$<BOOL:${Tenon_WITH_CUDA}>)
 add_program(surface ../api/surface.cpp Tenon::checker)
+add_program(surface_0_2 ../api/surface_0_2.cpp Tenon::tenon)
 add_program(allocations allocations.cpp Tenon::tenon)
 
 # add_mistake(NAME DEFINITION MESSAGE): with that macro, mistakes.cpp must fail with that message.

@@ -75,7 +75,7 @@ class TensorArguments {
   requires std::convertible_to<Element, T> || std::same_as<Element, std::optional<T>> ||
       std::convertible_to<const Element&, std::span<const T>>
       TensorArguments(const Range& range) {
-    if constexpr (std::same_as<T, ConstTensorND> && std::same_as<Element, TensorND>) {
+    if constexpr (std::same_as<T, ConstTensorND> && std::derived_from<Element, TensorND>) {
       converted_.assign(range.begin(), range.end());
       for (const T& tensor : converted_) add({&tensor, 1});
     } else {

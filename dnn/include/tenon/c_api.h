@@ -272,7 +272,9 @@ TENON_C_API tenon_status tenon_exec(const tenon_operator* op, const tenon_argume
                                     size_t output_count, void* workspace, size_t workspace_size);
 
 /// Returns memory of this size for the output of this name, or null if there is none to be had.
-typedef void* (*tenon_allocator)(void* context, const char* name, size_t bytes);
+/// `layout` is that of the output, with no `data`, and lasts until this returns.
+typedef void* (*tenon_allocator)(void* context, const char* name, const tenon_tensor* layout,
+                                 size_t bytes);
 
 /// The workspace for `tenon_exec_allocating` with the same hints.
 TENON_C_API tenon_status tenon_get_allocating_workspace_in_bytes(const tenon_operator* op,

@@ -21,8 +21,8 @@ class UsersKernel;
 /// What every kernel is given, whatever its operator.
 class TENON_API KernelContext {
  public:
-  /// The handle's options. A CUDA kernel finds its GPU current, and enqueues on `handle().stream`.
-  const HandleInfo& handle() const;
+  /// The handle's options. A CUDA kernel finds its GPU current, and enqueues on their `stream`.
+  const HandleInfo& handle_info() const;
   /// The bytes that the kernel asked for, aligned to 256.
   Workspace workspace() const { return workspace_; }
 
@@ -72,11 +72,13 @@ struct OwnKernel {
 
 /// An operator of your own is a struct like those in tenon/ops, with two static functions more:
 ///
-///   /// Checks the parameters and the inputs' layouts, throwing LayoutError, and gives dense
-///   outputs. static Outputs<TensorLayout> deduce(const Op&, const Inputs<ConstTensorND>&,
+///   static Outputs<TensorLayout> deduce(const Op&, const Inputs<ConstTensorND>&,
 ///                                       const Outputs<LayoutHint>&);
-///   /// The plain kernel that all others are checked against. Its tensors are row-major.
 ///   static void reference(const KernelCall<Op>&);
+///
+/// `deduce` checks the parameters and the inputs' layouts, throwing LayoutError, and gives dense
+/// outputs. `reference` is the plain kernel that all others are checked against, and its tensors
+/// are row-major.
 template <class Op>
 concept OwnOperator = (requires { &Op::deduce; }) || (requires { &Op::reference; });
 
@@ -127,6 +129,7 @@ struct Defined<Op> {
 // Each of these holds for the whole process, and any thread may call it at any time.
 
 /// Lets `create_operator` find an operator of your own by its name, and lists it in `operators()`.
+/// A name with a dot, such as "acme.Cosine", will never be that of one of Tenon's own.
 /// Doing so again changes nothing. A name that another operator has is a LayoutError.
 template <OwnOperator Op>
 void register_operator() {

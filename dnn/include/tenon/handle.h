@@ -130,6 +130,8 @@ class TENON_API Handle {
   friend class detail::Pipeline;
 
   explicit Handle(std::shared_ptr<const detail::Device> device);
+  /// It only borrows the device, and has no hooks, not even that of TENON_VERBOSE.
+  explicit Handle(const detail::Device& device) : device_(std::shared_ptr<void>(), &device) {}
 
   std::shared_ptr<const detail::Device> device_;
   std::shared_ptr<const std::vector<CallHook>> hooks_;  // Null if there are none.

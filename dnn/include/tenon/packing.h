@@ -29,12 +29,12 @@ class TensorNames : public Names {
 /// Several operators can share one Packing. Each then ignores the names that it lacks.
 template <class... Ops>
 struct Packing {
-  using List = TensorNames<Ops...>;
-
-  List contiguous{};  ///< Row-major.
-  List dense{};       ///< Row-major under any order of the axes.
-  List alike{};       ///< Dense, in the order of the first, which has their shape: item by item.
-  List images{};      ///< All row-major or all channels-last, as the first that is only one is.
+  TensorNames<Ops...> contiguous{};  ///< Row-major.
+  TensorNames<Ops...> dense{};       ///< Row-major under any order of the axes.
+  /// Dense, in the order of the first, which has their shape: item by item.
+  TensorNames<Ops...> alike{};
+  /// All row-major or all channels-last, as the first that is only one of the two is.
+  TensorNames<Ops...> images{};
 
   template <class Op>
   requires(sizeof...(Ops) > 1 && (... || std::is_same_v<Op, Ops>)) constexpr operator Packing<Op>()

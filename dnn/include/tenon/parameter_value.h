@@ -56,6 +56,7 @@ class ParameterValue {
   const T* get_if() const {
     return std::get_if<T>(&variant_);
   }
+  /// A later release may add alternatives, so give a visitor a generic case.
   const Variant& variant() const { return variant_; }
 
   friend bool operator==(const ParameterValue& a, const ParameterValue& b) {

@@ -48,8 +48,8 @@ struct TensorSchema {
   std::optional<size_t> in_place{};
 };
 
-/// An operator's interface. A schema and its strings last until the process ends, and the names of
-/// the operator, its parameters and its tensors are followed by a null character.
+/// An operator's interface. Its strings last until the process ends, and the names of the operator,
+/// its parameters and its tensors are followed by a null character.
 struct Schema {
   std::string_view name;
   std::string_view family;
@@ -63,11 +63,11 @@ struct Schema {
   std::vector<std::string_view> backward{};
 };
 
-/// Every operator that `create_operator` finds by name, in the order of their names: Tenon's own,
-/// and those that were passed to `register_operator`.
+/// A copy of the schema of every operator that `create_operator` finds, in the order of their
+/// names: Tenon's own, and those that were passed to `register_operator`.
 TENON_API std::vector<Schema> operators();
 
-/// The schema of one of those, or null.
+/// The schema of one of those, which lasts until the process ends, or null.
 TENON_API const Schema* find_operator(std::string_view name);
 
 }  // namespace tenon

@@ -65,9 +65,7 @@ class TENON_API Pipeline {
 
   static const Device& device_of(const Handle& handle) { return *handle.device_; }
   /// A handle that only borrows the device, for a kernel that calls other operators.
-  static Handle handle_of(const Device& device) {
-    return Handle(std::shared_ptr<const Device>(std::shared_ptr<void>(), &device));
-  }
+  static Handle handle_of(const Device& device) { return Handle(device); }
 
  private:
   friend class Dispatcher;

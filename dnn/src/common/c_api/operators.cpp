@@ -198,7 +198,9 @@ tenon_status tenon_exec_allocating(const tenon_operator* op, const tenon_argumen
     const auto request = [&](std::string_view name, const tenon::TensorLayout& layout) {
       const auto bytes = static_cast<size_t>(layout.span_bytes());
       const std::string output(name);
-      void* const memory = allocate(context, output.c_str(), bytes);
+      tenon_tensor described{};
+      store_layout(layout, described);
+      void* const memory = allocate(context, output.c_str(), &described, bytes);
       if (memory == nullptr && bytes > 0) throw tenon::detail::OutOfMemory(output.c_str(), bytes);
       return memory;
     };

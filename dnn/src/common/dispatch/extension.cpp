@@ -7,7 +7,7 @@
 
 namespace tenon {
 
-const HandleInfo& KernelContext::handle() const { return device_.info; }
+const HandleInfo& KernelContext::handle_info() const { return device_.info; }
 
 void KernelContext::parallel_for(int64_t size, int64_t chunk,
                                  const std::function<void(int64_t, int64_t)>& body) const {
