@@ -39,6 +39,8 @@ def resize(d: Draw) -> Case:
     else:
         options["align_corners"] = d.chance(0.3)
     dtype = d.float_dtype()
+    if "antialias" in options:  # PyTorch has it for no 16-bit float on a CPU.
+        dtype = torch.promote_types(dtype, torch.float32)
     if d.is_backward:
         options["shape"] = src
         peer = partial(interpolate_backward, **options)
