@@ -24,6 +24,7 @@ const HostTensor kRepeats = i64({3}, {2, 0, 1});
 const bool kRegistered = register_spec<RepeatInterleave>({
     .cases = {repeat({}, {0, 3}, 2), repeat({}, {3, 0}, 2), repeat({0, 5}, {0}, 2, true),
               repeat({}, {9}, 200), repeat({1}, {3, 7, 2}, 5), repeat({}, {9, 48}, 3, true),
+              repeat({}, {700, 4}, 12), repeat({}, {700, 5}, 12),  // Slices within a cache line.
               repeat({}, {30001}, 4, false, {DType::u8, DType::i64}),
               repeat({-1, 9000}, {5, 3000}, 4, false, {DType::f32})},
     .generate = generate,

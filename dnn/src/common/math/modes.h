@@ -23,9 +23,10 @@ enum class ModeKind : uint8_t {
   gradient,
 };
 
+/// Each field is a byte, so that it is built in a register. A call asks for it a dozen times.
 struct ModeTraits {
   ModeKind kind{};
-  int arity = 0;
+  uint8_t arity = 0;
   /// Whether its arithmetic takes longer than moving its operands through the cache does.
   bool is_costly = false;
   /// Whether its last operand may be left out, and is then 1.

@@ -8,9 +8,8 @@
 // however unequal the counts are. The task finds its first slice by bisection, and then walks on.
 //
 // A slice that fits a cache line is stored a whole line at a time into the buffer of a Writer, even
-// if that is too much. The next store overwrites the excess. A slice of up to 8 bytes is first
-// broadcast over the line, so the usual small counts cost one store each, and no branch that
-// depends on them.
+// if that is too much. The next store overwrites the excess. A slice whose size divides a line is
+// repeated over a whole line or two, so the usual small counts cost no branch that depends on them.
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::x86::HWY_NAMESPACE {
@@ -30,6 +29,8 @@ class Repeater {
       return ends_(i) <= positions.begin;
     });
     if (bytes_ > kLine) return write_long(slice, positions, writer);
+    if (bytes_ == 16) return write_tiled<16>(slice, positions, writer);
+    if (bytes_ == 32) return write_tiled<32>(slice, positions, writer);
     if (bytes_ > 8 || !std::has_single_bit(static_cast<uint64_t>(bytes_)))
       return write_short(slice, positions, writer);
     visit_size(bytes_, [&]<class U>(U) { write_words<U>(slice, positions, writer); });
@@ -37,7 +38,7 @@ class Repeater {
 
  private:
   /// Fills the writer's buffer with calls of `put(slice, to, end)`. Each covers the bytes from `to`
-  /// up to `end`, of which there may be none, and may overshoot by a line.
+  /// up to `end`, of which there may be none, and may overshoot as a Writer allows.
   template <class Put>
   HWY_INLINE void through_buffer(int64_t bytes, int64_t slice, RowRange positions, Writer& writer,
                                  const Put& put) const {
@@ -67,6 +68,19 @@ class Repeater {
       } while ((to += kLine) < end);
     };
     through_buffer(sizeof(U), first, positions, writer, put);
+  }
+
+  template <int64_t kBytes>
+  HWY_FLATTEN void write_tiled(int64_t first, RowRange positions, Writer& writer) const {
+    const auto put = [src = src_](int64_t slice, uint8_t* to, const uint8_t* end) {
+      std::array<uint8_t, kBytes> held;
+      std::memcpy(held.data(), src + slice * kBytes, kBytes);
+      do {
+        for (int64_t i = 0; i < Writer::kOvershoot; i += kBytes)
+          std::memcpy(to + i, held.data(), kBytes);
+      } while ((to += Writer::kOvershoot) < end);
+    };
+    through_buffer(kBytes, first, positions, writer, put);
   }
 
   HWY_FLATTEN void write_short(int64_t first, RowRange positions, Writer& writer) const {
