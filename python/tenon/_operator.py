@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import prod
 from operator import index
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from tenon import _core
 from tenon._core import Handle
@@ -125,7 +125,7 @@ def _schema_of(name: str) -> Schema:
 @cache
 def _result_type(operator: str, fields: tuple[str, ...]) -> Any:
     """A named tuple that can be pickled, though no module has it under its name."""
-    made: Any = namedtuple(f"{operator}Outputs", fields, module="tenon")
+    made = cast(Any, namedtuple)(f"{operator}Outputs", fields, module="tenon")
     made.__reduce__ = lambda self: (_result_of, (operator, self._asdict()))
     return made
 
