@@ -31,6 +31,8 @@ def compare(model, loss_of, routed):
 def test_distilgpt2():
     name = "distilbert/distilgpt2"
     model = transformers.AutoModelForCausalLM.from_pretrained(name).eval()  # No dropout.
+    for weight in model.parameters():  # They are mapped from the file, at odd addresses.
+        weight.data = weight.data.clone()
     texts = ["A tenon fits into a mortise, and the joint needs no nails at all.", "It is short."]
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, pad_token="<|endoftext|>")
     batch = tokenizer(texts, padding=True, return_tensors="pt")
