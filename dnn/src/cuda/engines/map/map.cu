@@ -5,7 +5,7 @@
 namespace tenon::detail::cuda {
 namespace {
 
-/// Of one launch. It leaves room in 31 bits for the threads that are past the end.
+/// The most elements in one launch. Threads past the end must still have positions below 2^31.
 constexpr int64_t kMostPositions = int64_t{1} << 30;
 
 template <class W>

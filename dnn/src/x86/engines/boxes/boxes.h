@@ -39,7 +39,7 @@ class Boxes {
     void advance();
 
     int64_t size() const { return size_; }
-    /// If the boxes are matrices.
+    /// How many rows it has. Ask only if `are_matrices`.
     int64_t rows() const { return extents_[boxes_.rank_ - 2]; }
     /// Where its first element lies in a tensor.
     int64_t offset(int tensor) const { return offsets_[tensor]; }

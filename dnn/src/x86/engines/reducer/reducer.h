@@ -27,7 +27,7 @@ namespace tenon::detail::x86::HWY_NAMESPACE {
 /// Holds the partial results, and runs the passes. Reducing describes the interface.
 class Reducer {
  public:
-  /// Whether it can also fold this src, though it is not dense, as a slice of wide rows is not.
+  /// Whether it can fold a src that is not dense. That needs long contiguous runs between the gaps.
   static bool takes_gaps_of(const Reducing& reducing);
 
   Reducer(const Reducing& reducing, const Device& device, Arena& arena);

@@ -115,7 +115,7 @@ struct alignas(kChunkBytes) Panel {
   /// A thread issues several loads before it stores any, so that it waits for memory once for all.
   __device__ void copy_elements(const Patch<const T>& from) {
     const Turns<1> own;
-    // The tall panels are masks. More at once of the others would spill registers.
+    // Tall panels, such as masks, take eight loads at once. With eight, the others spill registers.
     constexpr int kAtOnce = std::min(kRows / Turns<1>::kDown, kRows > kColumns ? 8 : 4);
     static_assert(kRows % (kAtOnce * Turns<1>::kDown) == 0);
 #pragma unroll 1
