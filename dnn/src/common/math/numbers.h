@@ -94,9 +94,15 @@ TENON_HOST_DEVICE Wide<T> widen(T element) {
 template <class T>
 TENON_HOST_DEVICE T narrow(Wide<T> value) {
   if constexpr (std::is_same_v<T, bfloat16>) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    uint16_t bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return same_bits<T>(bits);
+#else
     const auto bits = same_bits<uint32_t>(value);
     const uint32_t rounded = std::isnan(value) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
     return same_bits<T>(static_cast<uint16_t>(rounded >> 16));
+#endif
 #ifdef __CUDA_ARCH__
   } else if constexpr (std::is_same_v<T, float16>) {
     uint16_t bits;

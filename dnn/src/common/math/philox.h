@@ -4,6 +4,14 @@
 
 namespace tenon::detail {
 
+/// All 64 bits of a * b. For a constant `b`, nvcc would make the plain product two instructions.
+TENON_HOST_DEVICE constexpr uint64_t long_product(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+  if (!std::is_constant_evaluated()) return uint64_t{__umulhi(a, b)} << 32 | a * b;
+#endif
+  return uint64_t{a} * b;
+}
+
 /// Philox4x32-10, the counter-based generator of Salmon, Moraes, Dror and Shaw.
 struct Philox {
   static constexpr int kRounds = 10;
@@ -21,8 +29,8 @@ struct Philox {
     uint32_t key0 = low(seed);
     uint32_t key1 = high(seed);
     for (int round = 0; round < kRounds; ++round, key0 += kKeyStep0, key1 += kKeyStep1) {
-      const uint64_t first = uint64_t{kMultiplier0} * x.words[0];
-      const uint64_t second = uint64_t{kMultiplier1} * x.words[2];
+      const uint64_t first = long_product(x.words[0], kMultiplier0);
+      const uint64_t second = long_product(x.words[2], kMultiplier1);
       x = {{high(second) ^ x.words[1] ^ key0, low(second), high(first) ^ x.words[3] ^ key1,
             low(first)}};
     }

@@ -22,7 +22,7 @@ struct Uniform {
 
   TENON_HOST_DEVICE W operator()(uint32_t word) const {
     const W value = (static_cast<W>(word >> (32 - kBits)) * kUnit + shift) * range;
-    return value < lowest ? lowest : value > highest ? highest : value;
+    return std::fmin(std::fmax(value, lowest), highest);
   }
 };
 

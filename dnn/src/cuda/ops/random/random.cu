@@ -11,68 +11,81 @@ namespace tenon::detail {
 namespace cuda {
 namespace {
 
-template <class W>
-struct Drawing {
-  Random::Distribution distribution;
-  Uniform<W> uniform;
-  W mean, deviation;
+// Each of these gives the two elements that come from two neighbouring words.
 
-  /// The elements that two neighbouring words give.
-  __device__ void draw(uint32_t first, uint32_t second, W& even, W& odd) const {
-    if (distribution == Random::Distribution::normal) {
-      const W radius = std::sqrt(-2 * std::log(W{BoxMuller::u(first)}));
-      W sine = 0;
-      W cosine = 0;
-      sincospi(W{BoxMuller::half_turns(second)}, &sine, &cosine);
-      even = mean + deviation * (radius * cosine);
-      odd = mean + deviation * (radius * sine);
-    } else if (distribution == Random::Distribution::uniform) {
-      even = uniform(first);
-      odd = uniform(second);
-    } else {
-      // An i32 tensor takes the kernel of f32, which only moves these.
-      even = same_bits<float>(first);
-      odd = same_bits<float>(second);
-    }
+struct BitPairs {
+  __device__ Pack<uint32_t, 2> operator()(uint32_t first, uint32_t second) const {
+    return {first, second};
   }
 };
 
-template <class F>
+template <class W>
+struct UniformPairs {
+  Uniform<W> uniform;
+
+  __device__ Pack<W, 2> operator()(uint32_t first, uint32_t second) const {
+    return {uniform(first), uniform(second)};
+  }
+};
+
+template <class W>
+struct NormalPairs {
+  W mean, deviation;
+
+  __device__ Pack<W, 2> operator()(uint32_t first, uint32_t second) const {
+    const W radius = std::sqrt(-2 * std::log(W{BoxMuller::u(first)}));
+    W sine = 0;
+    W cosine = 0;
+    sincospi(W{BoxMuller::half_turns(second)}, &sine, &cosine);
+    return {mean + deviation * (radius * cosine), mean + deviation * (radius * sine)};
+  }
+};
+
+template <class F, class Pairs>
 __global__ void __launch_bounds__(kThreads)
-    random_kernel(PhiloxSource source, Drawing<typename F::W> drawing, Array dst, int64_t size) {
+    random_kernel(PhiloxSource source, Pairs pairs, Array dst, int64_t size) {
   constexpr int kLanes = F::kLanes;
   const Philox philox = source.open();
   for (int64_t at = thread_in_grid() * kLanes; at < size; at += grid_threads() * kLanes) {
     typename F::Values values;
 #pragma unroll
     for (int i = 0; i < kLanes; i += kBlockWords) {
-      const Philox::Block block = philox[static_cast<uint64_t>(at + i) / kBlockWords];
-      drawing.draw(block.words[0], block.words[1], values[i], values[i + 1]);
-      drawing.draw(block.words[2], block.words[3], values[i + 2], values[i + 3]);
+      const Philox::Block block = philox[static_cast<uint64_t>(at) / kBlockWords + i / kBlockWords];
+#pragma unroll
+      for (int w = 0; w < kBlockWords; w += 2) {
+        const auto pair = pairs(block.words[w], block.words[w + 1]);
+        values[i + w] = pair[0];
+        values[i + w + 1] = pair[1];
+      }
     }
     F::store(dst, {at, lanes_within<kLanes>(at, size)}, values);
   }
 }
 
-void draw_plainly(const Call<Random>& call) {
+template <class T, class Pairs>
+void draw_in_pairs(const Call<Random>& call, const Pairs& pairs) {
+  using F = DrawFormat<T>;
   const CudaDevice& gpu = gpu_of(call.device);
-  const Random& op = call.param;
   const int64_t size = call.out.dst.layout.numel();
-  visit_stored(is_float(call.problem.dtype) ? call.problem.dtype : DType::f32, [&]<class T>(T) {
-    using F = DrawFormat<T>;
-    using W = typename F::W;
-    const Drawing<W> drawing{op.distribution, call.problem.uniform<W>(), static_cast<W>(op.mean),
-                             static_cast<W>(op.std)};
-    launch(gpu, random_kernel<F>, grid_for(gpu, size, kThreads * F::kLanes), philox_of(call),
-           drawing, call.out.dst, size);
+  launch(gpu, random_kernel<F, Pairs>, grid_for(gpu, size, kThreads * F::kLanes), philox_of(call),
+         pairs, call.out.dst, size);
+}
+
+void draw_uniform_or_normal(const Call<Random>& call) {
+  const Random& op = call.param;
+  visit_stored(call.problem.dtype, [&]<class T>(T) {
+    using W = typename DrawFormat<T>::W;
+    if (op.distribution == Random::Distribution::uniform)
+      return draw_in_pairs<T>(call, UniformPairs<W>{call.problem.uniform<W>()});
+    draw_in_pairs<T>(call, NormalPairs<W>{static_cast<W>(op.mean), static_cast<W>(op.std)});
   });
 }
 
 void draw_random(const Call<Random>& call) {
   switch (call.param.distribution) {
     case Random::Distribution::uniform:
-    case Random::Distribution::normal:
-    case Random::Distribution::bits: return draw_plainly(call);
+    case Random::Distribution::normal: return draw_uniform_or_normal(call);
+    case Random::Distribution::bits: return draw_in_pairs<uint32_t>(call, BitPairs{});
     case Random::Distribution::integer:
     case Random::Distribution::bernoulli: return draw_whole_numbers(call);
     case Random::Distribution::exponential: return draw_exponential(call);
