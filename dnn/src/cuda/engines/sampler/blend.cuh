@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/device/addresses.cuh"
 #include "cuda/device/vectors.cuh"
 
 // The core of the sampler engine, which reads images at points between their pixels. The value at a
@@ -47,19 +48,13 @@ struct ChannelFormat {
   }
 
   __device__ static void store(T* dst, DType dtype, const Values& values) {
-    if constexpr (!std::is_same_v<T, Half>) {
-      store_pack(dst, values);
-    } else if constexpr (kLanes == 1) {
+    if constexpr (kLanes > 1) {
+      Format<T>::store_whole({dst, dtype}, 0, values);
+    } else if constexpr (std::is_same_v<T, Half>) {
       dst->bits =
           dtype == DType::bf16 ? narrow<bfloat16>(values[0]).bits : narrow<float16>(values[0]).bits;
     } else {
-      Words<T, kLanes> words;
-#pragma unroll
-      for (int i = 0; i < kLanes; i += 2) {
-        words[i / 2] = dtype == DType::bf16 ? narrow_pair<bfloat16>(values[i], values[i + 1])
-                                            : narrow_pair<float16>(values[i], values[i + 1]);
-      }
-      *reinterpret_cast<Words<T, kLanes>*>(dst) = words;
+      *dst = values[0];
     }
   }
 };
@@ -109,9 +104,10 @@ struct TappedImage {
   template <int kTaps, class Use>
   __device__ void read(const PixelTap<W> (&taps)[kTaps], const Use& use) const {
     typename F::Raw raw[kTaps] = {};
+    const auto* const first = opaque(data);
 #pragma unroll
     for (int k = 0; k < kTaps; ++k) {
-      if (taps[k].pixel >= 0) raw[k] = load_pack<F::kLanes>(data + int64_t{taps[k].pixel} * pitch);
+      if (taps[k].pixel >= 0) raw[k] = load_pack<F::kLanes>(first + int64_t{taps[k].pixel} * pitch);
     }
 #pragma unroll
     for (int k = 0; k < kTaps; ++k) use(k, F::unpack(raw[k], dtype));

@@ -158,17 +158,20 @@ __global__ void __launch_bounds__(kThreads, kSide < 4 ? 4 : 2)
     const auto taps = points.template taps_of<kSide>(point);
     const int64_t first = static_cast<int64_t>(slice) * tasks.slice;
     const auto end = static_cast<int>(std::min(first + tasks.slice, tasks.channels));
-    const auto* const src = image + tasks.of_image.of_set(point);
-    auto* const dst = values + tasks.of_values.of_set(point) + point.index * tasks.of_values.pitch;
+    const int step = tasks.team() * F::kLanes;
+    auto c = static_cast<int>(first + (task & (tasks.team() - 1)) * F::kLanes);
+    int64_t from = tasks.of_image.of_set(point) + c * tasks.of_image.channel;
+    int64_t to = tasks.of_values.of_set(point) + point.index * tasks.of_values.pitch +
+                 c * tasks.of_values.channel;
 #pragma unroll 1
-    for (auto c = static_cast<int>(first + (task & (tasks.team() - 1)) * F::kLanes); c < end;
-         c += tasks.team() * F::kLanes) {
-      const TappedImage<F> tapped{src + c * tasks.of_image.channel, tasks.of_image.pitch,
-                                  tasks.dtype};
+    for (; c < end; c += step) {
+      const TappedImage<F> tapped{image + from, tasks.of_image.pitch, tasks.dtype};
       auto sums = splat<F::kLanes>(typename F::W{-0.0});
 #pragma unroll
       for (const auto& batch : taps.batches) tapped.blend(batch, sums);
-      F::store(dst + c * tasks.of_values.channel, tasks.dtype, sums);
+      F::store(values + to, tasks.dtype, sums);
+      from += step * tasks.of_image.channel;
+      to += step * tasks.of_values.channel;
     }
   }
 }

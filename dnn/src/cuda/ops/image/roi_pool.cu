@@ -1,9 +1,9 @@
 #include "common/ops/image/roi_pool.h"
+#include "cuda/device/addresses.cuh"
 #include "cuda/device/divider.cuh"
 #include "cuda/ops/image/boxes.h"
 
-// Forward, a thread takes one bin of one
-// channel, in the order in which they lie in memory.
+// Forward, a thread takes one bin of one channel, in the order in which they lie in memory.
 //
 // The gradient uses no atomics. A warp keeps a band of the pixels of one plane in shared memory,
 // and goes through the boxes that point into that band, in order. Its lanes add 32 elements at a
@@ -143,13 +143,46 @@ __device__ void add_in_turns(W* sums, int pixel, W term) {
   }
 }
 
+/// Takes the lanes of a warp through one channel of a list of boxes, kWarp bins at a time. A lane
+/// divides only to find its first bin.
+struct BinWalk {
+  struct Place {
+    int entry;       ///< Of the list.
+    int64_t offset;  ///< Of the bin, in that box.
+  };
+
+  PlaneSteps steps;
+  int64_t box_size, end;
+  Divider<uint64_t> by_bins;
+  Place step;
+
+  explicit BinWalk(const BoxPooling& pooling)
+      : steps(PlaneSteps::of(pooling, pooling.bins())),
+        box_size(pooling.channels * pooling.bins()),
+        end(pooling.bins() * steps.pixel),
+        by_bins(pooling.bins()),
+        step{static_cast<int>(kWarp / pooling.bins()), kWarp % pooling.bins() * steps.pixel} {}
+
+  __device__ Place start() const {
+    auto entry = static_cast<uint64_t>(lane());
+    const auto bin = static_cast<int64_t>(by_bins.split(entry));
+    return {static_cast<int>(entry), bin * steps.pixel};
+  }
+
+  __device__ void advance(Place& place) const {
+    place = {place.entry + step.entry, place.offset + step.offset};
+    if (place.offset >= end) place = {place.entry + 1, place.offset - end};
+  }
+};
+
 template <class T>
 struct RoiUnpooling {
   using W = Wide<T>;
   static constexpr int kBand = kRoiBandBytes / sizeof(W);
 
   BoxPooling pooling;
-  Divider<uint64_t> by_bands, by_groups, by_bins;
+  Divider<uint64_t> by_bands, by_groups;
+  BinWalk walk;
   const int64_t* samples;
   const PixelInterval* reaches;
   const T* grad_dst;
@@ -171,21 +204,19 @@ struct RoiUnpooling {
   /// A warp adds one channel of those boxes.
   __device__ void add_boxes(int64_t first, const uint8_t* list, int count, int64_t channel,
                             PixelInterval band, W* sums) const {
-    const int64_t bins = pooling.bins();
-    const auto steps = PlaneSteps::of(pooling, bins);
-    for (int64_t done = 0; done < count * bins; done += int64_t{kInFlight} * kWarp) {
+    const int64_t origin = first * walk.box_size + channel * walk.steps.channel;
+    const int32_t* const own_index = opaque(index + origin);
+    const T* const own_grads = opaque(grad_dst + origin);
+    for (BinWalk::Place place = walk.start(); __any_sync(kAllLanes, place.entry < count);) {
       int32_t pixels[kInFlight];
       T terms[kInFlight]{};
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        auto entry = static_cast<uint64_t>(done + int64_t{k} * kWarp + lane());
-        const auto bin = static_cast<int64_t>(by_bins.split(entry));
+      for (int k = 0; k < kInFlight; ++k, walk.advance(place)) {
         pixels[k] = -1;
-        if (entry >= static_cast<uint64_t>(count)) continue;
-        const int64_t at = (first + list[entry]) * pooling.channels * bins +
-                           channel * steps.channel + bin * steps.pixel;
-        pixels[k] = index[at];
-        terms[k] = grad_dst[at];
+        if (place.entry >= count) continue;
+        const int64_t at = list[place.entry] * walk.box_size + place.offset;
+        pixels[k] = own_index[at];
+        terms[k] = own_grads[at];
       }
 #pragma unroll
       for (int k = 0; k < kInFlight; ++k) {
@@ -254,7 +285,7 @@ void roi_pool_backward(const Call<RoiPoolBackward>& call) {
     const int64_t groups = ceil_div(pooling.channels, kRoiPlanes);
     const int64_t tasks = pooling.samples * groups * bands;
     launch(gpu, roi_unpool_kernel<T>, grid_for(gpu, tasks, 1),
-           {pooling, By(bands), By(groups), By(pooling.bins()), samples, scratch.reaches,
+           {pooling, By(bands), By(groups), BinWalk(pooling), samples, scratch.reaches,
             call.in.grad_dst.as<T>(), index, call.out.grad_src.as<T>()},
            tasks);
   });
