@@ -126,7 +126,7 @@ def convolution_backward_filter(
         FilterGradients,
         dtype=parameter_dtype,
         shape=shape,
-        hints={"grad_bias": None if return_grad_bias else False},
+        hints=asking(grad_bias=return_grad_bias),
     )
 
 

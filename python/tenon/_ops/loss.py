@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, overload
 from tenon import _core
 from tenon._core import Handle
 from tenon._errors import LayoutError
+from tenon._hints import asking
 from tenon._typing import Array, ArrayLike, DType, Outputs
 
 __all__ = [
@@ -365,7 +366,7 @@ def ctc_loss(
     parameters = blank, reduction, zero_infinity, through_softmax
     if not (return_grad or return_log_alpha):
         return _core.CtcLoss(inputs, parameters, handle, out)
-    hints = {"grad_log_probs": return_grad and None, "log_alpha": return_log_alpha and None}
+    hints = asking(grad_log_probs=return_grad, log_alpha=return_log_alpha)
     return _core.CtcLoss(inputs, parameters, handle, out, CtcResult, hints=hints)
 
 
