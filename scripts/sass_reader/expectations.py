@@ -33,6 +33,10 @@ BYTES = Route(avoiding=(DIVISION, SPECIAL, r"G\.E\.128"), inner_trips=2)
 PLANES = Route(through=(DIVISION, r"LDG\.E\.U16"), avoiding=(SPECIAL,), inner_trips=2)
 PLAIN = Route(avoiding=(SPECIAL,))
 WIDE = Route(avoiding=(NARROW,))
+TASK = Route(whole_task=True)  # For combs, where finding the first tooth is much of the work.
+# The instructions for a warp that has diverged are never reached, since the whole warp calls it.
+MATCHING = Route(around="^MATCH", avoiding=("COLLECTIVE",))
+STORING = Route(around="^STG")
 
 EXPECTED = [
     MemoryBound("Elemwise", "map_kernel<.*>", route=FLAT),
@@ -59,11 +63,20 @@ EXPECTED = [
     MemoryBound("Gather", "gather_kernel<uint4, .*>"),
     MemoryBound("Scatter", "assign_kernel<uint4>"),
     MemoryBound("Scatter with a reduction", "fold_runs_kernel<.*, [48]>"),
-    MemoryBound("Relayout", "repack_kernel<uint4>"),
+    MemoryBound("Relayout", "repack_kernel<.*, uint4>"),
+    MemoryBound("Relayout of odd rows", "repack_kernel<.*>", load=1, store=1),
     MemoryBound("a transpose", "transpose_kernel<u(16|32|64)>", load=2, store=2),
     MemoryBound("Fill", "fill_kernel<uint4>", load=0),
-    MemoryBound("Pad", "pad_kernel<PadJob<i32.*, uint4>"),
-    MemoryBound("Pad in 64 bits", "pad_kernel<PadJob<i64.*, uint4>", count="fewest"),
+    MemoryBound("Pad", "pad_kernel<.*, uint4>", route=TASK),
+    MemoryBound(
+        "Pad of odd rows", "pad_kernel<Combs<i32, 4>, u(16|32|64)>", load=2, store=2, route=TASK
+    ),
+    MemoryBound("Pad of bytes", "pad_kernel<Combs<i32, 4>, u8>", 1, 1, "fewest", TASK),
+    MemoryBound("Pad in 64 bits", "pad_kernel<Combs<i64.*>", 1, 1, "fewest", TASK),
+    MemoryBound("PadBackward", "unpad_kernel<Combs<i32.*>", load=2, store=2, route=TASK),
+    MemoryBound("PadBackward in 64 bits", "unpad_kernel<Combs<i64.*>", load=2, store=2),
+    MemoryBound("Fold", "fold_windows_kernel<.*>", load=2, store=2, route=TASK),
+    MemoryBound("Resize to the nearest", "nearest_kernel<.*>", load=1, store=1),
     MemoryBound("RepeatInterleave", "repeat_kernel<uint4>"),
     MemoryBound("the optimisers", "step_kernel<.*>"),
     MemoryBound("the sparse optimisers", "update_rows_kernel<.*>"),
@@ -73,12 +86,17 @@ EXPECTED = [
     MemoryBound("SegmentReduce", "segment_kernel<Segment.*<f32>>"),
     MemoryBound("MoeCombine", "combine_kernel<.*>"),
     MemoryBound("Dropout", "dropout_kernel<.*>"),
+    MemoryBound("uniform numbers", "random_kernel<Format<[fu].*(Bit|Uniform)Pairs.*", load=0),
     MemoryBound("Quantize", "quantize_kernel<.*>"),
     MemoryBound("Dequantize", "dequantize_kernel<.*>", load=4),
     MemoryBound("FakeQuantizeBackward", "quantize_gradient_kernel<.*>"),
     MemoryBound("BinaryCrossEntropy", "binary_loss_kernel<.*>", route=WIDE),
     MemoryBound("Resize", "resample_kernel<ChannelFormat<.*, [48]>>"),
     MemoryBound("GridSample", "sample_points_kernel<ChannelFormat<.*, [48]>, .>"),
-    MemoryBound("RoiAlign", "roi_align_kernel<ChannelFormat<.*, [48]>>"),
+    MemoryBound(
+        "GridSample on planes", "sample_points_kernel<.*, 1>, .>", load=2, store=2, route=STORING
+    ),
+    MemoryBound("RoiAlign", "roi_align(_backward)?_kernel<ChannelFormat<.*, [48]>>"),
+    MemoryBound("RoiPoolBackward", "roi_unpool_kernel<.*>", load=4, store=2, route=MATCHING),
     MemoryBound("Lstm and Gru", "cell.*_kernel<.*Cell, .*>", load=4, store=4, count=None),
 ]

@@ -24,6 +24,10 @@ class Route:
     through: tuple[str, ...] = ()  # A path must have an instruction for each of these.
     avoiding: tuple[str, ...] = ()
     inner_trips: int = 1  # Of the loops inside the main loop that touch global memory.
+    # The main loop is the innermost one around the widest accesses. `around` names other
+    # instructions for that. `whole_task` takes the outermost loop, and so counts the setting up.
+    around: str | None = None
+    whole_task: bool = False
 
 
 class Count(NamedTuple):
@@ -56,7 +60,7 @@ class Flow:
         """
         ends = [
             end
-            for head, body in self._candidates().items()
+            for head, body in self._candidates(route).items()
             for end in self._trips(head, body, route).items()
         ]
         moved = max((each for each, _ in ends), default=0)
@@ -109,14 +113,20 @@ class Flow:
         widths = (getattr(each, access) for block in blocks for each in self._blocks[block])
         return max(widths, default=0)
 
-    def _candidates(self) -> dict[int | None, set[int]]:
+    def _candidates(self, route: Route) -> dict[int | None, set[int]]:
         access = "loads" if self.widest_load >= self.widest_store else "stores"
         widest = max(self.widest_load, self.widest_store)
+
+        def is_marked(block: int) -> bool:
+            if route.around is None:
+                return self._widest([block], access) == widest
+            return bool(_matching(self._blocks[block], (route.around,)))
+
+        choose = max if route.whole_task else min
         heads = {
-            min(around, key=lambda head: len(self._loops[head]))
-            for block in self._order
-            if self._widest([block], access) == widest
-            and (around := [head for head, body in self._loops.items() if block in body])
+            choose(around, key=lambda head: len(self._loops[head]))
+            for block in filter(is_marked, self._order)
+            if (around := [head for head, body in self._loops.items() if block in body])
         }
         return {head: self._loops[head] for head in heads} or {None: set(self._order)}
 

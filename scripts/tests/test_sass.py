@@ -101,6 +101,23 @@ def test_an_inner_loop_counts_once_for_each_trip() -> None:
     assert Flow(kernel_of(code)).count(Route(inner_trips=2)) == Count(4, 4)
 
 
+def test_a_route_picks_the_loop() -> None:
+    code = """
+        .L_x_0:
+        LDG.E.64 R4, desc[UR4][R2.64]
+        IMAD.HI.U32 R6, R4, R5, RZ
+        .L_x_1:
+        STG.E desc[UR4][R8.64], R4
+        @P0 BRA `(.L_x_1)
+        @P1 BRA `(.L_x_0)
+        EXIT
+    """
+    flow = Flow(kernel_of(code))
+    assert flow.count(Route()) == Count(7, 7)
+    assert flow.count(Route(around="^STG")) == Count(8, 8)
+    assert flow.count(Route(around="^STG", whole_task=True)) == Count(7, 7)
+
+
 def test_a_kernel_without_a_loop_is_one_trip() -> None:
     code = "@P0 EXIT \n LDG.E R4, [R2.64] \n STG.E [R8.64], R4 \n EXIT"
     assert Flow(kernel_of(code)).count(Route()) == Count(8, 8)

@@ -50,6 +50,21 @@ class Large : public OnEachBackend {
     return outputs.front().read();
   }
 
+  /// Copies three columns out of the matrix that ends where `ends` does, in two ways.
+  void expect_last_columns(const ConstTensorND& ends) {
+    constexpr int64_t kWidth = 1 << 16;
+    const int64_t rows = ends.layout.numel() / kWidth;
+    const uint8_t* const first = ends.as<uint8_t>() + ends.layout.numel() % kWidth;
+    std::vector<double> columns(3 * rows);
+    columns.back() = 1;
+    const HostTensor expected({rows, 3}, DType::u8, columns);
+
+    const ConstTensorND matrix(first, {{rows, kWidth}, DType::u8});
+    EXPECT_EQ(first_output(Pad{{3 - kWidth}}, {matrix}, {matrix.layout}), expected);
+    const ConstTensorND slice(first + kWidth - 3, {{rows, 3}, {kWidth, 1}, DType::u8});
+    EXPECT_EQ(first_output(Relayout{}, {slice}, {slice.layout}), expected);
+  }
+
   void expect_both_ends(int64_t size) {
     const Ends ends(handle(), size);
     const ConstTensorND src = ends.tensor();
@@ -61,6 +76,8 @@ class Large : public OnEachBackend {
     if (GetParam() != Backend::naive) {  // It counts as it finds: one element at a time.
       EXPECT_EQ(first_output(CountNonZero{}, {src}, {src.layout}), i64({}, {2}));
     }
+
+    expect_last_columns(src);
 
     const DeviceTensor places(handle(), i64({4}, {size - 1, 0, -1, size - 2}));
     const DeviceTensor updates(handle(), HostTensor({4}, DType::u8, {2, 4, 8, 16}));
@@ -76,6 +93,18 @@ class Large : public OnEachBackend {
 TEST_P(Large, JustBelow2To31) { expect_both_ends((int64_t{1} << 31) - 2); }
 TEST_P(Large, JustPast2To31) { expect_both_ends((int64_t{1} << 31) + 1); }
 TEST_P(Large, JustPast2To32) { expect_both_ends((int64_t{1} << 32) + 1); }
+
+TEST_P(Large, ElemwiseInSeveralLaunches) {
+  if (GetParam() != Backend::cuda) GTEST_SKIP() << "Only CUDA cuts a call at 2^30 elements.";
+  constexpr int64_t kSize = (int64_t{1} << 30) + 3;
+  const Ends ends(handle(), kSize);
+  const TensorND both = ends.tensor();
+  handle().create_operator(Elemwise{Elemwise::Mode::add}).exec({both, both}, {both}, {});
+  EXPECT_EQ(first_output(CountNonZero{}, {both}, {both.layout}), i64({}, {2}));
+  const DeviceTensor index(handle(), i64({2, 1}, {0, kSize - 1}));
+  EXPECT_EQ(first_output(GatherND{}, {both, index.tensor()}, {both.layout, index.layout()}),
+            HostTensor({2}, DType::u8, {2, 2}));
+}
 
 INSTANTIATE_TEST_SUITE_P(, Large, all_backends(), testing::PrintToStringParamName());
 

@@ -59,6 +59,7 @@ std::vector<Scene> scenes() {
                            {{mode, {}, 2}, {2, 8, 33, 32}, {DType::f32}}});  // Several threads.
   }
   all.insert(all.end(), {{{.mode = Mode::nearest, .scale = 1.7, .scale_height = 0.6}, {2, 2, 5, 9}},
+                         {{Mode::nearest, {3, 5}}, {5, 7, 2, 3}},
                          {{Mode::cubic, {7, 23}}, {1, 3, 4, 9}},
                          {{Mode::cubic, {1, 6}, {}, true}, {1, 2, 4, 1}},
                          {smoothed(Mode::linear, {3, 5}), {1, 3, 17, 41}},

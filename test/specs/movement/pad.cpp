@@ -45,6 +45,12 @@ std::vector<Case<Op>> cases() {
              Padding{{{2500}, {-30}, mode}, {2, 4200}, f32},
              Padding{{{1, 0}, {2, 0}, mode}, {3, mode == reflect ? 1024 : 2100}, {DType::f64}},
              Padding{{{300, -1}, {1, 2}, mode}, {2, 3}, {DType::f16}},
+             // On CUDA, these have several combs along a spine: one without padding, padded ones
+             // with and without threads between the teeth, and a cropped one.
+             Padding{{{1, 1}, {1, 2}, mode}, {37, 3, 4}},
+             Padding{{{5, 1}, {7, 2}, mode}, {70, 66}},
+             Padding{{{41}, {9}, mode}, {2500}},
+             Padding{{{-3, 1}, {4, 0}, mode}, {75, 3}},
          }) {
       all.push_back(padding);
     }

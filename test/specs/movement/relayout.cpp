@@ -17,6 +17,7 @@ std::vector<Case<Relayout>> cases() {
       copy({3, 0}),
       copy({67, 131}, kEachSize),
       copy({2, 19, 9, 11}),
+      copy({37, 5, 7}, kEachSize),
       copy({2, 2, 3, 2, 2, 3, 2, 2}),
       copy({70001}, {DType::f32}),
       cast("nothing", data({0, 3}), DType::f16),

@@ -58,7 +58,7 @@ struct BasicPadAxis {
   };
 
   /// The stretch that starts at a position. It may run past the last one.
-  Stretch stretch_at(I position) const {
+  TENON_HOST_DEVICE Stretch stretch_at(I position) const {
     const I element = position - before;
     const I first = source(position);
     if (element >= low && element < high) return {high - element, first, 1};
@@ -93,6 +93,14 @@ struct BasicPadAxis {
     if (rising == falling) return {rising, padded, period, 2 * period};
     const I first = std::min(rising, falling);
     return {first, padded, std::max(rising, falling) - first, period};
+  }
+
+  /// How many elements from this one on have their copies side by side. It may say too few, and
+  /// says 1 for any element that lies as close to an end as the padding is long.
+  TENON_HOST_DEVICE I copied_alike(I element) const {
+    const I amounts = std::max(before, -before) + std::max(after(), -after());
+    const I margin = amounts == 0 ? 0 : amounts + 1;
+    return element < margin ? 1 : std::max<I>(extent - margin - element, 1);
   }
 
  private:

@@ -1,4 +1,4 @@
-#include "cuda/device/divider.cuh"
+#include "cuda/engines/combs/combs.cuh"
 
 // Copies a tensor to another layout of the same shape and dtype. The pipeline uses this to give a
 // kernel the layout that it needs. The aim is for both the loads and the stores to coalesce.
@@ -6,32 +6,37 @@
 // If both tensors are contiguous in the same order, it is a memcpy. If their elements lie closest
 // along different axes, as in a transpose, no order of threads suits both. A block then reads a 32
 // x 32 tile along one of those axes into shared memory, and writes it out along the other.
-// Otherwise, or if either of those axes is shorter than 8, threads follow the order of dst, and
-// copy the widest units, up to 16 bytes, that the layouts and addresses allow.
+// Otherwise, or if either of those axes is shorter than 8, threads take combs (see combs.cuh)
+// in the order of dst, whose teeth are the widest units, up to 16 bytes, that the layouts and
+// addresses allow.
 
 namespace tenon::detail::cuda {
 namespace {
 
 using Offsets = OffsetMap<uint64_t>;
 
-/// Threads follow dst's order in memory, so that stores coalesce.
-template <class Unit>
+/// A copy in combs, with strides that count its units.
+template <class C>
+struct CombedCopy {
+  C combs;
+  CombStrides<C> of_src, of_dst;
+};
+
+template <class C, class Unit>
 __global__ void __launch_bounds__(kThreads)
-    repack_kernel(const std::byte* __restrict__ src, const __grid_constant__ Offsets from,
-                  std::byte* __restrict__ dst, const __grid_constant__ Offsets to, int64_t units) {
-  for (int64_t first = first_of_thread(); first < units; first += kInFlight * grid_threads()) {
-    Unit values[kInFlight];
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      const int64_t i = first + int64_t{k} * kThreads;
-      if (i < units) values[k] = *reinterpret_cast<const Unit*>(src + from(i));
-    }
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      const int64_t i = first + int64_t{k} * kThreads;
-      if (i < units) *reinterpret_cast<Unit*>(dst + to(i)) = values[k];
-    }
+    repack_kernel(const __grid_constant__ CombedCopy<C> job, const Unit* src, Unit* dst) {
+  for (int64_t task = thread_in_grid(); task < job.combs.count(); task += grid_threads()) {
+    const auto comb = job.combs[task];
+    const Teeth<const Unit> from = job.of_src.teeth_of(job.combs, comb, src);
+    job.of_dst.teeth_of(job.combs, comb, dst).store(from.load());
   }
+}
+
+/// The strides of `space`, counted in units.
+Strides unit_strides(const Strided& space, int64_t element_size, int64_t unit) {
+  Strides strides = in_units(space, element_size, unit).strides;
+  for (int64_t& stride : strides) stride /= unit;
+  return strides;
 }
 
 /// The copy as a batch of matrices. Elements lie closest down a column in src, and along a row in
@@ -131,11 +136,14 @@ void CudaDevice::repack(const ConstTensorND& src, const TensorND& dst) const {
   const int64_t unit =
       widest_unit(address_of(src.data) | address_of(dst.data) | unit_constraints(space.src, size) |
                   unit_constraints(space.dst, size));
-  const Strided from = in_units(space.src, size, unit);
-  const Strided to = in_units(space.dst, size, unit);
+  const Shape shape = in_units(space.dst, size, unit).shape;
+  const Strides from = unit_strides(space.src, size, unit);
+  const Strides to = unit_strides(space.dst, size, unit);
   visit_unit(unit, [&]<class Unit>(Unit) {
-    launch(*this, repack_kernel<Unit>, grid_for(*this, to.size, kInFlight * kThreads),
-           src.as<std::byte>(), Offsets(from), dst.as<std::byte>(), Offsets(to), to.size);
+    visit_combs(shape, kTeeth<Unit>, {from, to}, [&]<class C>(const C& combs) {
+      launch(*this, repack_kernel<C, Unit>, grid_for(*this, combs.count()),
+             {combs, {combs, from}, {combs, to}}, src.as<Unit>(), dst.as<Unit>());
+    });
   });
 }
 

@@ -1,3 +1,4 @@
+#include "cuda/engines/combs/combs.cuh"
 #include "cuda/engines/sampler/separable.cuh"
 #include "cuda/engines/sampler/separable.h"
 
@@ -122,9 +123,7 @@ __global__ void __launch_bounds__(kThreads, 3)
   }
 }
 
-/// The planes in a group, for the nearest modes.
-constexpr int kCopiedPlanes = 8;
-
+/// A thread copies a comb whose teeth are the same pixel of several planes.
 template <class Unit>
 __global__ void __launch_bounds__(kThreads)
     nearest_kernel(const __grid_constant__ ResamplingJob job, int64_t units) {
@@ -137,28 +136,22 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t row =
         source(plan.depth.axis, z) * plan.height.axis.from + source(plan.height.axis, y);
     const int64_t pixel = row * plan.width.axis.from + source(plan.width.axis, x);
-    const int64_t plane = group * kCopiedPlanes;
-    const Unit* const src =
-        static_cast<const Unit*>(job.src) + plane * job.src_plane + pixel * units + unit;
-    Unit* const dst = static_cast<Unit*>(job.dst) + task + (plane - group) * job.dst_plane;
-    const auto planes = static_cast<int>(std::min<int64_t>(plan.planes - plane, +kCopiedPlanes));
-    Unit held[kCopiedPlanes] = {};
-#pragma unroll
-    for (int p = 0; p < kCopiedPlanes; ++p) {
-      if (p < planes) held[p] = src[p * job.src_plane];
-    }
-#pragma unroll
-    for (int p = 0; p < kCopiedPlanes; ++p) {
-      if (p < planes) dst[p * job.dst_plane] = held[p];
-    }
+    const int64_t plane = group * kTeeth<Unit>;
+    const auto planes = static_cast<int>(std::min<int64_t>(plan.planes - plane, +kTeeth<Unit>));
+    const Teeth<const Unit> from{static_cast<const Unit*>(job.src),
+                                 plane * job.src_plane + pixel * units + unit, job.src_plane,
+                                 planes};
+    const Teeth<Unit> to{static_cast<Unit*>(job.dst), task + (plane - group) * job.dst_plane,
+                         job.dst_plane, planes};
+    to.store(from.load());
   }
 }
 
 void copy_nearest(const CudaDevice& gpu, const Resampling& plan, const void* src, void* dst) {
   const int64_t bytes = plan.channels * size_of(plan.dtype);
   const int64_t unit = widest_unit(address_of(src) | address_of(dst) | bytes);
-  const ResamplingJob job(plan, src, dst, bytes / unit, kCopiedPlanes);
   visit_unit(unit, [&]<class Unit>(Unit) {
+    const ResamplingJob job(plan, src, dst, bytes / unit, kTeeth<Unit>);
     launch(gpu, nearest_kernel<Unit>, grid_for(gpu, job.tasks), job, bytes / unit);
   });
 }

@@ -1,102 +1,104 @@
 #include "common/math/numbers.h"
 #include "common/ops/movement/pad.h"
-#include "cuda/device/divider.cuh"
+#include "cuda/engines/combs/combs.cuh"
 
-// Both directions gather. A thread takes kInFlight columns of one row of its output, so it works
-// out the outer axes only once for them. Neighbouring threads take neighbouring columns, and go on
-// into the next row where rows are short. Forward, a column is a unit of up to 16 bytes.
-//
-// There are two versions of each kernel: one for up to four axes, which counts in 32 bits, and one
-// for all other calls.
+// Both directions gather, and a thread takes one comb of its output (see combs.cuh). The spine is
+// usually an axis without padding, such as the planes of an image. If it has padding, a thread
+// takes as many teeth at a time as have evenly spaced sources. Going forward, a tooth is a unit of
+// up to 16 bytes.
 
 namespace tenon::detail {
 namespace cuda {
 namespace {
 
-template <class Index, int kRank>
-struct PadJob {
-  using I = Index;
-  using U = std::make_unsigned_t<I>;
-  static constexpr int kAxes = kRank;
-
-  BasicPadAxis<I> axes[kAxes];  ///< Leading axes of extent 1 make up the number.
-  Divider<U> by_axis[kAxes - 1], by_inner, by_slots;
-  /// A row of the output has `columns`, which are shared among `slots` threads.
-  I inner, columns, slots;
-  int64_t tasks;
-  /// Going forward, these columns of dst are not padding, and lie `shift` after their sources.
-  U first_copied = 0, copied = 0, shift = 0;
-
-  /// `extent` picks those of the output.
-  PadJob(const PadPlan& plan, int64_t PadAxis::*extent)
-      : by_inner(plan.inner),
-        inner(static_cast<I>(plan.inner)),
-        columns(static_cast<I>(plan.last().*extent * plan.inner)),
-        slots(static_cast<I>(ceil_div(columns, kInFlight))),
-        tasks(slots) {
-    by_slots = Divider<U>(slots);
-    for (int i = 0; i < plan.rank; ++i) {
-      const PadAxis& axis = plan.axes[i];
-      axes[kAxes - plan.rank + i] = {axis.mode, static_cast<I>(axis.extent),
-                                     static_cast<I>(axis.before), static_cast<I>(axis.after())};
-      if (i + 1 == plan.rank) break;
-      by_axis[kAxes - plan.rank + i] = Divider<U>(axis.*extent);
-      tasks *= axis.*extent;
-    }
-    shift = static_cast<U>(last().before) * inner;
-    first_copied = shift + static_cast<U>(last().low) * inner;
-    copied = static_cast<U>(last().high - last().low) * inner;
+/// The axes of a plan, and its inner elements as one more.
+class PaddedShape {
+ public:
+  explicit PaddedShape(const PadPlan& plan) : axes_(plan.axes), rank_(plan.rank) {
+    if (plan.inner > 1) axes_[rank_++] = {Pad::Mode::constant, plan.inner, 0, 0};
   }
 
-  TENON_HOST_DEVICE const BasicPadAxis<I>& last() const { return axes[kAxes - 1]; }
+  /// `extent` picks that of the tensor with the padding, or without it.
+  Shape shape(int64_t PadAxis::*extent) const {
+    Shape shape;
+    for (int i = 0; i < rank_; ++i) shape.push_back(axes_[i].*extent);
+    return shape;
+  }
 
-  /// The column of src that a column of dst holds. It is negative for the constant.
-  __device__ I source_of(U column) const {
-    if (column - first_copied < copied) return static_cast<I>(column - shift);
-    const auto within = static_cast<I>(by_inner.split(column));
-    return last().source(static_cast<I>(column)) * inner + within;
+  Strides strides(int64_t PadAxis::*extent) const {
+    return TensorLayout(shape(extent), DType::u8).strides();
+  }
+
+  /// An axis that the plan lacks has an extent of 1.
+  template <class I>
+  BasicPadAxis<I> axis(int i) const {
+    if (i >= rank_) return {};
+    return {axes_[i].mode, static_cast<I>(axes_[i].extent), static_cast<I>(axes_[i].before),
+            static_cast<I>(axes_[i].after())};
+  }
+
+ private:
+  PadAxes axes_;
+  int rank_;
+};
+
+template <class C>
+struct PadJob {
+  using I = typename C::I;
+
+  C combs;
+  /// The spine's place among the axes holds one of extent 1, since a comb's coordinate there is 0.
+  BasicPadAxis<I> axes[C::kAxes], spine;
+  CombStrides<C> of_plain, of_padded;
+
+  PadJob(const C& its_combs, const PaddedShape& shape)
+      : combs(its_combs),
+        spine(shape.axis<I>(combs.spine())),
+        of_plain(combs, shape.strides(&PadAxis::extent)),
+        of_padded(combs, shape.strides(&PadAxis::padded)) {
+    for (int i = 0; i < C::kAxes; ++i) {
+      if (i != combs.spine()) axes[i] = shape.axis<I>(i);
+    }
   }
 };
 
-/// Calls `f(job)` with the version that suits.
+/// Calls `f(job)` with combs over the output, whose extents `extent` picks.
 template <class F>
-void visit_pad_job(const PadPlan& plan, int64_t PadAxis::*extent, int64_t elements, const F& f) {
-  if (plan.rank <= 4 && elements <= INT32_MAX / 4) return f(PadJob<int32_t, 4>(plan, extent));
-  f(PadJob<int64_t, kMaxRank>(plan, extent));
+void visit_pad_job(const PadPlan& plan, int64_t PadAxis::*extent, int teeth, const F& f) {
+  const PaddedShape both(plan);
+  constexpr auto kPlain = &PadAxis::extent, kPadded = &PadAxis::padded;
+  visit_combs(
+      both.shape(extent), teeth,
+      {both.shape(kPlain), both.shape(kPadded), both.strides(kPlain), both.strides(kPadded)},
+      [&]<class C>(const C& combs) { f(PadJob<C>(combs, both)); });
 }
 
-template <class Job, class Unit>
+template <class C, class Unit>
 __global__ void __launch_bounds__(kThreads)
-    pad_kernel(const __grid_constant__ Job job, const Unit* src, const Unit constant, Unit* dst) {
-  using I = typename Job::I;
-  using U = typename Job::U;
-  for (int64_t task = thread_in_grid(); task < job.tasks; task += grid_threads()) {
-    auto rest = static_cast<U>(task);
-    const auto slot = static_cast<I>(job.by_slots.split(rest));
-    Unit* const to = dst + static_cast<I>(rest) * job.columns;
-    I row = 0;
-    I pitch = job.last().extent;
+    pad_kernel(const __grid_constant__ PadJob<C> job, const Unit* src, const Unit constant,
+               Unit* dst) {
+  using I = typename C::I;
+  for (int64_t task = thread_in_grid(); task < job.combs.count(); task += grid_threads()) {
+    const auto comb = job.combs[task];
+    int64_t offset = 0;
     bool is_constant = false;
 #pragma unroll
-    for (int axis = Job::kAxes - 2; axis >= 0; --axis) {
-      const I source = job.axes[axis].source(static_cast<I>(job.by_axis[axis].split(rest)));
+    for (int axis = 0; axis < C::kAxes; ++axis) {
+      if (job.combs.skips(axis)) break;
+      const I source = job.axes[axis].source(comb.at[axis]);
       is_constant |= source < 0;
-      row += source * pitch;
-      pitch *= job.axes[axis].extent;
+      offset += int64_t{source} * job.of_plain.of_axis[axis];
     }
 
-    const Unit* const from = src + (is_constant ? 0 : row * job.inner);
-    const I end = is_constant ? 0 : job.columns;
-    Unit units[kInFlight];
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      const I column = slot + k * job.slots;
-      const I source = column < end ? job.source_of(column) : -1;
-      units[k] = source >= 0 ? from[source] : constant;
-    }
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      if (slot + k * job.slots < job.columns) to[slot + k * job.slots] = units[k];
+    Teeth<Unit> to = job.of_padded.teeth_of(job.combs, comb, dst);
+#pragma unroll 1
+    for (int done = 0; done < comb.teeth; done += to.count, to.offset += to.count * to.stride) {
+      const auto stretch = job.spine.stretch_at(comb.position + done * job.combs.gap());
+      to.count = job.combs.teeth_within(stretch.count, comb.teeth - done);
+      const Teeth<const Unit> from{src, offset + int64_t{stretch.source} * job.of_plain.of_spine,
+                                   int64_t{stretch.step * job.of_plain.of_spine} * job.combs.gap(),
+                                   is_constant || stretch.source < 0 ? 0 : to.count};
+      to.store(from.load(constant));
     }
   }
 }
@@ -124,72 +126,50 @@ void pad_in_units(const CudaDevice& gpu, PadPlan plan, const ConstTensorND& src,
   visit_unit(count_in_units(plan, addresses), [&]<class Unit>(Unit constant) {
     const std::array<uint64_t, 2> bits{plan.constant, plan.constant};
     std::memcpy(&constant, bits.data(), sizeof(Unit));
-    const int64_t elements = std::max(src.layout.numel(), dst.layout.numel());
-    visit_pad_job(plan, &PadAxis::padded, elements, [&]<class Job>(const Job& job) {
-      launch(gpu, pad_kernel<Job, Unit>, grid_for(gpu, job.tasks), job, src.as<Unit>(), constant,
-             dst.as<Unit>());
+    visit_pad_job(plan, &PadAxis::padded, kTeeth<Unit>, [&]<class C>(const PadJob<C>& job) {
+      launch(gpu, pad_kernel<C, Unit>, grid_for(gpu, job.combs.count()), job, src.as<Unit>(),
+             constant, dst.as<Unit>());
     });
   });
 }
 
-/// Calls `f(row of grad_dst)` for each copy of the row of grad_src that has coordinates `at`.
-template <int kAxis, class Job, class I, class F>
-__device__ void for_each_copied_row(const Job& job, const I* at, I row, const F& f) {
-  if constexpr (kAxis == Job::kAxes - 1) {
-    f(row);
+/// Calls `f(offset in grad_dst)` for each combination of the copies of the coordinates `at`.
+template <int kAxis, class C, class I, class F>
+__device__ void for_each_copy(const PadJob<C>& job, const I* at, int64_t offset, const F& f) {
+  if constexpr (kAxis == C::kAxes) {
+    f(offset);
   } else {
 #pragma unroll 1
     for (auto copies = job.axes[kAxis].copies_of(at[kAxis]); copies.any(); copies.advance())
-      for_each_copied_row<kAxis + 1>(job, at, row * job.axes[kAxis].padded + copies.position, f);
+      for_each_copy<kAxis + 1>(job, at,
+                               offset + int64_t{copies.position} * job.of_padded.of_axis[kAxis], f);
   }
 }
 
 /// With eight axes, its nested loops need most of the registers that a thread can have.
-template <class Job, class T>
-__global__ void __launch_bounds__(kThreads, Job::kAxes == kMaxRank ? 1 : 4)
-    unpad_kernel(const __grid_constant__ Job job, const T* grad_dst, T* grad_src) {
-  using I = typename Job::I;
-  using U = typename Job::U;
-  for (int64_t task = thread_in_grid(); task < job.tasks; task += grid_threads()) {
-    auto rest = static_cast<U>(task);
-    const auto slot = static_cast<I>(job.by_slots.split(rest));
-    T* const to = grad_src + static_cast<I>(rest) * job.columns;
-    I at[Job::kAxes - 1];
-#pragma unroll
-    for (int axis = Job::kAxes - 2; axis >= 0; --axis)
-      at[axis] = static_cast<I>(job.by_axis[axis].split(rest));
-
-    // A column past the end has no copies.
-    typename BasicPadAxis<I>::Copies columns[kInFlight];
-    I within[kInFlight];
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      auto element = static_cast<U>(slot + k * job.slots);
-      within[k] = static_cast<I>(job.by_inner.split(element));
-      columns[k] = job.last().copies_of(static_cast<I>(element));
-    }
-
-    Wide<T> sums[kInFlight]{};
-    for_each_copied_row<0>(job, at, I{0}, [&](I row) {
-      const T* const from = grad_dst + row * job.last().padded * job.inner;
-      // Most columns have one copy, so the first of each is loaded before any is added.
-      T firsts[kInFlight]{};
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        if (columns[k].any()) firsts[k] = from[columns[k].position * job.inner + within[k]];
-      }
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        sums[k] += widen(firsts[k]);
-        auto copies = columns[k];
+template <class C, class T>
+__global__ void __launch_bounds__(kThreads, C::kAxes == kMaxRank ? 1
+                                            : sizeof(T) == 8     ? 2
+                                                                 : 3)
+    unpad_kernel(const __grid_constant__ PadJob<C> job, const T* grad_dst, T* grad_src) {
+  using I = typename C::I;
+  const int64_t stride = int64_t{job.of_padded.of_spine} * job.combs.gap();
+  for (int64_t task = thread_in_grid(); task < job.combs.count(); task += grid_threads()) {
+    const auto comb = job.combs[task];
+    Teeth<T> to = job.of_plain.teeth_of(job.combs, comb, grad_src);
 #pragma unroll 1
-        for (copies.advance(); copies.any(); copies.advance())
-          sums[k] += widen(from[copies.position * job.inner + within[k]]);
+    for (int done = 0; done < comb.teeth; done += to.count, to.offset += to.count * to.stride) {
+      const I element = comb.position + done * job.combs.gap();
+      to.count = job.combs.teeth_within(job.spine.copied_alike(element), comb.teeth - done);
+      ToothSums<T> sums;
+#pragma unroll 1
+      for (auto copies = job.spine.copies_of(element); copies.any(); copies.advance()) {
+        for_each_copy<0>(job, comb.at, int64_t{copies.position} * job.of_padded.of_spine,
+                         [&](int64_t offset) {
+                           sums.add({grad_dst, offset, stride, to.count});
+                         });
       }
-    });
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      if (slot + k * job.slots < job.columns) to[slot + k * job.slots] = narrow<T>(sums[k]);
+      sums.store(to);
     }
   }
 }
@@ -204,10 +184,9 @@ void pad_backward(const Call<PadBackward>& call) {
   const ConstTensorND& grad_dst = call.in.grad_dst;
   const TensorND& grad_src = call.out.grad_src;
   if (call.problem.only_moves) return pad_in_units(gpu, plan, grad_dst, grad_src);
-  const int64_t elements = std::max(grad_dst.layout.numel(), grad_src.layout.numel());
   visit_float(plan.dtype, [&]<class T>(T) {
-    visit_pad_job(plan, &PadAxis::extent, elements, [&]<class Job>(const Job& job) {
-      launch(gpu, unpad_kernel<Job, T>, grid_for(gpu, job.tasks), job, grad_dst.as<T>(),
+    visit_pad_job(plan, &PadAxis::extent, kTeeth<T>, [&]<class C>(const PadJob<C>& job) {
+      launch(gpu, unpad_kernel<C, T>, grid_for(gpu, job.combs.count()), job, grad_dst.as<T>(),
              grad_src.as<T>());
     });
   });

@@ -1,11 +1,12 @@
 #include "common/math/numbers.h"
 #include "common/ops/movement/unfold.h"
-#include "cuda/device/divider.cuh"
+#include "cuda/engines/combs/combs.cuh"
 
 // In Unfold, a thread copies one row of the taps of one window. Neighbouring threads have
 // neighbouring windows, so each of their stores is coalesced, and their loads share cache lines.
 //
-// In Fold, a thread sums one pixel over the windows that hold it, so it needs no atomics.
+// In Fold, a thread sums one pixel over the windows that hold it, so it needs no atomics. It
+// takes that pixel of several planes, as a comb (see combs.cuh), so that it finds the windows once.
 
 namespace tenon::detail {
 namespace cuda {
@@ -123,46 +124,32 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// As `for_each_tap` for the last axis, but it sums a row of taps with several loads in flight.
-template <class I, class T>
-__device__ Wide<T> sum_across(const UnfoldJob<I>& job, typename UnfoldAxis<I>::Around windows,
-                              const T* row) {
-  Wide<T> sum = 0;
-  for (I done = 0; done < windows.end - windows.begin; done += kInFlight) {
-    T terms[kInFlight]{};
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k) {
-      if (done + k >= windows.end - windows.begin) continue;
-      auto tap =
-          static_cast<std::make_unsigned_t<I>>(windows.distance - (done + k) * job.across.stride);
-      if (job.across.by_dilation.split(tap) == 0)
-        terms[k] = row[static_cast<I>(tap) * job.windows + windows.begin + done + k];
-    }
-#pragma unroll
-    for (const T term : terms) sum += widen(term);
-  }
-  return sum;
-}
-
 template <class I, class T>
 __global__ void __launch_bounds__(kThreads)
-    fold_windows_kernel(const __grid_constant__ UnfoldJob<I> job, int64_t tasks, const T* src,
-                        T* dst) {
+    fold_windows_kernel(const __grid_constant__ UnfoldJob<I> job, int64_t planes, int64_t tasks,
+                        const T* src, T* dst) {
+  const auto& [deep, down, across, windows] = job;
+  const int64_t src_plane = int64_t{deep.size} * down.size * across.size * windows;
+  const int64_t dst_plane = int64_t{deep.extent} * down.extent * across.extent;
   for (int64_t task = thread_in_grid(); task < tasks; task += grid_threads()) {
-    auto plane = static_cast<std::make_unsigned_t<I>>(task);
-    const auto across = job.across.around(job.across.by_extent.split(plane));
-    const auto down = job.down.around(job.down.by_extent.split(plane));
-    const auto deep = job.deep.around(job.deep.by_extent.split(plane));
-    Wide<T> sum = 0;
-    job.deep.for_each_tap(deep, [&](I window_z, I tap_z) {
-      job.down.for_each_tap(down, [&](I window_y, I tap_y) {
-        const I taps = (static_cast<I>(plane) * job.deep.size + tap_z) * job.down.size + tap_y;
-        const T* const row = src + (taps * job.across.size * job.windows +
-                                    (window_z * job.down.count + window_y) * job.across.count);
-        sum += sum_across(job, across, row);
+    auto group = static_cast<std::make_unsigned_t<I>>(task);
+    const auto columns = across.around(across.by_extent.split(group));
+    const auto rows = down.around(down.by_extent.split(group));
+    const auto layers = deep.around(deep.by_extent.split(group));
+    const auto plane = static_cast<int64_t>(group) * kTeeth<T>;
+    const auto count = static_cast<int>(std::min<int64_t>(planes - plane, +kTeeth<T>));
+    ToothSums<T> sums;
+    job.deep.for_each_tap(layers, [&](I window_z, I tap_z) {
+      job.down.for_each_tap(rows, [&](I window_y, I tap_y) {
+        const I row = (tap_z * job.down.size + tap_y) * job.across.size * job.windows +
+                      (window_z * job.down.count + window_y) * job.across.count;
+        job.across.for_each_tap(columns, [&](I window_x, I tap_x) {
+          sums.add(
+              {src, plane * src_plane + row + tap_x * job.windows + window_x, src_plane, count});
+        });
       });
     });
-    dst[task] = narrow<T>(sum);
+    sums.store({dst, task + (plane - static_cast<int64_t>(group)) * dst_plane, dst_plane, count});
   }
 }
 
@@ -180,11 +167,12 @@ void unfold_windows(const Call<Unfold>& call) {
 
 void fold_windows(const Call<tenon::Fold>& call) {
   const CudaDevice& gpu = gpu_of(call.device);
-  const int64_t tasks = call.out.dst.layout.numel();
+  const int64_t planes = call.problem.planes;
   visit_float(call.problem.dtype, [&]<class T>(T) {
+    const int64_t tasks = ceil_div(planes, kTeeth<T>) * call.problem.pixels();
     visit_unfold_job(call.problem, [&]<class I>(const UnfoldJob<I>& job) {
-      launch(gpu, fold_windows_kernel<I, T>, grid_for(gpu, tasks), job, tasks, call.in.src.as<T>(),
-             call.out.dst.as<T>());
+      launch(gpu, fold_windows_kernel<I, T>, grid_for(gpu, tasks), job, planes, tasks,
+             call.in.src.as<T>(), call.out.dst.as<T>());
     });
   });
 }
