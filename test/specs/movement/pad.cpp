@@ -49,6 +49,7 @@ std::vector<Case<Op>> cases() {
              // with and without threads between the teeth, and a cropped one.
              Padding{{{1, 1}, {1, 2}, mode}, {37, 3, 4}},
              Padding{{{5, 1}, {7, 2}, mode}, {70, 66}},
+             Padding{{{1, 1, 1}, {1, 1, 1}, mode}, {2, 3, 2, 9, 3}, f32},
              Padding{{{41}, {9}, mode}, {2500}},
              Padding{{{-3, 1}, {4, 0}, mode}, {75, 3}},
          }) {

@@ -18,6 +18,7 @@ std::vector<Case<Relayout>> cases() {
       copy({67, 131}, kEachSize),
       copy({2, 19, 9, 11}),
       copy({37, 5, 7}, kEachSize),
+      copy({9, 3, 33, 32}, {DType::f32}),
       copy({2, 2, 3, 2, 2, 3, 2, 2}),
       copy({70001}, {DType::f32}),
       cast("nothing", data({0, 3}), DType::f16),

@@ -21,13 +21,14 @@ __device__ T* opaque(T* pointer) {
 }
 
 /// Calls `f(k, array[offset + k * stride])` for each k below both `count` and kCount. Each address
-/// takes one addition.
-template <int kCount, class T, class F>
+/// takes one addition. After every kGroup elements, a branch skips the rest if none is left.
+template <int kCount, int kGroup = kCount, class T, class F>
 __device__ void for_each_strided(T* array, int64_t offset, int64_t stride, int count, const F& f) {
 #ifdef __CUDA_ARCH__
   T* element = array + offset;
 #pragma unroll
   for (int k = 0; k < kCount; ++k, element = opaque(element + stride)) {
+    if (k > 0 && k % kGroup == 0 && k >= count) break;
     if (k < count) f(k, *element);
   }
 #else

@@ -95,11 +95,12 @@ struct BasicPadAxis {
     return {first, padded, std::max(rising, falling) - first, period};
   }
 
-  /// How many elements from this one on have their copies side by side. It may say too few, and
-  /// says 1 for any element that lies as close to an end as the padding is long.
+  /// How many elements from this one on have their copies side by side. It may say too few: it says
+  /// 1 within a margin of each end, which holds all the elements that are repeated or cropped.
   TENON_HOST_DEVICE I copied_alike(I element) const {
-    const I amounts = std::max(before, -before) + std::max(after(), -after());
-    const I margin = amounts == 0 ? 0 : amounts + 1;
+    const I reach =
+        std::max<I>(std::max(before, after()), 0) - std::min<I>(std::min(before, after()), 0);
+    const I margin = reach == 0 ? 0 : reach + 1;
     return element < margin ? 1 : std::max<I>(extent - margin - element, 1);
   }
 

@@ -22,7 +22,9 @@ struct Uniform {
 
   TENON_HOST_DEVICE W operator()(uint32_t word) const {
     const W value = (static_cast<W>(word >> (32 - kBits)) * kUnit + shift) * range;
-    return std::fmin(std::fmax(value, lowest), highest);
+    // Unlike fmax and fmin, these treat zeros of either sign alike on every backend.
+    const W raised = value < lowest ? lowest : value;
+    return raised > highest ? highest : raised;
   }
 };
 

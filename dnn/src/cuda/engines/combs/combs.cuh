@@ -18,8 +18,8 @@ namespace tenon::detail::cuda {
 template <class T>
 inline constexpr int kTeeth = std::max<int>(32 / sizeof(T), 8);
 
-/// Where the first `count` teeth of a comb lie in one array.
-template <class T>
+/// Where the first `count` teeth of a comb lie in one array. They are taken kGroup at a time.
+template <class T, int kGroup = kTeeth<T>>
 struct Teeth {
   using Element = std::remove_const_t<T>;
   static constexpr int kMost = kTeeth<Element>;
@@ -34,26 +34,35 @@ struct Teeth {
     Values values;
 #pragma unroll
     for (Element& value : values) value = filler;
-    for_each_strided<kMost>(array, offset, stride, count, [&](int k, T& at) { values[k] = at; });
+    for_each_strided<kMost, kGroup>(array, offset, stride, count,
+                                    [&](int k, T& at) { values[k] = at; });
     return values;
   }
 
   __device__ void store(const Values& values) const {
-    for_each_strided<kMost>(array, offset, stride, count, [&](int k, T& at) { at = values[k]; });
+    for_each_strided<kMost, kGroup>(array, offset, stride, count,
+                                    [&](int k, T& at) { at = values[k]; });
   }
 };
+
+/// For combs that may have far fewer teeth than kTeeth, such as those across the planes of one
+/// image. They skip the groups that do not exist, which costs a full comb a few branches.
+template <class T>
+using FewTeeth = Teeth<T, std::max(kTeeth<T> / 4, 4)>;
 
 /// For each tooth, a sum over several combs of floats.
 template <class T>
 class ToothSums {
  public:
-  __device__ void add(const Teeth<const T>& teeth) {
+  template <int kGroup>
+  __device__ void add(const Teeth<const T, kGroup>& teeth) {
     const auto terms = teeth.load();
 #pragma unroll
     for (int k = 0; k < kTeeth<T>; ++k) sums_[k] += widen(terms[k]);
   }
 
-  __device__ void store(const Teeth<T>& teeth) const {
+  template <int kGroup>
+  __device__ void store(const Teeth<T, kGroup>& teeth) const {
     typename Teeth<T>::Values rounded;
 #pragma unroll
     for (int k = 0; k < kTeeth<T>; ++k) rounded[k] = narrow<T>(sums_[k]);
@@ -64,61 +73,79 @@ class ToothSums {
   Wide<T> sums_[kTeeth<T>] = {};
 };
 
-/// Cuts a non-empty shape into combs along one of its axes, the spine. Positions are counted in I.
-template <class Index, int kRank>
+/// The usual choice of a spine: the outermost axis that can fill a comb, or else the longest.
+inline int spine_for(const Shape& shape, int64_t teeth) {
+  const auto filled = [&](int64_t extent) { return std::min(extent, teeth); };
+  return static_cast<int>(std::ranges::max_element(shape, {}, filled) - shape.begin());
+}
+
+/// Cuts a non-empty shape into combs along one of its axes, the spine. The others are the cross
+/// axes, of which there may be kCrossAxes. Positions are counted in I.
+template <class Index, int kCrossAxes>
 class Combs {
  public:
   using I = Index;
-  static constexpr int kAxes = kRank;
+  static constexpr int kAxes = kCrossAxes;
 
   struct Comb {
-    I at[kAxes];  ///< The coordinates that its teeth share. That on the spine is 0.
+    I at[kAxes];  ///< Its coordinates on the cross axes, and 0 on those that the shape lacks.
     I position;   ///< Of the first tooth, on the spine.
     int teeth;    ///< Near the end of the spine it has fewer, or none.
   };
 
-  /// Axes of extent 1 follow those of `shape`, to make up the number.
-  Combs(const Shape& shape, int teeth)
-      : rank_(shape.size()),
-        spine_(spine_for(shape, teeth)),
+  Combs(const Shape& shape, int spine, int teeth)
+      : axes_(shape.size() - 1),
+        spine_(spine),
         teeth_(teeth),
-        length_(static_cast<I>(shape[spine_])) {
-    for (int axis = shape.size() - 1; axis >= 0; --axis) {
-      int64_t threads = shape[axis];
-      if (axis == spine_) {
-        // Where the axes inside the spine are short, threads also fill the gaps between teeth.
-        const int64_t wanted = std::min(ceil_div(kNeighbours, count_), ceil_div(threads, teeth));
-        gap_bits_ = std::bit_width(static_cast<uint64_t>(wanted - 1));
-        threads = ceil_div(threads, teeth * gap()) * gap();
-      }
-      by_threads_[axis] = Divider<U>(threads);
-      count_ *= threads;
+        length_(static_cast<I>(shape[spine])) {
+    int64_t inside = 1;
+    for (int i = 0; i < axes_; ++i) {
+      const int64_t extent = shape[axis_of(i)];
+      by_extent_[i] = Divider<U>(extent);
+      count_ *= extent;
+      if (i >= spine) inside *= extent;
     }
+    // Where the axes inside the spine are short, threads also fill the gaps between teeth.
+    const int64_t wanted = std::min(ceil_div(kNeighbours, inside), ceil_div(shape[spine], teeth));
+    gap_bits_ = std::bit_width(static_cast<uint64_t>(wanted - 1));
+    const int64_t along = ceil_div(shape[spine], int64_t{teeth} * gap()) * gap();
+    count_ *= along;
+    inside_ = static_cast<U>(inside);
+    by_inside_ = Divider<U>(inside);
+    by_along_ = Divider<U>(along);
   }
 
-  /// Whether an axis is one that only makes up the number, and is worth a branch to skip.
-  __device__ bool skips(int axis) const { return kAxes > 4 && axis >= rank_; }
-  TENON_HOST_DEVICE int spine() const { return spine_; }
+  int spine() const { return spine_; }
+  int axes() const { return axes_; }
+  /// The axis of the shape that cross axis i is.
+  int axis_of(int i) const { return i < spine_ ? i : i + 1; }
+
   TENON_HOST_DEVICE int64_t count() const { return count_; }
   /// The positions from one tooth to the next.
   TENON_HOST_DEVICE I gap() const { return I{1} << gap_bits_; }
+  /// Whether the shape lacks cross axis i. The first two are not worth a branch.
+  __device__ bool skips(int i) const { return i >= 2 && i >= axes_; }
 
   /// How many of `teeth` teeth lie within `length` positions, counted from the first tooth.
   __device__ int teeth_within(I length, int teeth) const {
     return static_cast<int>(std::min<I>((length + gap() - 1) >> gap_bits_, teeth));
   }
 
+  /// The combs are numbered in the row-major order of their first teeth.
   __device__ Comb operator[](int64_t number) const {
     auto rest = static_cast<U>(number);
+    const U inner = by_inside_.split(rest);
+    const auto along = static_cast<I>(by_along_.split(rest));
+    rest = rest * inside_ + inner;
     Comb comb{};
 #pragma unroll
-    for (int axis = kAxes - 1; axis >= 0; --axis) {
-      if (skips(axis)) continue;
-      const auto at = static_cast<I>(axis > 0 ? by_threads_[axis].split(rest) : rest);
-      comb.at[axis] = axis == spine_ ? 0 : at;
-      comb.position = axis == spine_ ? at : comb.position;
+    for (int i = kAxes - 1; i > 0; --i) {
+      if (!skips(i)) comb.at[i] = static_cast<I>(by_extent_[i].split(rest));
     }
-    comb.position += (comb.position & -gap()) * (teeth_ - 1);
+    comb.at[0] = static_cast<I>(rest);
+    // Each `gap()` combs interleave their teeth. With a gap of 2 and three teeth, the positions
+    // belong to the combs 0 1 0 1 0 1 2 3 2 3 2 3.
+    comb.position = along + (along & -gap()) * (teeth_ - 1);
     comb.teeth = teeth_within(length_ - comb.position, teeth_);
     return comb;
   }
@@ -129,32 +156,27 @@ class Combs {
   /// At least this many threads in a row take neighbouring elements, if the shape allows.
   static constexpr int64_t kNeighbours = 64;
 
-  /// The outermost axis that can fill a comb, or else the longest.
-  static int spine_for(const Shape& shape, int64_t teeth) {
-    const auto filled = [&](int64_t extent) { return std::min(extent, teeth); };
-    return static_cast<int>(std::ranges::max_element(shape, {}, filled) - shape.begin());
-  }
-
-  int rank_, spine_, teeth_, gap_bits_ = 0;
+  int axes_, spine_, teeth_, gap_bits_ = 0;
   I length_;
+  U inside_ = 1;  // The elements at each position of the spine.
   int64_t count_ = 1;
-  Divider<U> by_threads_[kAxes];
+  Divider<U> by_extent_[kAxes], by_inside_, by_along_;
 };
 
-/// Calls `f(combs)` with Combs of up to four axes that count in 32 bits, if those suffice, or else
-/// with ones for any shape. `others` are all the other extents and strides that the caller keeps in
-/// I. Offsets always have 64 bits, so the tensors themselves may be larger.
+/// Calls `f(combs)` with Combs that count in 32 bits and have four cross axes, if those suffice, or
+/// else with ones for any shape. `others` are all the other extents and strides that the caller
+/// keeps in I. Offsets always have 64 bits, so the tensors themselves may be larger.
 template <class F>
-void visit_combs(const Shape& shape, int teeth,
+void visit_combs(const Shape& shape, int spine, int teeth,
                  std::initializer_list<std::span<const int64_t>> others, const F& f) {
   const auto fit = [](std::span<const int64_t> numbers) {
     return std::ranges::all_of(numbers, [](int64_t n) { return std::abs(n) <= INT32_MAX / 4; });
   };
-  const Combs<int64_t, kMaxRank> general(shape, teeth);
-  if (shape.size() > 4 || general.count() > INT32_MAX || !fit(shape) ||
+  const Combs<int64_t, kMaxRank - 1> general(shape, spine, teeth);
+  if (shape.size() > 5 || general.count() > INT32_MAX || !fit(shape) ||
       !std::ranges::all_of(others, fit))
     return f(general);
-  f(Combs<int32_t, 4>(shape, teeth));
+  f(Combs<int32_t, 4>(shape, spine, teeth));
 }
 
 /// The strides of a tensor, as the Combs C need them.
@@ -162,12 +184,12 @@ template <class C>
 struct CombStrides {
   using I = typename C::I;
 
-  I of_axis[C::kAxes] = {};
+  I of_axis[C::kAxes] = {};  ///< Of each cross axis.
   I of_spine;
 
   CombStrides(const C& combs, const Strides& strides)
       : of_spine(static_cast<I>(strides[combs.spine()])) {
-    for (int axis = 0; axis < strides.size(); ++axis) of_axis[axis] = static_cast<I>(strides[axis]);
+    for (int i = 0; i < combs.axes(); ++i) of_axis[i] = static_cast<I>(strides[combs.axis_of(i)]);
   }
 
   /// The teeth of a comb in an array that has these strides.

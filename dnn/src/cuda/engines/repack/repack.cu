@@ -140,7 +140,11 @@ void CudaDevice::repack(const ConstTensorND& src, const TensorND& dst) const {
   const Strides from = unit_strides(space.src, size, unit);
   const Strides to = unit_strides(space.dst, size, unit);
   visit_unit(unit, [&]<class Unit>(Unit) {
-    visit_combs(shape, kTeeth<Unit>, {from, to}, [&]<class C>(const C& combs) {
+    // A thin transpose reads each line of src for several rows of dst. Combs along long rows keep
+    // those reads close in time, so that the cache serves them.
+    const bool is_along_rows = across != shape.size() - 1 && shape.back() >= 1024;
+    const int spine = is_along_rows ? shape.size() - 1 : spine_for(shape, kTeeth<Unit>);
+    visit_combs(shape, spine, kTeeth<Unit>, {from, to}, [&]<class C>(const C& combs) {
       launch(*this, repack_kernel<C, Unit>, grid_for(*this, combs.count()),
              {combs, {combs, from}, {combs, to}}, src.as<Unit>(), dst.as<Unit>());
     });

@@ -138,11 +138,12 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t pixel = row * plan.width.axis.from + source(plan.width.axis, x);
     const int64_t plane = group * kTeeth<Unit>;
     const auto planes = static_cast<int>(std::min<int64_t>(plan.planes - plane, +kTeeth<Unit>));
-    const Teeth<const Unit> from{static_cast<const Unit*>(job.src),
-                                 plane * job.src_plane + pixel * units + unit, job.src_plane,
-                                 planes};
-    const Teeth<Unit> to{static_cast<Unit*>(job.dst), task + (plane - group) * job.dst_plane,
-                         job.dst_plane, planes};
+    const FewTeeth<const Unit> from{static_cast<const Unit*>(job.src),
+                                    plane * job.src_plane + pixel * units + unit, job.src_plane,
+                                    planes};
+    // The task counts one plane for each group before its own.
+    const FewTeeth<Unit> to{static_cast<Unit*>(job.dst), task + (plane - group) * job.dst_plane,
+                            job.dst_plane, planes};
     to.store(from.load());
   }
 }

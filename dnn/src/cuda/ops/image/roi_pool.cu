@@ -152,16 +152,17 @@ struct BinWalk {
   };
 
   PlaneSteps steps;
-  int64_t box_size, end;
+  int64_t box_size;
+  int64_t end;  ///< The offset that a bin after the last would have.
   Divider<uint64_t> by_bins;
-  Place step;
+  Place leap;  ///< kWarp bins, as whole boxes and the rest.
 
   explicit BinWalk(const BoxPooling& pooling)
       : steps(PlaneSteps::of(pooling, pooling.bins())),
         box_size(pooling.channels * pooling.bins()),
         end(pooling.bins() * steps.pixel),
         by_bins(pooling.bins()),
-        step{static_cast<int>(kWarp / pooling.bins()), kWarp % pooling.bins() * steps.pixel} {}
+        leap{static_cast<int>(kWarp / pooling.bins()), kWarp % pooling.bins() * steps.pixel} {}
 
   __device__ Place start() const {
     auto entry = static_cast<uint64_t>(lane());
@@ -170,7 +171,7 @@ struct BinWalk {
   }
 
   __device__ void advance(Place& place) const {
-    place = {place.entry + step.entry, place.offset + step.offset};
+    place = {place.entry + leap.entry, place.offset + leap.offset};
     if (place.offset >= end) place = {place.entry + 1, place.offset - end};
   }
 };

@@ -29,10 +29,8 @@ class PaddedShape {
     return TensorLayout(shape(extent), DType::u8).strides();
   }
 
-  /// An axis that the plan lacks has an extent of 1.
   template <class I>
   BasicPadAxis<I> axis(int i) const {
-    if (i >= rank_) return {};
     return {axes_[i].mode, static_cast<I>(axes_[i].extent), static_cast<I>(axes_[i].before),
             static_cast<I>(axes_[i].after())};
   }
@@ -47,8 +45,8 @@ struct PadJob {
   using I = typename C::I;
 
   C combs;
-  /// The spine's place among the axes holds one of extent 1, since a comb's coordinate there is 0.
-  BasicPadAxis<I> axes[C::kAxes], spine;
+  BasicPadAxis<I> axes[C::kAxes];  ///< The cross axes. Those that the plan lacks have one element.
+  BasicPadAxis<I> spine;
   CombStrides<C> of_plain, of_padded;
 
   PadJob(const C& its_combs, const PaddedShape& shape)
@@ -56,9 +54,7 @@ struct PadJob {
         spine(shape.axis<I>(combs.spine())),
         of_plain(combs, shape.strides(&PadAxis::extent)),
         of_padded(combs, shape.strides(&PadAxis::padded)) {
-    for (int i = 0; i < C::kAxes; ++i) {
-      if (i != combs.spine()) axes[i] = shape.axis<I>(i);
-    }
+    for (int i = 0; i < combs.axes(); ++i) axes[i] = shape.axis<I>(combs.axis_of(i));
   }
 };
 
@@ -67,8 +63,9 @@ template <class F>
 void visit_pad_job(const PadPlan& plan, int64_t PadAxis::*extent, int teeth, const F& f) {
   const PaddedShape both(plan);
   constexpr auto kPlain = &PadAxis::extent, kPadded = &PadAxis::padded;
+  const Shape output = both.shape(extent);
   visit_combs(
-      both.shape(extent), teeth,
+      output, spine_for(output, teeth), teeth,
       {both.shape(kPlain), both.shape(kPadded), both.strides(kPlain), both.strides(kPadded)},
       [&]<class C>(const C& combs) { f(PadJob<C>(combs, both)); });
 }
@@ -146,11 +143,11 @@ __device__ void for_each_copy(const PadJob<C>& job, const I* at, int64_t offset,
   }
 }
 
-/// With eight axes, its nested loops need most of the registers that a thread can have.
+/// With seven cross axes, its nested loops need most of the registers that a thread can have.
 template <class C, class T>
-__global__ void __launch_bounds__(kThreads, C::kAxes == kMaxRank ? 1
-                                            : sizeof(T) == 8     ? 2
-                                                                 : 3)
+__global__ void __launch_bounds__(kThreads, C::kAxes > 4     ? 1
+                                            : sizeof(T) == 8 ? 2
+                                                             : 3)
     unpad_kernel(const __grid_constant__ PadJob<C> job, const T* grad_dst, T* grad_src) {
   using I = typename C::I;
   const int64_t stride = int64_t{job.of_padded.of_spine} * job.combs.gap();
@@ -166,7 +163,7 @@ __global__ void __launch_bounds__(kThreads, C::kAxes == kMaxRank ? 1
       for (auto copies = job.spine.copies_of(element); copies.any(); copies.advance()) {
         for_each_copy<0>(job, comb.at, int64_t{copies.position} * job.of_padded.of_spine,
                          [&](int64_t offset) {
-                           sums.add({grad_dst, offset, stride, to.count});
+                           sums.add(Teeth<const T>{grad_dst, offset, stride, to.count});
                          });
       }
       sums.store(to);

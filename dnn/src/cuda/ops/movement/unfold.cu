@@ -144,12 +144,14 @@ __global__ void __launch_bounds__(kThreads)
         const I row = (tap_z * job.down.size + tap_y) * job.across.size * job.windows +
                       (window_z * job.down.count + window_y) * job.across.count;
         job.across.for_each_tap(columns, [&](I window_x, I tap_x) {
-          sums.add(
-              {src, plane * src_plane + row + tap_x * job.windows + window_x, src_plane, count});
+          sums.add(FewTeeth<const T>{src, plane * src_plane + row + tap_x * job.windows + window_x,
+                                     src_plane, count});
         });
       });
     });
-    sums.store({dst, task + (plane - static_cast<int64_t>(group)) * dst_plane, dst_plane, count});
+    // The task counts one plane for each group before its own.
+    sums.store(FewTeeth<T>{dst, task + (plane - static_cast<int64_t>(group)) * dst_plane, dst_plane,
+                           count});
   }
 }
 

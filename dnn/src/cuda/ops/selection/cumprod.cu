@@ -58,7 +58,7 @@ struct AfterScan {
     for (int k = 0; k < kCount; ++k) results[k] = times_unless_zero(results[k], steps[k].term);
     visit_scanned<double>(grad_src.dtype, [&]<class T>(T) {
       at.for_each<kCount>(static_cast<T*>(grad_src.data), [&](int k, T& element) {
-        element = rounded_to<T>(static_cast<Wide<T>>(results[k]));
+        element = narrow<T>(static_cast<Wide<T>>(results[k]));
       });
     });
   }

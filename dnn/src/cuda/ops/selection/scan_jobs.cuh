@@ -42,16 +42,6 @@ struct ScanOrder {
   }
 };
 
-/// As `narrow`, but with one instruction for bf16 where the GPU has it.
-template <class T>
-__device__ T rounded_to(Wide<T> value) {
-  if constexpr (std::is_same_v<T, bfloat16>) {
-    return same_bits<T>(static_cast<uint16_t>(narrow_pair<T>(value, 0)));
-  } else {
-    return narrow<T>(value);
-  }
-}
-
 /// The job that scans src into dst. The switch on the dtype is taken once for a whole array of
 /// values, not for each.
 template <class S>
@@ -90,7 +80,7 @@ struct TensorScan {
     visit_scanned<W>(dst_dtype, [&]<class T>(T) {
       if constexpr (!std::is_same_v<T, Flag> && (kNarrows || sizeof(T) == 8)) {
         at.for_each<kCount>(static_cast<T*>(dst), [&](int k, T& element) {
-          element = rounded_to<T>(static_cast<Wide<T>>(value_of(values[k])));
+          element = narrow<T>(static_cast<Wide<T>>(value_of(values[k])));
         });
       }
     });
