@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "common/math/numbers.h"
 #include "cuda/device/addresses.cuh"
 #include "cuda/device/divider.cuh"
 
