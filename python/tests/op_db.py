@@ -229,7 +229,8 @@ def check(op, dtype, most=None, device="cpu"):
     for i, sample in some(op.sample_inputs(device, dtype)):
         if op.supports_out and function is op:
             tally.compare(f"sample {i}, out", into_out(op), sample, dtype)
-        if op.inplace_variant:
+        # On integers, PyTorch 2.9's own mvlgamma_ ends the process with SIGFPE.
+        if op.inplace_variant and (dtype.is_floating_point or op.name != "mvlgamma"):
             tally.compare(f"sample {i}, in place", op.inplace_variant, sample, dtype)
     if op.error_inputs_func and dtype == torch.float32:
         for i, bad in some(op.error_inputs(device)):

@@ -187,6 +187,7 @@ def test_transforms_and_modes_are_left_to_pytorch(cell):
 
 
 @each_cell
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="PyTorch 2.9 cannot export these modules")
 @pytest.mark.filterwarnings("ignore:The tensor attributes")
 def test_exporting_keeps_the_operator(cell):
     module, x = module_of(cell, 4, 6), torch.randn(3, 2, 4)
