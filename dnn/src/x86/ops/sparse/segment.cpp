@@ -1,4 +1,5 @@
 #include "common/ops/sparse/segment.h"
+#include "common/math/float_array.h"
 #include "x86/engines/repeats/repeats.h"
 #include "x86/engines/strips/strip.h"
 
