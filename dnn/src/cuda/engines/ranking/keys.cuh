@@ -85,8 +85,10 @@ struct Keys {
   static __device__ Key from_radix(uint64_t key) { return static_cast<Key>(key - kBias); }
 };
 
+/// This and its caller are static, since GCC 12 cannot link the emulator's copies of a kernel that
+/// two sources share.
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+static __global__ void __launch_bounds__(kThreads)
     radix_keys_kernel(const Keys<T> keys, KeyPairs pairs, int64_t count) {
   for (int64_t first = first_of_thread(); first < count; first += kInFlight * grid_threads()) {
     T loaded[kInFlight];
@@ -105,7 +107,7 @@ __global__ void __launch_bounds__(kThreads)
 /// Enqueues sorting all the elements together by key, regardless of lines. The position that goes
 /// with each key is its element's offset in the whole tensor.
 template <class T>
-void sort_all(const CudaDevice& gpu, const Keys<T>& keys, RadixSort& sort) {
+static void sort_all(const CudaDevice& gpu, const Keys<T>& keys, RadixSort& sort) {
   const int64_t count = keys.lines.count() * keys.lines.length;
   launch(gpu, radix_keys_kernel<T>, grid_for(gpu, count, kInFlight * kThreads), keys, sort.pairs(),
          count);
